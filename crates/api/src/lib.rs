@@ -1,0 +1,1 @@
+//! Kubernetes requests, selectors, statuses and resource names, as plain values.

@@ -1,0 +1,3 @@
+//! Run Kubernetes operators and tools inside chosen namespaces, without cluster-wide rights.
+
+fn main() {}

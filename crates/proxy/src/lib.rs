@@ -1,0 +1,1 @@
+//! The listener, the upstream pool and the serving of merged views.

@@ -1,0 +1,1 @@
+//! Scope policy, routing, and the list and watch state machines.

@@ -1,0 +1,1 @@
+//! Kubernetes lists and watch frames as byte ranges, in JSON and protobuf.
