@@ -1,0 +1,8 @@
+//! Manifests as kubectl reads them, and the rewrite that confines an install.
+//!
+//! Nothing here touches a file, socket or clock, so the same input always gives the same output.
+
+mod object;
+pub mod yaml;
+
+pub use object::{Ambiguity, Object, Position};

@@ -1,0 +1,194 @@
+//! One Kubernetes object, with the text it came from for as long as nobody changes it.
+
+use std::{fmt, sync::Arc};
+
+use serde_json::Value;
+
+use crate::yaml;
+
+/// A line of an input file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Position {
+    /// The name under which the file was read.
+    pub file: Arc<str>,
+    /// Counted from 1.
+    pub line: usize,
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// YAML that kubectl and kustomize read differently.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Ambiguity {
+    /// The line in the file.
+    pub line: usize,
+    /// What is written there.
+    pub what: &'static str,
+}
+
+/// The document that an object was read from. The items of a list share one.
+#[derive(Debug)]
+pub(crate) struct Document {
+    pub(crate) start: Position,
+    pub(crate) text: String,
+    pub(crate) ambiguities: Vec<Ambiguity>,
+}
+
+/// A Kubernetes object. Fields that we know nothing of survive reading and writing.
+#[derive(Debug, Clone)]
+pub struct Object {
+    value: Value,
+    document: Option<Arc<Document>>,
+    /// A JSON pointer to the object within its document.
+    pointer: String,
+    /// Whether the document's text says exactly `value`.
+    verbatim: bool,
+}
+
+impl From<Value> for Object {
+    fn from(value: Value) -> Self {
+        Self {
+            value,
+            document: None,
+            pointer: String::new(),
+            verbatim: false,
+        }
+    }
+}
+
+impl Object {
+    pub(crate) fn read(
+        value: Value,
+        document: Arc<Document>,
+        pointer: String,
+        verbatim: bool,
+    ) -> Self {
+        Self {
+            value,
+            document: Some(document),
+            pointer,
+            verbatim,
+        }
+    }
+
+    /// The object as the API server would receive it.
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+
+    /// Changes the object. It keeps its text if `change` leaves the value as it was.
+    pub fn edit<T>(&mut self, change: impl FnOnce(&mut Value) -> T) -> T {
+        let before = self.verbatim.then(|| self.value.clone());
+        let result = change(&mut self.value);
+        self.verbatim = before.is_some_and(|before| before == self.value);
+        result
+    }
+
+    /// Makes every tool read it as kubectl does, by writing it afresh if its text is ambiguous.
+    pub fn disambiguate(&mut self) {
+        self.verbatim &= self.ambiguities().is_empty();
+    }
+
+    /// The string at a JSON pointer; empty if there is none.
+    pub fn text_at(&self, pointer: &str) -> &str {
+        self.value
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .unwrap_or_default()
+    }
+
+    /// The API group; empty for the core group.
+    pub fn group(&self) -> &str {
+        let version = self.value["apiVersion"].as_str().unwrap_or_default();
+        version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// Such as `Deployment`.
+    pub fn kind(&self) -> &str {
+        self.value["kind"].as_str().unwrap_or_default()
+    }
+
+    /// Whether it is a `kind` of `group`.
+    pub fn is(&self, group: &str, kind: &str) -> bool {
+        self.kind() == kind && self.group() == group
+    }
+
+    /// Its name, or else the prefix from which the server generates one.
+    pub fn name(&self) -> &str {
+        let metadata = &self.value["metadata"];
+        metadata["name"]
+            .as_str()
+            .or(metadata["generateName"].as_str())
+            .unwrap_or_default()
+    }
+
+    /// The namespace that it states.
+    pub fn namespace(&self) -> Option<&str> {
+        self.value["metadata"]["namespace"]
+            .as_str()
+            .filter(|name| !name.is_empty())
+    }
+
+    /// The value of one annotation.
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.value["metadata"]["annotations"][key].as_str()
+    }
+
+    /// Sets one annotation.
+    pub fn annotate(&mut self, key: &str, text: &str) {
+        if self.annotation(key) != Some(text) {
+            self.verbatim = false;
+            let annotations = &mut self.value["metadata"]["annotations"];
+            if !annotations.is_object() {
+                *annotations = Value::Null;
+            }
+            annotations[key] = text.into();
+        }
+    }
+
+    /// Where the field at a JSON pointer such as `/rules/2` was written, or else its nearest
+    /// parent; `""` is the object itself. This parses the document again. `None` if generated.
+    pub fn position(&self, pointer: &str) -> Option<Position> {
+        let document = self.document.as_ref()?;
+        let line = yaml::locate(&document.text, &format!("{}{pointer}", self.pointer));
+        Some(Position {
+            file: document.start.file.clone(),
+            line: document.start.line + line - 1,
+        })
+    }
+
+    /// What kustomize would read differently in this object's document.
+    pub fn ambiguities(&self) -> &[Ambiguity] {
+        self.document
+            .as_ref()
+            .map_or(&[], |document| &document.ambiguities)
+    }
+
+    /// Appends it as a YAML document: its own text if unchanged, else its opening comments and
+    /// its value.
+    pub(crate) fn write(&self, out: &mut String) {
+        let text = self.document.as_ref().map_or("", |document| &document.text);
+        out.push_str("---\n");
+        if self.verbatim {
+            return out.push_str(text);
+        }
+        let lines = text
+            .split_inclusive('\n')
+            .filter(|line| !line.trim().is_empty());
+        out.extend(lines.take_while(|line| line.starts_with('#') && !line.contains('\r')));
+        out.push_str(&yaml::to_string(&self.value));
+    }
+}
+
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace() {
+            Some(namespace) => write!(f, "{} {namespace}/{}", self.kind(), self.name()),
+            None => write!(f, "{} {}", self.kind(), self.name()),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! YAML and JSON read as kubectl reads them, and written so that every tool agrees.
+//!
+//! A difference from kubectl could hide a right from us, so scalars, merges, duplicate keys,
+//! document separators and lists all follow its rules rather than the YAML specification's.
+
+mod emit;
+mod locate;
+mod scalar;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use emit::to_string;
+pub(crate) use locate::locate;
+pub use stream::read;
+
+use crate::{Object, Position};
+
+/// The most bytes that [`read`] takes.
+pub const MAX_BYTES: usize = 64 << 20;
+/// The deepest nesting that [`read`] takes.
+pub const MAX_DEPTH: usize = 120;
+/// The most memory that anchors and aliases may copy in one file.
+pub const MAX_ALIAS_BYTES: usize = 64 << 20;
+
+/// Input that kubectl would refuse, or that is past a limit.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{at}: {cause}")]
+pub struct Error {
+    /// Where the fault is.
+    pub at: Position,
+    /// What it is.
+    pub cause: String,
+}
+
+/// A fault on a line that is counted from the start of its document.
+struct Fault {
+    line: usize,
+    cause: String,
+}
+
+impl Fault {
+    fn new(line: usize, cause: impl Into<String>) -> Self {
+        Self {
+            line,
+            cause: cause.into(),
+        }
+    }
+}
+
+/// The objects as one YAML stream. Those that were not changed keep their bytes and comments.
+pub fn write<'a>(objects: impl IntoIterator<Item = &'a Object>) -> String {
+    let mut out = String::new();
+    for object in objects {
+        object.write(&mut out);
+    }
+    out
+}

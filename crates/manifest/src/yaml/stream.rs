@@ -1,0 +1,243 @@
+//! A file's bytes as objects: encoding, document separators, JSON streams and lists.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::{
+    Error, Fault, MAX_BYTES, locate,
+    tree::{self, Tree},
+};
+use crate::{Object, Position, object::Document};
+
+const UNRENDERED: &str = "this is an unrendered template; render it first, as with `helm template`";
+
+/// Every object in one file, lists unpacked. `file` is the name to use in messages.
+pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Object>, Error> {
+    let mut reader = Reader {
+        file: file.into(),
+        objects: Vec::new(),
+        copied: 0,
+    };
+    let text = decode(bytes).map_err(|fault| reader.error(1, fault))?;
+    let opens_as_json = text.trim_start().starts_with('{')
+        && json_values(&text).next().is_some_and(|first| first.is_ok())
+        && !text.contains("\n---");
+    if opens_as_json {
+        reader.json(&text)?;
+    } else {
+        reader.yaml(&text)?;
+    }
+    Ok(reader.objects)
+}
+
+fn decode(bytes: &[u8]) -> Result<String, Fault> {
+    if bytes.len() > MAX_BYTES {
+        return Err(Fault::new(
+            1,
+            format!("larger than the limit of {} MiB", MAX_BYTES >> 20),
+        ));
+    }
+    let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
+    let unreadable = text
+        .find('\0')
+        .or_else(|| text.find('\u{fffd}').filter(|_| malformed));
+    if let Some(offset) = unreadable {
+        return Err(Fault::new(
+            line_at(&text, offset),
+            "not UTF-8 text, nor UTF-16 with a byte order mark; save it as UTF-8",
+        ));
+    }
+    let mut text = text.replace("\r\n", "\n");
+    if !text.ends_with('\n') {
+        text.push('\n');
+    }
+    Ok(text)
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    1 + text[..offset].matches('\n').count()
+}
+
+fn json_values(
+    text: &str,
+) -> serde_json::StreamDeserializer<'_, serde_json::de::StrRead<'_>, Value> {
+    serde_json::Deserializer::from_str(text).into_iter()
+}
+
+struct Reader {
+    file: Arc<str>,
+    objects: Vec<Object>,
+    copied: usize,
+}
+
+impl Reader {
+    fn error(&self, first_line: usize, fault: Fault) -> Error {
+        let at = Position {
+            file: self.file.clone(),
+            line: first_line + fault.line.max(1) - 1,
+        };
+        Error {
+            at,
+            cause: fault.cause,
+        }
+    }
+
+    fn json(&mut self, text: &str) -> Result<(), Error> {
+        let mut values = json_values(text);
+        let (mut start, mut line) = (0, 1);
+        while let Some(value) = values.next() {
+            let value = value.map_err(|error| {
+                self.error(1, Fault::new(error.line(), format!("broken JSON: {error}")))
+            })?;
+            let own = &text[start..values.byte_offset()];
+            self.document(
+                own,
+                line,
+                Tree {
+                    value,
+                    ambiguities: Vec::new(),
+                    cut_short: false,
+                },
+            )?;
+            line += own.matches('\n').count();
+            start = values.byte_offset();
+        }
+        Ok(())
+    }
+
+    /// kubectl cuts at each line that starts with `---` before it parses anything.
+    fn yaml(&mut self, text: &str) -> Result<(), Error> {
+        let (mut start, mut end, mut first_line) = (0, 0, 1);
+        for (index, line) in text.split_inclusive('\n').enumerate() {
+            if let Some(rest) = line.strip_prefix("---").map(str::trim) {
+                if !rest.is_empty() && !rest.starts_with('#') {
+                    return Err(self.error(
+                        index + 1,
+                        Fault::new(1, "only a comment may follow --- on its line"),
+                    ));
+                }
+                self.yaml_document(&text[start..end], first_line)?;
+                (start, first_line) = (end + line.len(), index + 2);
+            }
+            end += line.len();
+        }
+        self.yaml_document(&text[start..], first_line)
+    }
+
+    fn yaml_document(&mut self, text: &str, first_line: usize) -> Result<(), Error> {
+        let text = text.trim_start_matches('\u{feff}');
+        // Each of these can end a comment for kubectl and for no YAML 1.2 parser, ours included.
+        if let Some(offset) = ["\u{85}", "\u{2028}", "\u{2029}"]
+            .into_iter()
+            .find_map(|end| text.find(end))
+        {
+            let cause = "a Unicode line separator, which tools read differently; write it as an escape in double quotes";
+            return Err(self.error(first_line, Fault::new(line_at(text, offset), cause)));
+        }
+        let tree = tree::parse(text, &mut self.copied)
+            .map_err(|fault| self.error(first_line, blame_template(text, fault)))?;
+        self.document(text, first_line, tree)
+    }
+
+    fn document(&mut self, text: &str, first_line: usize, mut tree: Tree) -> Result<(), Error> {
+        if tree.value.is_null() {
+            return Ok(());
+        }
+        for ambiguity in &mut tree.ambiguities {
+            ambiguity.line += first_line - 1;
+        }
+        let document = Arc::new(Document {
+            start: Position {
+                file: self.file.clone(),
+                line: first_line,
+            },
+            text: text.to_owned(),
+            ambiguities: tree.ambiguities,
+        });
+        let verbatim = !tree.cut_short && !text.trim_start().starts_with('{');
+        self.unpack(tree.value, &document, String::new(), verbatim)
+    }
+
+    /// Adds `value`, or its items: kubectl takes any kind that has `items` for a list.
+    fn unpack(
+        &mut self,
+        mut value: Value,
+        document: &Arc<Document>,
+        pointer: String,
+        verbatim: bool,
+    ) -> Result<(), Error> {
+        if let Err((field, cause)) = check(&value) {
+            let line = locate(&document.text, &format!("{pointer}{field}"));
+            return Err(self.error(document.start.line, Fault::new(line, cause)));
+        }
+        let Some(mut items) = value.get_mut("items").map(Value::take) else {
+            self.objects
+                .push(Object::read(value, document.clone(), pointer, verbatim));
+            return Ok(());
+        };
+        let kind = value["kind"].as_str().unwrap_or_default();
+        for (index, item) in items.as_array_mut().into_iter().flatten().enumerate() {
+            if item.is_object() && item["kind"].is_null() && item["apiVersion"].is_null() {
+                item["apiVersion"] = value["apiVersion"].clone();
+                item["kind"] = kind.strip_suffix("List").unwrap_or(kind).into();
+            }
+            self.unpack(
+                item.take(),
+                document,
+                format!("{pointer}/items/{index}"),
+                false,
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// Whether `value` is an object or a list of them; else the field at fault, and the cause.
+fn check(value: &Value) -> Result<(), (&'static str, &'static str)> {
+    let text = |value: &Value| value.as_str().is_some_and(|text| !text.is_empty());
+    let metadata = &value["metadata"];
+    if !value.is_object() {
+        return Err((
+            "",
+            "not a Kubernetes object: expected a mapping with apiVersion, kind and metadata",
+        ));
+    }
+    if !text(&value["kind"]) || !text(&value["apiVersion"]) {
+        return Err(("", "not a Kubernetes object: apiVersion or kind is missing"));
+    }
+    match value.get("items") {
+        Some(Value::Array(_) | Value::Null) => return Ok(()),
+        Some(_) => return Err(("/items", "items must be a list")),
+        None => {}
+    }
+    if !text(&metadata["name"]) && !text(&metadata["generateName"]) {
+        return Err((
+            "/metadata/name",
+            "metadata.name is missing or is not a string",
+        ));
+    }
+    for field in [
+        "/metadata/name",
+        "/metadata/namespace",
+        "/apiVersion",
+        "/kind",
+    ] {
+        match value.pointer(field) {
+            Some(Value::String(text)) if text.contains("{{") => return Err((field, UNRENDERED)),
+            Some(Value::String(_) | Value::Null) | None => {}
+            Some(_) => return Err((field, "this must be a string; quote it")),
+        }
+    }
+    Ok(())
+}
+
+/// A parser stumbles on a template action or just after it; name the real cause.
+fn blame_template(text: &str, fault: Fault) -> Fault {
+    let lines = text.lines().zip(1..).take(fault.line);
+    let mut near = lines.skip(fault.line.saturating_sub(3));
+    match near.find(|(line, _)| line.contains("{{")) {
+        Some((_, line)) => Fault::new(line, format!("{UNRENDERED} ({})", fault.cause)),
+        None => fault,
+    }
+}

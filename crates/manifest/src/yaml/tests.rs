@@ -1,0 +1,168 @@
+use proptest::{prelude::*, test_runner::RngSeed};
+use serde_json::{Value, json};
+
+use super::*;
+
+const HEAD: &str = "apiVersion: v1\nkind: Thing\nmetadata: {name: a}\n";
+
+fn objects(text: &str) -> Vec<Object> {
+    read("in.yaml", text.as_bytes()).unwrap()
+}
+
+fn refusal(text: &str) -> String {
+    read("in.yaml", text.as_bytes()).unwrap_err().to_string()
+}
+
+#[test]
+fn untouched_documents_keep_their_bytes_and_edited_ones_their_opening_comment() {
+    let text = format!("---\n# one\n{HEAD}x:   'y'  # why\n---\n# two\n{HEAD}x: 1 # gone\n");
+    let mut all = objects(&text);
+    all[0].edit(|value| value["x"] = "y".into());
+    assert_eq!(write(&all), text);
+    all[1].edit(|value| value["x"] = "on".into());
+    let expected = "---\n# two\napiVersion: v1\nkind: Thing\nmetadata:\n  name: a\nx: \"on\"\n";
+    assert_eq!(write(&all[1..]), expected);
+}
+
+#[test]
+fn every_way_of_saving_a_file_gives_the_same_output() {
+    let clean = format!("---\n{HEAD}text: |\n  é\n");
+    let marked = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
+    let little: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let big: Vec<_> = marked.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    for bytes in [
+        marked.as_bytes(),
+        &little,
+        &big,
+        clean.trim_end().as_bytes(),
+    ] {
+        assert_eq!(write(&read("in.yaml", bytes).unwrap()), clean);
+    }
+}
+
+#[test]
+fn fields_are_found_on_their_lines_in_lists_too() {
+    let text = "# c\n---\napiVersion: v1\nkind: ThingList\nitems:\n- metadata: {name: a}\n- metadata: {name: b}\n  rules:\n  - verbs: [get]\n  - verbs:\n    - list\n";
+    let all = objects(text);
+    let line = |pointer| all[1].position(pointer).unwrap().line;
+    assert_eq!(all[1].kind(), "Thing");
+    assert_eq!(
+        [
+            "",
+            "/rules",
+            "/rules/1",
+            "/rules/1/verbs/0",
+            "/rules/0/absent"
+        ]
+        .map(line),
+        [7, 8, 10, 11, 9]
+    );
+}
+
+#[test]
+fn what_kustomize_reads_differently_is_noted_and_what_kubectl_ignores_is_not_passed_on() {
+    let all = objects(&format!(
+        "---\n{HEAD}a: yes\na: 1\n<<: {{a: 2}}\n...\nhidden: true\n"
+    ));
+    let lines: Vec<_> = all[0]
+        .ambiguities()
+        .iter()
+        .map(|found| found.line)
+        .collect();
+    assert_eq!(lines, [5, 6, 7, 9]);
+    assert!(!write(&all).contains("hidden"));
+}
+
+#[test]
+fn bad_input_is_refused_with_its_line_and_cause() {
+    let bomb: String = (1..12)
+        .map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)))
+        .collect();
+    let tower: String = (1..200)
+        .map(|n| format!("a{n}: &a{n} [*a{}]\n", n - 1))
+        .collect();
+    for (tail, expected) in [
+        ("a: [1\nb: }\n", "broken YAML"),
+        (
+            "{{- if .Values.x }}\na: 1\n",
+            "in.yaml:4: this is an unrendered template",
+        ),
+        (
+            "a: {{ .Values.x }}\n",
+            "in.yaml:4: this is an unrendered template",
+        ),
+        (
+            "metadata:\n  name: x-{{ .Release.Name }}\n",
+            "in.yaml:5: this is an unrendered",
+        ),
+        (
+            "metadata:\n  name: a\n  namespace: 12\n",
+            "in.yaml:6: this must be a string",
+        ),
+        ("a: &a [*a]\n", "in.yaml:4: an alias refers"),
+        ("a: &a 1\n---\nb: *a\n", "in.yaml:6: broken YAML"),
+        ("--- a\n", "in.yaml:4: only a comment"),
+        ("---\nreplicas: 1\n", "in.yaml:5: not a Kubernetes object"),
+        (
+            "# a\u{2028}rules: []\n",
+            "in.yaml:4: a Unicode line separator",
+        ),
+        (
+            &format!("a: {}{}\n", "[".repeat(200), "]".repeat(200)),
+            "in.yaml:4: nested deeper",
+        ),
+        (&format!("a0: &a0 x\n{tower}"), "nested deeper"),
+        (&format!("a0: &a0 x\n{bomb}"), "aliases expand past"),
+    ] {
+        let message = refusal(&format!("{HEAD}{tail}"));
+        assert!(message.contains(expected), "{tail}: {message}");
+    }
+    let json = r#"{"apiVersion":"v1","kind":"Thing","metadata":{"name":"a"}}"#;
+    assert!(refusal(&format!("{json}\n{{\"kind\": }}")).contains("in.yaml:2: broken JSON"));
+    let latin = read("in.yaml", b"a: 1\nb: \xe9\n").unwrap_err();
+    assert!(latin.to_string().contains("in.yaml:2: not UTF-8"));
+    let large = read("in.yaml", &vec![b' '; MAX_BYTES + 1]).unwrap_err();
+    assert!(large.cause.contains("64 MiB"));
+}
+
+fn values() -> impl Strategy<Value = Value> {
+    let text = || {
+        prop_oneof![
+            "(?s).{0,8}",
+            "[-a:# \n\t\"'0-9._|>\u{85}]{0,10}",
+            "yes|On|N|~|null|<<|0644|1_000|1e3|---|--a|\\.inf|a{1100}",
+        ]
+    };
+    let leaf = prop_oneof![
+        Just(Value::Null),
+        any::<bool>().prop_map(Value::from),
+        any::<i64>().prop_map(Value::from),
+        any::<i32>().prop_map(|n| json!(f64::from(n) + 0.5)),
+        text().prop_map(Value::from),
+    ];
+    leaf.prop_recursive(4, 32, 4, move |inner| {
+        prop_oneof![
+            prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+            prop::collection::vec((text(), inner), 0..4).prop_map(Value::from_iter),
+        ]
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, cases: 1000, ..ProptestConfig::default() })]
+
+    #[test]
+    fn what_is_written_reads_back_the_same(spec in values()) {
+        let value = json!({"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": spec});
+        let all = objects(&to_string(&value));
+        prop_assert_eq!(all[0].value(), &value);
+    }
+
+    #[test]
+    fn any_text_is_read_or_refused_on_one_of_its_lines(tail in "[-a:#&*!<{}\\[\\],? \n\t\"'.|>é]{0,40}") {
+        let text = format!("{HEAD}{tail}");
+        if let Err(error) = read("in.yaml", text.as_bytes()) {
+            prop_assert!((1..=text.lines().count() + 1).contains(&error.at.line));
+        }
+    }
+}
