@@ -1,0 +1,21 @@
+//! The algebra of Kubernetes RBAC rules, and which rights are dangerous.
+//!
+//! Rules are broken into single [`Right`]s, as the API server's escalation check breaks them. All
+//! reasoning happens on sets of those, [`Rights`], which become rules again only to be written.
+
+mod aggregate;
+pub mod builtin;
+mod catalog;
+mod merge;
+mod reach;
+mod right;
+mod rights;
+pub mod risk;
+mod rule;
+
+pub use aggregate::{ClusterRole, Selector, aggregate};
+pub use catalog::{Catalog, Resource};
+pub use reach::{Reach, Split};
+pub use right::{Right, Target};
+pub use rights::Rights;
+pub use rule::{PolicyRule, RuleError};

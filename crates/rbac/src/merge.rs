@@ -1,0 +1,98 @@
+//! Rights back into few rules. The rules grant exactly the rights, and equal sets give equal rules.
+
+use std::collections::BTreeMap;
+
+use crate::right::qualified;
+use crate::{PolicyRule, Rights, Target};
+
+/// The order in which people expect to read verbs; others follow alphabetically.
+const VERB_ORDER: [&str; 8] = [
+    "get",
+    "list",
+    "watch",
+    "create",
+    "update",
+    "patch",
+    "delete",
+    "deletecollection",
+];
+
+impl Rights {
+    /// Rules that grant exactly these rights, one API group to a rule.
+    pub fn to_rules(&self) -> Vec<PolicyRule> {
+        // Two URL patterns can cover each other, so only rights on resources are ever redundant.
+        let needed = self
+            .iter()
+            .filter(|right| right.group().is_none() || !self.covers_by_another(right));
+        let (mut objects, mut paths) = (Vec::new(), Vec::new());
+        for (target, mut verbs) in gather(needed.map(|right| (&right.target, right.verb.clone()))) {
+            verbs.sort_by_key(|verb| {
+                VERB_ORDER
+                    .iter()
+                    .position(|known| known == verb)
+                    .unwrap_or(usize::MAX)
+            });
+            match target {
+                Target::Url(path) => paths.push((verbs, path.clone())),
+                Target::Resource {
+                    group,
+                    resource,
+                    name,
+                } => objects.push(((group, resource, name.is_some(), verbs), name)),
+            }
+        }
+        let by_names = gather(objects)
+            .into_iter()
+            .map(|((group, resource, _, verbs), names)| {
+                let names: Vec<String> = names.into_iter().flatten().cloned().collect();
+                ((group, names, verbs), resource.clone())
+            });
+        let mut rules: Vec<_> = gather(by_names)
+            .into_iter()
+            .map(|((group, resource_names, verbs), resources)| PolicyRule {
+                api_groups: vec![group.clone()],
+                resources,
+                resource_names,
+                verbs,
+                ..PolicyRule::default()
+            })
+            .collect();
+        rules.sort_by(|a, b| (&a.api_groups, &a.resources).cmp(&(&b.api_groups, &b.resources)));
+        let on_paths = |(verbs, non_resource_urls)| PolicyRule {
+            verbs,
+            non_resource_urls,
+            ..PolicyRule::default()
+        };
+        rules.extend(gather(paths).into_iter().map(on_paths));
+        rules
+    }
+
+    /// A line for people per merged rule: `get, list on pods, secrets`. Names are not escaped.
+    pub fn describe(&self) -> Vec<String> {
+        self.to_rules().iter().map(describe).collect()
+    }
+}
+
+fn describe(rule: &PolicyRule) -> String {
+    let mut targets = rule.non_resource_urls.clone();
+    for group in &rule.api_groups {
+        targets.extend(
+            rule.resources
+                .iter()
+                .map(|resource| qualified(group, resource)),
+        );
+    }
+    let line = format!("{} on {}", rule.verbs.join(", "), targets.join(", "));
+    match rule.resource_names.as_slice() {
+        [] => line,
+        names => format!("{line} named {}", names.join(", ")),
+    }
+}
+
+fn gather<K: Ord, V>(pairs: impl IntoIterator<Item = (K, V)>) -> BTreeMap<K, Vec<V>> {
+    let mut groups = BTreeMap::<K, Vec<V>>::new();
+    for (key, value) in pairs {
+        groups.entry(key).or_default().push(value);
+    }
+    groups
+}

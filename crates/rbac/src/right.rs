@@ -1,0 +1,210 @@
+//! One verb on one target. Wildcards mean exactly what they mean to the API server: `*` as a whole
+//! field, `*/subresource`, and a trailing `*` on a URL. `pods/*` is an ordinary name.
+
+use std::fmt;
+
+/// One verb on one target.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Right {
+    /// What it acts on.
+    pub target: Target,
+    /// The verb, or `*`.
+    pub verb: String,
+}
+
+/// What a right acts on.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Target {
+    /// Objects of the resource API.
+    Resource {
+        /// The API group, or `*`.
+        group: String,
+        /// `pods`, `pods/exec`, `*/scale` or `*`.
+        resource: String,
+        /// The one object that the right is limited to.
+        name: Option<String>,
+    },
+    /// A path outside the resource API.
+    Url(String),
+}
+
+impl Right {
+    /// A right on every object of a resource.
+    pub fn new(verb: &str, group: &str, resource: &str) -> Self {
+        let target = Target::Resource {
+            group: group.into(),
+            resource: resource.into(),
+            name: None,
+        };
+        Self {
+            target,
+            verb: verb.into(),
+        }
+    }
+
+    /// A right on a path.
+    pub fn url(verb: &str, path: &str) -> Self {
+        Self {
+            target: Target::Url(path.into()),
+            verb: verb.into(),
+        }
+    }
+
+    /// The same right on one object only. A right on a URL is unchanged.
+    #[must_use]
+    pub fn named(mut self, object: &str) -> Self {
+        if let Target::Resource { name, .. } = &mut self.target {
+            *name = Some(object.into());
+        }
+        self
+    }
+
+    /// The API group, unless this is a URL.
+    pub fn group(&self) -> Option<&str> {
+        match &self.target {
+            Target::Resource { group, .. } => Some(group),
+            Target::Url(_) => None,
+        }
+    }
+
+    /// The resource with its subresource, unless this is a URL.
+    pub fn resource(&self) -> Option<&str> {
+        match &self.target {
+            Target::Resource { resource, .. } => Some(resource),
+            Target::Url(_) => None,
+        }
+    }
+
+    /// The resource without its subresource, unless this is a URL.
+    pub fn base_resource(&self) -> Option<&str> {
+        self.resource()?.split('/').next()
+    }
+
+    /// The subresource, if there is one.
+    pub fn subresource(&self) -> Option<&str> {
+        Some(self.resource()?.split_once('/')?.1)
+    }
+
+    /// The object that the right is limited to.
+    pub fn name(&self) -> Option<&str> {
+        match &self.target {
+            Target::Resource { name, .. } => name.as_deref(),
+            Target::Url(_) => None,
+        }
+    }
+
+    /// Whether the verb is `get`, `list` or `watch`.
+    pub fn is_read(&self) -> bool {
+        matches!(self.verb.as_str(), "get" | "list" | "watch")
+    }
+
+    /// Whether holding this right is enough to grant `other`.
+    pub fn covers(&self, other: &Self) -> bool {
+        word_covers(&self.verb, &other.verb)
+            && match (&self.target, &other.target) {
+                (Target::Url(own), Target::Url(path)) => url_covers(own, path),
+                (
+                    Target::Resource {
+                        group,
+                        resource,
+                        name,
+                    },
+                    Target::Resource {
+                        group: g,
+                        resource: r,
+                        name: n,
+                    },
+                ) => word_covers(group, g) && resource_covers(resource, r) && name_covers(name, n),
+                _ => false,
+            }
+    }
+
+    /// The widest right that both cover.
+    pub fn meet(&self, other: &Self) -> Option<Self> {
+        let verb = narrower(&self.verb, &other.verb, |a, b| word_covers(a, b))?;
+        let target = match (&self.target, &other.target) {
+            (Target::Url(a), Target::Url(b)) => {
+                Target::Url(narrower(a, b, |a, b| url_covers(a, b))?.clone())
+            }
+            (
+                Target::Resource {
+                    group,
+                    resource,
+                    name,
+                },
+                Target::Resource {
+                    group: g,
+                    resource: r,
+                    name: n,
+                },
+            ) => {
+                let group = narrower(group, g, |a, b| word_covers(a, b))?;
+                let resource = narrower(resource, r, |a, b| resource_covers(a, b))?;
+                let name = narrower(name, n, name_covers)?;
+                Target::Resource {
+                    group: group.clone(),
+                    resource: resource.clone(),
+                    name: name.clone(),
+                }
+            }
+            _ => return None,
+        };
+        Some(Self {
+            target,
+            verb: verb.clone(),
+        })
+    }
+}
+
+/// Within one field, two patterns that overlap at all are nested.
+fn narrower<'a, T>(a: &'a T, b: &'a T, covers: impl Fn(&T, &T) -> bool) -> Option<&'a T> {
+    if covers(a, b) {
+        Some(b)
+    } else {
+        covers(b, a).then_some(a)
+    }
+}
+
+fn word_covers(own: &str, other: &str) -> bool {
+    own == "*" || own == other
+}
+
+pub(crate) fn resource_covers(own: &str, other: &str) -> bool {
+    word_covers(own, other)
+        || other
+            .split_once('/')
+            .is_some_and(|(_, sub)| own.strip_prefix("*/") == Some(sub))
+}
+
+fn name_covers(own: &Option<String>, other: &Option<String>) -> bool {
+    own.is_none() || own == other
+}
+
+fn url_covers(own: &str, path: &str) -> bool {
+    own == path || (own.ends_with('*') && path.starts_with(own.trim_end_matches('*')))
+}
+
+/// A resource as kubectl spells it: `deployments.apps/scale`.
+pub(crate) fn qualified(group: &str, resource: &str) -> String {
+    match (group, resource.split_once('/')) {
+        ("", _) => resource.into(),
+        (_, Some((base, sub))) => format!("{base}.{group}/{sub}"),
+        (_, None) => format!("{resource}.{group}"),
+    }
+}
+
+impl fmt::Display for Right {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.target {
+            Target::Url(path) => write!(f, "{} {path}", self.verb),
+            Target::Resource {
+                group,
+                resource,
+                name,
+            } => {
+                write!(f, "{} {}", self.verb, qualified(group, resource))?;
+                name.iter().try_for_each(|name| write!(f, " named {name}"))
+            }
+        }
+    }
+}

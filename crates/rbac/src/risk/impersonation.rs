@@ -1,0 +1,21 @@
+//! Rights to make requests as somebody else.
+
+use super::{Escapes, Risk, Severity, Test, cluster, namespaced};
+
+pub(super) static RISK: Risk = Risk {
+    id: "impersonation",
+    title: "act as another user or account",
+    why: "It gets every right of whoever it impersonates.",
+    fix: "Drop `impersonate`, or limit it to named service accounts in its own namespaces.",
+    severity: Severity::Critical,
+    escapes: Escapes::Outside,
+    test: Test::Grants(&[
+        namespaced(&["impersonate"], "", &["serviceaccounts"]),
+        cluster(&["impersonate"], "", &["users", "groups"]),
+        cluster(
+            &["impersonate"],
+            "authentication.k8s.io",
+            &["uids", "userextras/*"],
+        ),
+    ]),
+};

@@ -1,0 +1,23 @@
+//! Rights over Namespace objects, whose labels decide which policies apply.
+
+use super::{EDIT, Escapes, Risk, Severity, Test, cluster, namespaced};
+
+pub(super) static RISK: Risk = Risk {
+    id: "namespaces",
+    title: "relabel Namespaces",
+    why: "It can lift a namespace's pod-security label and then run a privileged pod, which \
+          controls its node. Network policies and webhooks select by those labels too.",
+    fix: "Name the resources that it needs in place of a wildcard, and leave Namespaces to an \
+          admin.",
+    severity: Severity::High,
+    escapes: Escapes::Anywhere,
+    test: Test::Grants(&[
+        // A request for a Namespace is authorized inside that namespace, so a RoleBinding confers it.
+        namespaced(
+            EDIT,
+            "",
+            &["namespaces", "namespaces/status", "namespaces/finalize"],
+        ),
+        cluster(&["create"], "", &["namespaces"]),
+    ]),
+};
