@@ -1,7 +1,7 @@
 //! A rule as it is written in a Role. Reading refuses wrong types, and rules too large to reason about.
 
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::{Right, Target};
 
@@ -54,7 +54,9 @@ fn strings<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error>
 impl PolicyRule {
     /// Reads one rule. Null is a rule that grants nothing.
     pub fn from_value(value: &Value) -> Result<Self, RuleError> {
-        let rule = Option::<Self>::deserialize(value)?.unwrap_or_default();
+        // By way of a map, since serde would also fill the fields from a list.
+        let fields = Option::<Map<String, Value>>::deserialize(value)?.unwrap_or_default();
+        let rule = Self::deserialize(fields)?;
         let lists = [
             &rule.verbs,
             &rule.api_groups,

@@ -1,0 +1,7 @@
+//! The algebra against its own laws, and against a real API server.
+
+mod catalog;
+mod laws;
+mod risks;
+mod roles;
+mod samples;

@@ -1,0 +1,97 @@
+//! Which rights are found to escape, and where.
+
+use corral_rbac::risk::{self, Severity, Where, assess, without_escapes};
+use corral_rbac::{Catalog, Right, Rights, builtin};
+
+use crate::samples::parse;
+
+fn escapes(rights: &Rights, place: Where) -> Vec<&'static str> {
+    let findings = assess(rights, place, &Catalog::builtin());
+    findings
+        .iter()
+        .filter(|finding| finding.escapes)
+        .map(|finding| finding.risk.id)
+        .collect()
+}
+
+#[test]
+fn each_way_out_is_named_once() {
+    for (rights, id) in [
+        (
+            "escalate clusterroles.rbac.authorization.k8s.io",
+            "escalation",
+        ),
+        (
+            "impersonate userextras.authentication.k8s.io/scopes",
+            "impersonation",
+        ),
+        (
+            "patch validatingwebhookconfigurations.admissionregistration.k8s.io own",
+            "admission",
+        ),
+        ("approve signers.certificates.k8s.io", "certificates"),
+        ("get nodes/proxy", "nodes"),
+        ("watch secrets", "secrets"),
+        ("create serviceaccounts/token", "tokens"),
+        ("patch cronjobs.batch", "workloads"),
+        ("get *.*/exec", "exec"),
+        ("create persistentvolumes", "volumes"),
+        (
+            "delete customresourcedefinitions.apiextensions.k8s.io",
+            "api-extensions",
+        ),
+        ("patch namespaces", "namespaces"),
+        ("update services/status", "traffic"),
+        ("delete storageclasses.storage.k8s.io", "cluster-writes"),
+        ("update widgets.example.com", "outside-writes"),
+    ] {
+        assert_eq!(escapes(&parse(rights), Where::Cluster), [id], "{rights}");
+    }
+}
+
+#[test]
+fn reads_reviews_and_events_do_not_escape() {
+    let rights = parse(
+        "get,list,watch nodes; get nodes/metrics; get /metrics; list pods; create,patch events",
+    );
+    let rights = rights.union(&builtin::cluster_role("system:auth-delegator").unwrap());
+    assert_eq!(escapes(&rights, Where::Cluster), [""; 0]);
+}
+
+#[test]
+fn a_namespace_admin_escapes_only_from_a_namespace_that_is_not_hers() {
+    let admin = builtin::cluster_role("admin").unwrap();
+    assert_eq!(escapes(&admin, Where::Namespace), [""; 0]);
+    assert!(escapes(&admin, Where::ForeignNamespace).contains(&"secrets"));
+}
+
+#[test]
+fn a_wildcard_in_one_namespace_can_relabel_it_but_cannot_touch_nodes() {
+    assert_eq!(
+        escapes(&parse("* *.*"), Where::Namespace),
+        ["escalation", "namespaces"]
+    );
+}
+
+#[test]
+fn a_wildcard_without_its_escapes_still_manages_the_namespace() {
+    let safe = without_escapes(&parse("* *.*"), Where::Namespace, &Catalog::builtin());
+    assert!(safe.covers_all(&parse(
+        "* secrets; * deployments.apps; create roles.rbac.authorization.k8s.io"
+    )));
+    assert!(!safe.allows(&Right::new("patch", "", "namespaces")));
+}
+
+#[test]
+fn severity_falls_with_reach() {
+    let severity = |text, place| assess(&parse(text), place, &Catalog::builtin())[0].severity;
+    assert_eq!(severity("get secrets", Where::Cluster), Severity::Critical);
+    assert_eq!(severity("get secrets one", Where::Cluster), Severity::High);
+    assert_eq!(severity("get secrets", Where::Namespace), Severity::Medium);
+}
+
+#[test]
+fn risk_ids_are_unique() {
+    let ids: std::collections::BTreeSet<_> = risk::ALL.iter().map(|risk| risk.id).collect();
+    assert_eq!(ids.len(), risk::ALL.len());
+}
