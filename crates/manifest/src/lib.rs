@@ -3,6 +3,7 @@
 //! Nothing here touches a file, socket or clock, so the same input always gives the same output.
 
 mod object;
+pub mod sidecar;
 pub mod yaml;
 
 pub use object::{Ambiguity, Object, Position};
