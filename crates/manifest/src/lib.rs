@@ -2,6 +2,7 @@
 //!
 //! Nothing here touches a file, socket or clock, so the same input always gives the same output.
 
+pub mod adapt;
 mod object;
 pub mod sidecar;
 pub mod yaml;

@@ -22,6 +22,8 @@ pub const NAME: &str = "kube-corral";
 
 /// The key of the scope's ConfigMap, and so the name of the file in its volume.
 const SCOPE_KEY: &str = "namespaces";
+/// The annotation that marks that ConfigMap as ours, with the version of its format.
+const SCOPE_FORMAT: &str = "kube-corral/scope-format";
 /// The name that some clients use whatever the environment says.
 const API_HOST: &str = "kubernetes.default.svc";
 
@@ -115,9 +117,17 @@ pub fn scope_config_map(name: &str, namespace: &str, scope: &[String]) -> Value 
     json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
-        "metadata": {"name": name, "namespace": namespace},
+        "metadata": {"name": name, "namespace": namespace, "annotations": {SCOPE_FORMAT: "1"}},
         "data": {SCOPE_KEY: lines},
     })
+}
+
+/// The namespaces in a ConfigMap that [`scope_config_map`] made.
+pub fn scope_of(object: &Value) -> Option<Vec<String>> {
+    let ours =
+        object["kind"] == "ConfigMap" && object["metadata"]["annotations"][SCOPE_FORMAT] == "1";
+    let lines = object["data"][SCOPE_KEY].as_str().filter(|_| ours)?;
+    Some(lines.split_whitespace().map(String::from).collect())
 }
 
 /// The fields to merge into a pod spec that we never see; `app` stands for each of its containers.

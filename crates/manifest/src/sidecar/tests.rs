@@ -208,3 +208,12 @@ fn a_refused_pod_is_unchanged() {
         assert_eq!(object, pod(spec));
     }
 }
+
+#[test]
+fn only_our_own_config_map_has_a_scope() {
+    let scope = vec!["a".to_owned(), "b".to_owned()];
+    let mut config_map = scope_config_map("scope", "a", &scope);
+    assert_eq!(scope_of(&config_map), Some(scope));
+    config_map["metadata"]["annotations"].take();
+    assert_eq!(scope_of(&config_map), None);
+}

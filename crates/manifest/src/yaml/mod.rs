@@ -5,6 +5,7 @@
 
 mod emit;
 mod locate;
+mod resource_list;
 mod scalar;
 mod stream;
 #[cfg(test)]
@@ -13,6 +14,7 @@ mod tree;
 
 pub use emit::to_string;
 pub(crate) use locate::locate;
+pub use resource_list::read_resource_list;
 pub use stream::read;
 
 use crate::{Object, Position};

@@ -1,0 +1,100 @@
+//! What confining did to each object of a release, found by comparing it with the tenant's part.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use serde_json::Value;
+
+use crate::Object;
+
+/// Hooks that confining changes, where the installing tool would run them as the chart wrote them.
+#[derive(Debug, thiserror::Error)]
+#[error("these Helm hooks need changes, but hooks are not post-rendered and would run unconfined: {}", .0.join(", "))]
+pub struct HiddenHooks(Vec<String>);
+
+/// What tells the objects of one release apart: group, kind, namespace, name and hook.
+pub(super) type Key<'a> = [&'a str; 5];
+
+pub(super) fn key<'a>(object: &'a Object, namespace: &'a str) -> Key<'a> {
+    [
+        object.group(),
+        object.kind(),
+        object.namespace().unwrap_or(namespace),
+        object.name(),
+        hook(object).unwrap_or_default(),
+    ]
+}
+
+/// When Helm runs the object, if it is a hook.
+pub(super) fn hook(object: &Object) -> Option<&str> {
+    object.annotation("helm.sh/hook")
+}
+
+pub(super) fn is_crd(object: &Object) -> bool {
+    object.is("apiextensions.k8s.io", "CustomResourceDefinition")
+}
+
+pub(super) struct Changes<'a> {
+    /// Each object that changed, and what it became. Spelling out its namespace is no change.
+    pub(super) edited: Vec<(&'a Object, Value)>,
+    pub(super) removed: Vec<&'a Object>,
+    pub(super) added: Vec<&'a Object>,
+}
+
+impl<'a> Changes<'a> {
+    pub(super) fn between(input: &'a [Object], tenant: &'a [Object], namespace: &'a str) -> Self {
+        let mut unmatched = BTreeMap::<Key, VecDeque<&Object>>::new();
+        for object in tenant {
+            unmatched
+                .entry(key(object, namespace))
+                .or_default()
+                .push_back(object);
+        }
+        let (mut edited, mut removed) = (Vec::new(), Vec::new());
+        for before in input {
+            match unmatched
+                .get_mut(&key(before, namespace))
+                .and_then(VecDeque::pop_front)
+            {
+                Some(after) => edited.push((before, with_namespace_of(before, after))),
+                None => removed.push(before),
+            }
+        }
+        edited.retain(|(before, after)| before.value() != after);
+        Self {
+            edited,
+            removed,
+            added: unmatched.into_values().flatten().collect(),
+        }
+    }
+
+    /// Tests run only on request, and then fail in plain sight.
+    pub(super) fn check_hooks(&self) -> Result<(), HiddenHooks> {
+        let edited = self.edited.iter().map(|(before, _)| before);
+        let hooks: Vec<_> = (edited.chain(&self.removed).chain(&self.added))
+            .filter(|object| {
+                hook(object).is_some_and(|when| {
+                    !when
+                        .split(',')
+                        .all(|event| event.trim().starts_with("test"))
+                })
+            })
+            .map(|object| object.to_string())
+            .collect();
+        if hooks.is_empty() {
+            Ok(())
+        } else {
+            Err(HiddenHooks(hooks))
+        }
+    }
+}
+
+fn with_namespace_of(before: &Object, after: &Object) -> Value {
+    let mut after = after.value().clone();
+    if let Some(metadata) = after["metadata"].as_object_mut() {
+        match before.value()["metadata"].get("namespace") {
+            Some(stated) => metadata.insert("namespace".into(), stated.clone()),
+            None => metadata.shift_remove("namespace"),
+        };
+    }
+    after
+}

@@ -1,0 +1,71 @@
+//! The gaps in what Helm shows a post-renderer: never `crds/`, and before Helm 4 no hooks.
+//!
+//! Both matter to the rewrite, so they are taken from a whole render, and left out again afterward.
+
+use std::collections::BTreeSet;
+
+use super::HiddenHooks;
+use super::changes::{Changes, hook, is_crd, key};
+use crate::Object;
+
+/// Helm 4 puts this on all that it post-renders, hooks included.
+const HELM_4_MARK: &str = "postrenderer.helm.sh/postrender-filename";
+
+/// What Helm gave its post-renderer, and what it held back.
+pub struct Release {
+    objects: Vec<Object>,
+    shown: usize,
+    namespace: String,
+}
+
+impl Release {
+    /// `shown` came from Helm; `whole` is the output of `helm template --include-crds`, if any.
+    pub fn new(shown: Vec<Object>, whole: Vec<Object>, namespace: &str) -> Self {
+        let seen: BTreeSet<_> = shown.iter().map(|object| key(object, namespace)).collect();
+        let hooks_hidden = !shows_hooks(&shown);
+        let held_back = |object: &Object| {
+            (is_crd(object) || (hooks_hidden && hook(object).is_some()))
+                && !seen.contains(&key(object, namespace))
+        };
+        let hidden: Vec<_> = whole.into_iter().filter(held_back).collect();
+        Self {
+            shown: shown.len(),
+            objects: shown.into_iter().chain(hidden).collect(),
+            namespace: namespace.into(),
+        }
+    }
+
+    /// The objects that Helm showed.
+    pub fn shown(&self) -> &[Object] {
+        &self.objects[..self.shown]
+    }
+
+    /// All the objects to confine.
+    pub fn objects(&self) -> &[Object] {
+        &self.objects
+    }
+
+    /// Whether the caller is a Helm that post-renders hooks.
+    pub fn shows_hooks(&self) -> bool {
+        shows_hooks(self.shown())
+    }
+
+    /// What to hand back to Helm, given the tenant's part of [`Self::objects`].
+    pub fn answer<'a>(&self, tenant: &'a [Object]) -> Result<Vec<&'a Object>, HiddenHooks> {
+        if self.shows_hooks() {
+            return Ok(tenant.iter().collect());
+        }
+        Changes::between(&self.objects, tenant, &self.namespace).check_hooks()?;
+        // Helm 3 runs its own copies, and would install these as ordinary objects.
+        Ok(tenant
+            .iter()
+            .filter(|object| hook(object).is_none())
+            .collect())
+    }
+}
+
+fn shows_hooks(shown: &[Object]) -> bool {
+    shown
+        .iter()
+        .any(|object| object.annotation(HELM_4_MARK).is_some())
+}

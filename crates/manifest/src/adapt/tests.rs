@@ -1,0 +1,80 @@
+use serde_json::json;
+
+use super::{flux, helm::Release, patch};
+use crate::Object;
+
+fn object(kind: &str, name: &str, hook: Option<&str>) -> Object {
+    let mut object =
+        Object::from(json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}}));
+    hook.inspect(|when| object.annotate("helm.sh/hook", when));
+    object
+}
+
+fn in_namespace(mut object: Object, namespace: &str) -> Object {
+    object.edit(|value| value["metadata"]["namespace"] = namespace.into());
+    object
+}
+
+#[test]
+fn a_patch_leaves_out_what_did_not_change_and_tests_what_it_relies_on() {
+    let old =
+        json!({"containers": [{"name": "app", "image": "a:1", "env": [{"name": "B"}]}], "a/b": 1});
+    let new = json!({"containers": [{"name": "app", "image": "a:1", "env": [{"name": "A"}, {"name": "B"}, {"name": "C"}]}], "volumes": []});
+    let expected = json!([
+        {"op": "remove", "path": "/a~1b"},
+        {"op": "test", "path": "/containers/0/name", "value": "app"},
+        {"op": "add", "path": "/containers/0/env/0", "value": {"name": "A"}},
+        {"op": "add", "path": "/containers/0/env/-", "value": {"name": "C"}},
+        {"op": "test", "path": "/volumes", "value": null},
+        {"op": "add", "path": "/volumes", "value": []},
+    ]);
+    assert_eq!(patch::between(&old, &new), expected);
+}
+
+#[test]
+fn helm_3_may_keep_hooks_that_need_no_change_and_tests() {
+    let [plain, hook, test] = [
+        ("plain", None),
+        ("hook", Some("pre-install")),
+        ("test", Some("test")),
+    ]
+    .map(|(name, hook)| object("Pod", name, hook));
+    let release = Release::new(
+        vec![plain.clone()],
+        vec![plain.clone(), hook.clone(), test],
+        "ops",
+    );
+    let tenant = [plain, hook].map(|object| in_namespace(object, "ops"));
+    let names: Vec<_> = release
+        .answer(&tenant)
+        .unwrap()
+        .into_iter()
+        .map(Object::name)
+        .collect();
+    assert_eq!(names, ["plain"]);
+    assert!(
+        release
+            .answer(&tenant[..1])
+            .unwrap_err()
+            .to_string()
+            .ends_with(": Pod hook")
+    );
+}
+
+#[test]
+fn flux_deletes_only_the_namesake_that_left() {
+    let own = object("Secret", "a.b", None);
+    let input = [own.clone(), in_namespace(own.clone(), "kube-system")];
+    let tenant = [in_namespace(own, "ops")];
+    let release = flux::patches("r", "ops", &input, &tenant)
+        .unwrap()
+        .helm_release;
+    let patches = release["spec"]["postRenderers"][0]["kustomize"]["patches"]
+        .as_array()
+        .unwrap();
+    let targets: Vec<_> = patches.iter().map(|patch| &patch["target"]).collect();
+    assert_eq!(
+        targets,
+        [&json!({"group": "", "kind": "Secret", "name": r"a\.b", "namespace": "kube-system"})]
+    );
+}
