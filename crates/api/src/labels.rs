@@ -1,0 +1,168 @@
+//! Label selectors, in the syntax of `kubectl -l`.
+
+use std::{collections::BTreeMap, fmt, str::FromStr};
+
+use crate::SyntaxError;
+
+/// Requirements on labels, all of which must hold.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct LabelSelector {
+    text: String,
+    requirements: Vec<(String, Test)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+enum Test {
+    In(Vec<String>),
+    NotIn(Vec<String>),
+    Exists,
+    Absent,
+    Above(i64),
+    Below(i64),
+}
+
+impl LabelSelector {
+    /// Whether an object with these labels is selected.
+    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+        self.requirements.iter().all(|(key, test)| {
+            let value = labels.get(key);
+            let number = || value.and_then(|value| value.parse::<i64>().ok());
+            match test {
+                Test::In(values) => value.is_some_and(|value| values.contains(value)),
+                Test::NotIn(values) => value.is_none_or(|value| !values.contains(value)),
+                Test::Exists => value.is_some(),
+                Test::Absent => value.is_none(),
+                Test::Above(bound) => number().is_some_and(|number| number > *bound),
+                Test::Below(bound) => number().is_some_and(|number| number < *bound),
+            }
+        })
+    }
+
+    /// Whether it selects everything.
+    pub fn is_empty(&self) -> bool {
+        self.requirements.is_empty()
+    }
+}
+
+impl FromStr for LabelSelector {
+    type Err = SyntaxError;
+
+    fn from_str(text: &str) -> Result<Self, SyntaxError> {
+        let text = text.trim();
+        if text.is_empty() {
+            return Ok(Self::default());
+        }
+        let mut in_set = false;
+        let terms = text.split(|c| {
+            in_set = (in_set || c == '(') && c != ')';
+            c == ',' && !in_set
+        });
+        let requirements = terms.map(str::trim).map(|term| {
+            requirement(term).ok_or_else(|| {
+                SyntaxError(format!(
+                    "{term:?} is not a label requirement; write k=v, k!=v, k, !k, k in (a,b) or k notin (a,b)"
+                ))
+            })
+        });
+        Ok(Self {
+            requirements: requirements.collect::<Result<_, _>>()?,
+            text: text.to_owned(),
+        })
+    }
+}
+
+fn requirement(term: &str) -> Option<(String, Test)> {
+    if let Some(rest) = term.strip_prefix('!') {
+        return Some((key(rest.trim())?, Test::Absent));
+    }
+    let end = term.find(|c: char| c.is_whitespace() || "=!<>(".contains(c));
+    let (name, rest) = term.split_at(end.unwrap_or(term.len()));
+    let rest = rest.trim_start();
+    let test = if rest.is_empty() {
+        Test::Exists
+    } else if let Some(text) = rest.strip_prefix("!=") {
+        Test::NotIn(vec![value(text)?])
+    } else if let Some(text) = rest.strip_prefix("==").or(rest.strip_prefix('=')) {
+        Test::In(vec![value(text)?])
+    } else if let Some(text) = rest.strip_prefix('>') {
+        Test::Above(value(text)?.parse().ok()?)
+    } else if let Some(text) = rest.strip_prefix('<') {
+        Test::Below(value(text)?.parse().ok()?)
+    } else if let Some(text) = rest.strip_prefix("notin") {
+        Test::NotIn(set(text)?)
+    } else {
+        Test::In(set(rest.strip_prefix("in")?)?)
+    };
+    Some((key(name)?, test))
+}
+
+fn set(text: &str) -> Option<Vec<String>> {
+    let inner = text.trim().strip_prefix('(')?.strip_suffix(')')?;
+    inner.split(',').map(value).collect()
+}
+
+fn key(text: &str) -> Option<String> {
+    let valid = match text.split_once('/') {
+        Some((prefix, name)) => is_word(prefix, 253) && is_word(name, 63),
+        None => is_word(text, 63),
+    };
+    valid.then(|| text.to_owned())
+}
+
+fn value(text: &str) -> Option<String> {
+    let text = text.trim();
+    (text.is_empty() || is_word(text, 63)).then(|| text.to_owned())
+}
+
+fn is_word(text: &str, longest: usize) -> bool {
+    let edge = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= longest
+        && text.starts_with(edge)
+        && text.ends_with(edge)
+        && text.chars().all(|c| edge(c) || "-_.".contains(c))
+}
+
+impl fmt::Display for LabelSelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_operator_selects_as_the_server_does() {
+        let labels = [("tier", "web"), ("example.com/n", "5"), ("blank", "")];
+        let labels = labels.map(|(k, v)| (k.to_owned(), v.to_owned())).into();
+        for (text, expected) in [
+            ("", true),
+            ("tier=web", true),
+            ("tier == web, blank=", true),
+            ("tier!=web", false),
+            ("other!=web", true),
+            ("tier in (db, web),!other", true),
+            ("tier notin (db,web)", false),
+            ("other notin (db)", true),
+            ("tier,other", false),
+            ("example.com/n>4,example.com/n<6", true),
+            ("tier>4", false),
+        ] {
+            assert_eq!(
+                text.parse::<LabelSelector>().unwrap().matches(&labels),
+                expected,
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn malformed_selectors_are_refused() {
+        for text in [
+            "=a", "a=b,", "a b", "a in b", "a in (b", "a=b=c", "a>x", "!a=b", "a: b",
+        ] {
+            assert!(text.parse::<LabelSelector>().is_err(), "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! Query strings. Parameters that we do not know keep their values and their order.
+
+use std::fmt;
+
+/// The decoded parameters of a request.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Query(Vec<(String, String)>);
+
+impl Query {
+    /// Reads `text` as Go does, which drops a pair that holds a semicolon or a broken escape.
+    pub fn parse(text: &str) -> Self {
+        let readable = |pair: &&str| !pair.contains(';') && has_valid_escapes(pair);
+        let pairs = text.split('&').filter(readable);
+        Self(
+            pairs
+                .flat_map(|pair| form_urlencoded::parse(pair.as_bytes()).into_owned())
+                .collect(),
+        )
+    }
+
+    /// The first value of `name`, which is the one that the server uses.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0
+            .iter()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value.as_str())
+    }
+
+    /// The first value of `name`, or the empty string.
+    pub fn text(&self, name: &str) -> &str {
+        self.get(name).unwrap_or_default()
+    }
+
+    /// A boolean as the server reads it: every value but `0` and `false` is true.
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        self.get(name)
+            .map(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
+    }
+
+    /// The query with `value` as the only value of `name`.
+    #[must_use]
+    pub fn with(self, name: &str, value: impl ToString) -> Self {
+        let mut query = self.without(&[name]);
+        query.0.push((name.to_owned(), value.to_string()));
+        query
+    }
+
+    /// The query without any of `names`.
+    #[must_use]
+    pub fn without(mut self, names: &[&str]) -> Self {
+        self.0.retain(|(key, _)| !names.contains(&key.as_str()));
+        self
+    }
+}
+
+fn has_valid_escapes(text: &str) -> bool {
+    let hex = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
+    text.split('%').skip(1).all(hex)
+}
+
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(
+            &form_urlencoded::Serializer::new(String::new())
+                .extend_pairs(&self.0)
+                .finish(),
+        )
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    #[test]
+    fn pairs_that_the_server_drops_are_dropped() {
+        let query = Query::parse("watch=1;x&limit=%zz&limit=5&limit=6");
+        assert_eq!((query.get("watch"), query.get("limit")), (None, Some("5")));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_value_stays_one_value(value in r"[a&=;%+ #é\n]{0,10}") {
+            let query = Query::parse("unknown=1").with("labelSelector", &value);
+            prop_assert_eq!(Query::parse(&query.to_string()), query);
+        }
+    }
+}
