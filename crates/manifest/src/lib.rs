@@ -3,8 +3,15 @@
 //! Nothing here touches a file, socket or clock, so the same input always gives the same output.
 
 pub mod adapt;
+pub mod confine;
 mod object;
+pub mod report;
+mod roles;
 pub mod sidecar;
+mod subject;
 pub mod yaml;
 
 pub use object::{Ambiguity, Object, Position};
+pub use report::Report;
+pub use roles::{Binding, RoleRef, Roles};
+pub use subject::{Subject, SubjectError};

@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
 use crate::yaml;
 
@@ -34,7 +34,7 @@ pub struct Ambiguity {
 #[derive(Debug)]
 pub(crate) struct Document {
     pub(crate) start: Position,
-    pub(crate) text: String,
+    pub(crate) text: Arc<str>,
     pub(crate) ambiguities: Vec<Ambiguity>,
 }
 
@@ -45,8 +45,8 @@ pub struct Object {
     document: Option<Arc<Document>>,
     /// A JSON pointer to the object within its document.
     pointer: String,
-    /// Whether the document's text says exactly `value`.
-    verbatim: bool,
+    /// YAML that says exactly `value`, as its author laid it out.
+    text: Option<Arc<str>>,
 }
 
 impl From<Value> for Object {
@@ -55,7 +55,7 @@ impl From<Value> for Object {
             value,
             document: None,
             pointer: String::new(),
-            verbatim: false,
+            text: None,
         }
     }
 }
@@ -69,9 +69,9 @@ impl Object {
     ) -> Self {
         Self {
             value,
+            text: verbatim.then(|| document.text.clone()),
             document: Some(document),
             pointer,
-            verbatim,
         }
     }
 
@@ -82,15 +82,17 @@ impl Object {
 
     /// Changes the object. It keeps its text if `change` leaves the value as it was.
     pub fn edit<T>(&mut self, change: impl FnOnce(&mut Value) -> T) -> T {
-        let before = self.verbatim.then(|| self.value.clone());
+        let before = self.text.is_some().then(|| self.value.clone());
         let result = change(&mut self.value);
-        self.verbatim = before.is_some_and(|before| before == self.value);
+        self.text.take_if(|_| before.as_ref() != Some(&self.value));
         result
     }
 
     /// Makes every tool read it as kubectl does, by writing it afresh if its text is ambiguous.
     pub fn disambiguate(&mut self) {
-        self.verbatim &= self.ambiguities().is_empty();
+        if !self.ambiguities().is_empty() {
+            self.text = None;
+        }
     }
 
     /// The string at a JSON pointer; empty if there is none.
@@ -138,16 +140,47 @@ impl Object {
         self.value["metadata"]["annotations"][key].as_str()
     }
 
-    /// Sets one annotation.
+    /// The value of one label.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.value["metadata"]["labels"][key].as_str()
+    }
+
+    /// Sets one annotation. Where it can, it adds a line and keeps the rest of the text.
     pub fn annotate(&mut self, key: &str, text: &str) {
-        if self.annotation(key) != Some(text) {
-            self.verbatim = false;
-            let annotations = &mut self.value["metadata"]["annotations"];
-            if !annotations.is_object() {
-                *annotations = Value::Null;
-            }
-            annotations[key] = text.into();
+        self.annotate_all([(key, text)]);
+    }
+
+    pub(crate) fn annotate_all<'a>(&mut self, all: impl IntoIterator<Item = (&'a str, &'a str)>) {
+        let new = all
+            .into_iter()
+            .filter(|(key, text)| self.annotation(key) != Some(text));
+        let new: Map<_, _> = new.map(|(key, text)| (key.into(), text.into())).collect();
+        match self.value["metadata"]["annotations"] {
+            _ if new.is_empty() => {}
+            Value::Object(_) => self.insert(&["metadata", "annotations"], new.into()),
+            _ => self.insert(&["metadata"], json!({"annotations": new})),
         }
+    }
+
+    /// Sets the namespace. Where it can, it adds a line and keeps the rest of the text.
+    pub fn set_namespace(&mut self, namespace: &str) {
+        self.insert(&["metadata"], json!({"namespace": namespace}));
+    }
+
+    fn insert(&mut self, parents: &[&str], fields: Value) {
+        let parent = parents.iter().fold(&mut self.value, |at, key| &mut at[key]);
+        for (key, value) in fields.as_object().into_iter().flatten() {
+            parent[key] = value.clone();
+        }
+        let text = self.text.take();
+        self.text = text.and_then(|text| yaml::splice(&text, parents, &fields, &self.value));
+    }
+
+    /// The comment lines that open its document, such as Helm's `# Source:`.
+    pub(crate) fn opening_comments(&self) -> impl Iterator<Item = &str> {
+        let text = self.document.as_ref().map_or("", |document| &document.text);
+        let lines = text.lines().filter(|line| !line.trim().is_empty());
+        lines.take_while(|line| line.starts_with('#') && !line.contains('\r'))
     }
 
     /// Where the field at a JSON pointer such as `/rules/2` was written, or else its nearest
@@ -171,15 +204,11 @@ impl Object {
     /// Appends it as a YAML document: its own text if unchanged, else its opening comments and
     /// its value.
     pub(crate) fn write(&self, out: &mut String) {
-        let text = self.document.as_ref().map_or("", |document| &document.text);
         out.push_str("---\n");
-        if self.verbatim {
+        if let Some(text) = &self.text {
             return out.push_str(text);
         }
-        let lines = text
-            .split_inclusive('\n')
-            .filter(|line| !line.trim().is_empty());
-        out.extend(lines.take_while(|line| line.starts_with('#') && !line.contains('\r')));
+        out.extend(self.opening_comments().flat_map(|line| [line, "\n"]));
         out.push_str(&yaml::to_string(&self.value));
     }
 }

@@ -7,6 +7,7 @@ mod emit;
 mod locate;
 mod resource_list;
 mod scalar;
+mod splice;
 mod stream;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ mod tree;
 pub use emit::to_string;
 pub(crate) use locate::locate;
 pub use resource_list::read_resource_list;
+pub(crate) use splice::splice;
 pub use stream::read;
 
 use crate::{Object, Position};
@@ -26,7 +28,7 @@ pub const MAX_DEPTH: usize = 120;
 /// The most memory that anchors and aliases may copy in one file.
 pub const MAX_ALIAS_BYTES: usize = 64 << 20;
 
-/// Input that kubectl would refuse, or that is past a limit.
+/// Input that kubectl or the server would refuse, or that is past a limit.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{at}: {cause}")]
 pub struct Error {
@@ -34,6 +36,20 @@ pub struct Error {
     pub at: Position,
     /// What it is.
     pub cause: String,
+}
+
+impl Error {
+    /// A fault in the field of `object` at a JSON pointer.
+    pub fn within(object: &Object, pointer: &str, cause: impl std::fmt::Display) -> Self {
+        let generated = || Position {
+            file: "(generated)".into(),
+            line: 1,
+        };
+        Self {
+            at: object.position(pointer).unwrap_or_else(generated),
+            cause: format!("{object}: {cause}"),
+        }
+    }
 }
 
 /// A fault on a line that is counted from the start of its document.

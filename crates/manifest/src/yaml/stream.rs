@@ -152,7 +152,7 @@ impl Reader {
                 file: self.file.clone(),
                 line: first_line,
             },
-            text: text.to_owned(),
+            text: text.into(),
             ambiguities: tree.ambiguities,
         });
         let verbatim = !tree.cut_short && !text.trim_start().starts_with('{');

@@ -25,6 +25,20 @@ fn untouched_documents_keep_their_bytes_and_edited_ones_their_opening_comment() 
 }
 
 #[test]
+fn a_namespace_or_an_annotation_is_added_as_a_line() {
+    let text = "---\napiVersion: v1\nkind: Thing\nmetadata:\n    name: a # mine\n";
+    let mut all = objects(&format!("{text}---\n{HEAD}"));
+    for object in &mut all {
+        object.annotate("one", "1");
+        object.annotate("two", "b");
+        object.set_namespace("ops");
+    }
+    let added = "    namespace: ops\n    annotations:\n      two: b\n      one: \"1\"\n    name";
+    assert_eq!(write(&all[..1]), text.replace("    name", added));
+    assert_eq!(objects(&write(&all[1..]))[0].value(), all[0].value());
+}
+
+#[test]
 fn every_way_of_saving_a_file_gives_the_same_output() {
     let clean = format!("---\n{HEAD}text: |\n  é\n");
     let marked = format!("\u{feff}{}", clean.replace('\n', "\r\n"));

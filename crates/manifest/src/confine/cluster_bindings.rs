@@ -1,0 +1,302 @@
+//! Every ClusterRoleBinding of the input, replaced by the least that keeps its subjects working in
+//! the scope. The objects made are per subject, so their names outlive a chart's reorganisation.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    slice,
+};
+
+use corral_api::{ClusterMode, ClusterRule};
+use corral_rbac::{Reach, Rights, risk::Where};
+
+use super::{
+    generate::{self, Generator},
+    helm,
+    plan::{CRDS, Plan},
+    role_bindings,
+    split::{self, Split},
+    workloads::View,
+};
+use crate::{
+    Binding, Object, RoleRef, Subject,
+    report::{Caution, Dropped, Reason},
+};
+
+/// What one subject holds cluster-wide: always, or while hooks run.
+#[derive(Default)]
+struct Holding<'a> {
+    rights: Rights,
+    unread: BTreeSet<&'a RoleRef>,
+    hooks: Vec<&'a Object>,
+}
+
+/// Replaces the bindings, and returns what the sidecar must show to each subject that needs one.
+pub(super) fn replace(plan: &mut Plan, bindings: &[Binding]) -> BTreeMap<Subject, View> {
+    let holdings = gather(plan, bindings);
+    let mut views = BTreeMap::<Subject, View>::new();
+    for ((subject, is_hook), holding) in &holdings {
+        let mut name = Generator(&plan.options.namespace).name_for(subject);
+        if *is_hook && holdings.contains_key(&((*subject).clone(), false)) {
+            name.push_str(":hook");
+        }
+        let subjects = slice::from_ref(subject);
+        let mut view = View::default();
+        let (scoped, cluster) = narrow(plan, subjects, &holding.rights, &mut view);
+        view.cover(plan, &scoped, &cluster);
+        view.needed |= !holding.unread.is_empty();
+        if view.needed {
+            views.entry(subject.clone()).or_default().merge(view);
+        }
+        match &plan.options.cluster_role {
+            Some(role) => bind_existing(
+                plan,
+                &name,
+                subject,
+                role,
+                [&scoped, &cluster],
+                &holding.hooks,
+            ),
+            None => {
+                bind_in_scope(plan, &name, subjects, &scoped, &holding.hooks);
+                bind_cluster_wide(plan, &name, subjects, &cluster);
+            }
+        }
+        for role in &holding.unread {
+            if role_bindings::admit_unread(plan, role, subjects) {
+                bind_everywhere(
+                    plan,
+                    &format!("{name}:{}", role.name),
+                    role,
+                    subjects,
+                    &holding.hooks,
+                    Reason::UnreadRole,
+                );
+            }
+        }
+    }
+    views
+}
+
+fn gather<'a>(plan: &mut Plan, bindings: &'a [Binding]) -> BTreeMap<(Subject, bool), Holding<'a>> {
+    let mut holdings = BTreeMap::<_, Holding>::new();
+    for binding in bindings {
+        let rights = plan.roles.rights(&binding.role);
+        if plan.roles.is_aggregated(&binding.role) {
+            plan.report.caution(Caution::Flattened, &binding.role.name);
+        }
+        for subject in &binding.subjects {
+            let is_hook = helm::is_hook(&binding.object);
+            let holding = holdings.entry((subject.clone(), is_hook)).or_default();
+            holding.hooks.extend(is_hook.then_some(&binding.object));
+            match &rights {
+                Some(rights) => holding.rights.extend(rights.clone()),
+                None => holding.unread.extend([&binding.role]),
+            }
+        }
+        if !generate::is_generated(&binding.object) {
+            plan.report.replace(&binding.object);
+        }
+    }
+    holdings
+}
+
+/// The rights to bind in the scope and cluster-wide, with all that is lost reported.
+fn narrow(
+    plan: &mut Plan,
+    subjects: &[Subject],
+    rights: &Rights,
+    view: &mut View,
+) -> (Rights, Rights) {
+    plan.report.held_before(subjects, rights);
+    let Split {
+        scoped,
+        mut cluster,
+        dropped,
+    } = Split::of(plan, rights);
+    for (why, rights) in dropped {
+        view.needed |= matches!(why, Dropped::Derived | Dropped::Empty | Dropped::OtherNames)
+            && !rights.is_empty();
+        plan.report.drop_rights(subjects, &rights, why);
+    }
+    for right in scoped
+        .iter()
+        .filter(|right| plan.catalog.reach(right) == Reach::Unknown)
+    {
+        plan.report
+            .caution(Caution::UnknownResource, split::resource_of(right));
+    }
+    for right in scoped
+        .iter()
+        .filter(|right| plan.catalog.reach(right) == Reach::Wildcard)
+    {
+        if !plan.options.confines(&split::resource_of(right)) {
+            plan.report.caution(Caution::WildcardConfinedWhole, right);
+        }
+    }
+    if plan.options.no_cluster_objects {
+        cluster = stand_in(plan, subjects, &cluster, view);
+    }
+    let cluster = plan.restrict(subjects, cluster, Where::Cluster, &Rights::default());
+    // An existing role is taken to hold whatever the report says that it must.
+    let held = if plan.options.cluster_role.is_some() {
+        scoped.clone()
+    } else {
+        plan.grantable.clone()
+    };
+    (
+        plan.restrict(subjects, scoped, Where::Namespace, &held),
+        cluster,
+    )
+}
+
+/// Has the sidecar answer the cluster-scoped lists that nobody will grant. Returns the rights for
+/// which nothing stands in.
+fn stand_in(plan: &mut Plan, subjects: &[Subject], cluster: &Rights, view: &mut View) -> Rights {
+    let mut rest = cluster.clone();
+    for right in cluster
+        .iter()
+        .filter(|right| right.subresource().is_none() && right.name().is_none())
+    {
+        let resource = split::resource_of(right);
+        let (mode, why) = match resource.group.as_str() {
+            CRDS => (ClusterMode::Derive, Dropped::Derived),
+            _ => (ClusterMode::Empty, Dropped::Empty),
+        };
+        let answered: Rights = split::reads(right)
+            .filter(|read| read.verb != "get" || mode == ClusterMode::Derive)
+            .collect();
+        if answered.is_empty() || plan.catalog.reach(right) != Reach::Cluster {
+            continue;
+        }
+        let group = if resource.group.is_empty() {
+            "core"
+        } else {
+            &resource.group
+        };
+        if let Ok(rule) = ClusterRule::new(&format!("{group}/{}", resource.resource), mode) {
+            view.needed = true;
+            view.modes.insert(rule.to_string());
+            plan.report.drop_rights(subjects, &answered, why);
+            rest = rest.subtract(&answered);
+        }
+    }
+    rest
+}
+
+/// What the installer holds goes into Roles of hers; the rest into a ClusterRole of the admin's.
+fn bind_in_scope(
+    plan: &mut Plan,
+    name: &str,
+    subjects: &[Subject],
+    rights: &Rights,
+    hooks: &[&Object],
+) {
+    let generator = Generator(&plan.options.namespace);
+    let lacking = rights.subtract(&plan.grantable);
+    let held = rights.subtract(&lacking);
+    plan.report.held_in_scope(subjects, &held, false);
+    plan.report.held_in_scope(subjects, &lacking, true);
+    for namespace in plan.options.scope().iter().filter(|_| !held.is_empty()) {
+        for mut object in generator.grant(name, Some(namespace), &held, subjects) {
+            plan.release.hook_like(&mut object, hooks);
+            if plan.installer.may_write_rbac(namespace) {
+                plan.keep(object);
+            } else {
+                plan.ask(object, Reason::ForbiddenKind);
+            }
+        }
+    }
+    if !lacking.is_empty() {
+        let role = RoleRef {
+            namespace: None,
+            name: format!("{name}:namespaced"),
+        };
+        plan.ask(generator.role(&role, &lacking), Reason::RightsSheLacks);
+        bind_everywhere(
+            plan,
+            &role.name,
+            &role,
+            subjects,
+            hooks,
+            Reason::RightsSheLacks,
+        );
+    }
+}
+
+fn bind_cluster_wide(plan: &mut Plan, name: &str, subjects: &[Subject], rights: &Rights) {
+    plan.report.held_cluster_wide(subjects, rights);
+    if !rights.is_empty() {
+        for object in Generator(&plan.options.namespace).grant(
+            &format!("{name}:cluster"),
+            None,
+            rights,
+            subjects,
+        ) {
+            plan.ask(object, Reason::ClusterRights);
+        }
+    }
+}
+
+/// Binds an account to the role of `--cluster-role`, and leaves the cluster-wide part to the admin.
+fn bind_existing(
+    plan: &mut Plan,
+    name: &str,
+    subject: &Subject,
+    role: &str,
+    [scoped, cluster]: [&Rights; 2],
+    hooks: &[&Object],
+) {
+    let subjects = slice::from_ref(subject);
+    if !matches!(subject, Subject::Account { .. }) {
+        return plan
+            .report
+            .drop_rights(subjects, &scoped.union(cluster), Dropped::NotAnAccount);
+    }
+    plan.report.held_in_scope(subjects, scoped, true);
+    plan.report.held_cluster_wide(subjects, cluster);
+    plan.report.existing_role_needs.extend(scoped.clone());
+    if !scoped.is_empty() {
+        let role = RoleRef {
+            namespace: None,
+            name: role.into(),
+        };
+        bind_everywhere(
+            plan,
+            &format!("{name}:{}", role.name),
+            &role,
+            subjects,
+            hooks,
+            Reason::ExistingRole,
+        );
+    }
+    if !cluster.is_empty() {
+        let objects = Generator(&plan.options.namespace).grant(
+            &format!("{name}:cluster"),
+            None,
+            cluster,
+            subjects,
+        );
+        plan.report.to_add_by_hand.extend(objects);
+    }
+}
+
+/// Binds a ClusterRole in each namespace of the scope.
+fn bind_everywhere(
+    plan: &mut Plan,
+    name: &str,
+    role: &RoleRef,
+    subjects: &[Subject],
+    hooks: &[&Object],
+    reason: Reason,
+) {
+    for namespace in plan.options.scope() {
+        let mut binding =
+            Generator(&plan.options.namespace).binding(name, Some(&namespace), role, subjects);
+        plan.release.hook_like(&mut binding, hooks);
+        if role_bindings::may_bind(plan, &namespace, role) {
+            plan.keep(binding);
+        } else {
+            plan.ask(binding, reason);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! What Helm and Argo CD do with objects: hooks run before the release's own objects exist, and an
+//! upgrade deletes whatever left the release.
+
+use std::collections::BTreeSet;
+
+use super::{generate, plan::CRDS};
+use crate::Object;
+
+const HOOK: &str = "helm.sh/hook";
+const WEIGHT: &str = "helm.sh/hook-weight";
+const DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
+const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
+const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+const ARGO_WAVE: &str = "argocd.argoproj.io/sync-wave";
+const ARGO_DELETE_POLICY: &str = "argocd.argoproj.io/hook-delete-policy";
+
+pub(super) fn is_hook(object: &Object) -> bool {
+    object
+        .annotation(HOOK)
+        .or(object.annotation(ARGO_HOOK))
+        .is_some()
+}
+
+/// Makes a hook an ordinary object, since the admin applies it once and outside any release.
+pub(super) fn unhook(object: &mut Object) {
+    object.edit(|value| {
+        if let Some(annotations) = value["metadata"]["annotations"].as_object_mut() {
+            annotations.retain(|key, _| !key.starts_with(HOOK) && !key.starts_with(ARGO_HOOK));
+        }
+    });
+}
+
+/// The template that Helm rendered `object` from.
+fn source(object: &Object) -> Option<&str> {
+    let comment = || {
+        object
+            .opening_comments()
+            .find_map(|line| line.strip_prefix("# Source: "))
+    };
+    object
+        .annotation("postrenderer.helm.sh/postrender-filename")
+        .or_else(comment)
+}
+
+/// What the input as a whole says about Helm.
+pub(super) struct Release {
+    rendered_by_helm: bool,
+    /// A weight below that of each of the input's hooks.
+    early: i64,
+}
+
+impl Release {
+    pub(super) fn of(objects: &[Object]) -> Self {
+        let from_helm = |object: &Object| {
+            source(object).is_some() || object.label("app.kubernetes.io/managed-by") == Some("Helm")
+        };
+        let hooks = objects.iter().filter(|object| is_hook(object));
+        let weights = hooks.flat_map(|hook| [WEIGHT, ARGO_WAVE].map(|key| hook.annotation(key)));
+        let lowest = weights
+            .flatten()
+            .filter_map(|weight| weight.trim().parse().ok())
+            .fold(0, i64::min);
+        Self {
+            rendered_by_helm: objects.iter().any(from_helm),
+            early: lowest.saturating_sub(1),
+        }
+    }
+
+    /// Marks an object that moves to the admin so that the tool that installed it, which reads the
+    /// mark from the live object, leaves it in place. What came from `crds/` was in no release.
+    pub(super) fn protect(&self, object: &mut Object) {
+        let unmanaged = source(object)
+            .is_some_and(|path| path.contains("/crds/") && !path.contains("/templates/"));
+        let mut marks = Vec::new();
+        if self.rendered_by_helm && !unmanaged && !generate::is_generated(object) {
+            marks.push(("helm.sh/resource-policy", "keep".to_owned()));
+        }
+        if object.group() == CRDS {
+            let options = object
+                .annotation(ARGO_OPTIONS)
+                .into_iter()
+                .flat_map(|list| list.split(','));
+            let options: Vec<_> = options
+                .filter(|option| !option.trim().starts_with("Prune="))
+                .chain(["Prune=false"])
+                .collect();
+            marks.push((ARGO_OPTIONS, options.join(",")));
+            marks.push(("kustomize.toolkit.fluxcd.io/prune", "disabled".into()));
+        }
+        object.annotate_all(marks.iter().map(|(key, text)| (*key, text.as_str())));
+    }
+
+    /// Makes `object` a hook for every event of `replaced`, running before the input's own hooks.
+    pub(super) fn hook_like(&self, object: &mut Object, replaced: &[&Object]) {
+        for (hook, order, policy) in [
+            (HOOK, WEIGHT, DELETE_POLICY),
+            (ARGO_HOOK, ARGO_WAVE, ARGO_DELETE_POLICY),
+        ] {
+            for key in [hook, policy] {
+                let lists = replaced.iter().filter_map(|object| object.annotation(key));
+                let words: BTreeSet<_> = lists
+                    .flat_map(|list| list.split(','))
+                    .map(str::trim)
+                    .collect();
+                if !words.is_empty() {
+                    object.annotate(key, &Vec::from_iter(words).join(","));
+                }
+            }
+            if object.annotation(hook).is_some() {
+                // Helm orders hooks of one weight by name, and a role must precede its binding.
+                let weight = self
+                    .early
+                    .saturating_sub(i64::from(object.kind() == "Role"));
+                object.annotate(order, &weight.to_string());
+            }
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! The output as the passes build it. Nothing reaches the admin's part except through `ask`, which
+//! says why in the report, so the request cannot differ from the file.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use corral_api::GroupResource;
+use corral_rbac::{
+    Catalog, Rights,
+    risk::{self, Where},
+};
+
+use super::{Confined, Error, Installer, Options, helm};
+use crate::{
+    Object, Report, Roles, Subject,
+    report::{Caution, Dropped, Reason},
+    roles::RBAC,
+};
+
+pub(super) const CRDS: &str = "apiextensions.k8s.io";
+
+pub(super) struct Plan<'a> {
+    pub(super) options: &'a Options,
+    pub(super) roles: &'a Roles,
+    pub(super) installer: Installer,
+    /// The cluster's resources and the install's own.
+    pub(super) catalog: Catalog,
+    /// What the installer may grant throughout the scope.
+    pub(super) grantable: Rights,
+    /// The names of the install's cluster-scoped objects.
+    pub(super) own_names: BTreeMap<GroupResource, BTreeSet<String>>,
+    /// The ClusterRoles that the installer must be allowed to bind, by namespace.
+    pub(super) delegated: BTreeMap<String, BTreeSet<String>>,
+    pub(super) release: helm::Release,
+    pub(super) report: Report,
+    tenant: Vec<Object>,
+    admin: Vec<Object>,
+}
+
+impl<'a> Plan<'a> {
+    pub(super) fn new(
+        objects: &[Object],
+        roles: &'a Roles,
+        options: &'a Options,
+        installer: Installer,
+    ) -> Result<Self, Error> {
+        let mut catalog = installer.catalog.clone();
+        for crd in objects
+            .iter()
+            .filter(|object| object.is(CRDS, "CustomResourceDefinition"))
+        {
+            catalog.add_crd(crd.value());
+        }
+        let mut report = Report::new(options, installer.assumed);
+        for resource in options.check(&mut catalog)? {
+            report.caution(Caution::TakenAsClusterScoped, resource);
+        }
+        let mut own_names = BTreeMap::<_, BTreeSet<_>>::new();
+        for object in objects {
+            if let Some(resource) = catalog
+                .by_kind(object.group(), object.kind())
+                .filter(|resource| !resource.namespaced)
+            {
+                let resource = GroupResource::new(&resource.group, &resource.name);
+                own_names
+                    .entry(resource)
+                    .or_default()
+                    .insert(object.name().to_owned());
+            }
+        }
+        for namespace in options
+            .scope()
+            .iter()
+            .filter(|namespace| !installer.may_write_rbac(namespace))
+        {
+            report.caution(Caution::NotHerNamespace, namespace);
+        }
+        Ok(Self {
+            options,
+            roles,
+            grantable: installer.grantable(),
+            installer,
+            catalog,
+            own_names,
+            delegated: BTreeMap::new(),
+            release: helm::Release::of(objects),
+            report,
+            tenant: Vec::new(),
+            admin: Vec::new(),
+        })
+    }
+
+    pub(super) fn in_scope(&self, namespace: &str) -> bool {
+        self.installer.rights.contains_key(namespace)
+    }
+
+    /// Where rights bound in `namespace`, or else cluster-wide, are held.
+    pub(super) fn place_of(&self, namespace: Option<&str>) -> Where {
+        match namespace {
+            None => Where::Cluster,
+            Some(namespace) if self.in_scope(namespace) => Where::Namespace,
+            Some(_) => Where::ForeignNamespace,
+        }
+    }
+
+    /// The install's own custom resources.
+    pub(super) fn custom_resources(&self) -> impl Iterator<Item = &corral_rbac::Resource> {
+        let names = self
+            .own_names
+            .get(&GroupResource::new(CRDS, "customresourcedefinitions"));
+        names.into_iter().flatten().filter_map(|name| {
+            let (resource, group) = name.split_once('.')?;
+            self.catalog.get(group, resource)
+        })
+    }
+
+    /// Leaves `object` to the installer.
+    pub(super) fn keep(&mut self, object: Object) {
+        self.tenant.push(object);
+    }
+
+    /// Asks the admin for `object`, or leaves it out where nothing may be asked.
+    pub(super) fn ask(&mut self, mut object: Object, reason: Reason) {
+        if self.options.no_cluster_objects {
+            return self.report.leave_out(&object, reason);
+        }
+        if helm::is_hook(&object) {
+            self.report.caution(Caution::FormerHook, &object);
+            helm::unhook(&mut object);
+        }
+        self.release.protect(&mut object);
+        self.report.ask(&object, reason);
+        self.admin.push(object);
+    }
+
+    /// What `--strict` and `--no-cluster-objects` leave of `rights`, bound in a namespace where
+    /// the installer holds `held`, or elsewhere. The rest is reported as dropped.
+    pub(super) fn restrict(
+        &mut self,
+        subjects: &[Subject],
+        mut rights: Rights,
+        place: Where,
+        held: &Rights,
+    ) -> Rights {
+        if self.options.strict {
+            let safe = risk::without_escapes(&rights, place, &self.catalog);
+            self.report
+                .drop_rights(subjects, &rights.subtract(&safe), Dropped::Escapes);
+            rights = safe;
+        }
+        if self.options.no_cluster_objects {
+            let why = if place == Where::Namespace {
+                Dropped::NotHeld
+            } else {
+                Dropped::NeedsAdmin
+            };
+            self.report
+                .drop_rights(subjects, &rights.subtract(held), why);
+            rights = rights.intersect(held);
+        }
+        rights
+    }
+
+    /// Puts each part in an order in which it applies.
+    pub(super) fn finish(mut self) -> Confined {
+        for part in [&mut self.tenant, &mut self.admin] {
+            part.sort_by_cached_key(|object| {
+                let stage = match (object.group(), object.kind()) {
+                    ("", "Namespace") => 0,
+                    (CRDS, _) => 1,
+                    // The server refuses a tenant's binding to a role that is not there yet.
+                    (RBAC, "Role" | "ClusterRole") => 2,
+                    (RBAC, _) => 3,
+                    // These refuse requests until the tenant's pods run.
+                    ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => 5,
+                    _ => 4,
+                };
+                (stage, (object.group() == RBAC).then(|| object.to_string()))
+            });
+        }
+        self.report.tenant_objects = self.tenant.len();
+        self.report.assess(self.catalog);
+        Confined {
+            tenant: self.tenant,
+            admin: self.admin,
+            report: self.report,
+        }
+    }
+}

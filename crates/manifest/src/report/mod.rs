@@ -1,0 +1,279 @@
+//! What confining did, as the passes record it. The request and the terminal summary are two
+//! renderings of this one record, and in both the input's text stays text.
+
+mod escapes;
+mod request;
+mod summary;
+mod text;
+mod wording;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use corral_rbac::{Catalog, Rights};
+
+pub use escapes::Verdict;
+pub use summary::{Line, Tone};
+pub use text::printable;
+pub(crate) use wording::{Caution, Dropped, Reason};
+
+use crate::{Object, Subject, confine::Options, roles::RBAC};
+
+/// The label on generated objects. Its value is the install's namespace.
+pub const INSTALL_LABEL: &str = "kube-corral/install";
+
+/// One subject's rights, before and after.
+#[derive(Debug, Default)]
+struct Holder {
+    /// What the input granted cluster-wide.
+    before: Rights,
+    /// Granted throughout the scope by the tenant.
+    hers: Rights,
+    /// Granted throughout the scope by the admin.
+    scoped: Rights,
+    cluster: Rights,
+    /// Granted in one namespace by the admin.
+    local: BTreeMap<String, Rights>,
+}
+
+/// Objects by kind and name, with the namespaces in which each stands.
+type Items = BTreeMap<String, BTreeMap<String, BTreeSet<String>>>;
+
+/// What was asked for, kept and dropped.
+#[derive(Debug, Default)]
+pub struct Report {
+    options: Options,
+    assumed: bool,
+    catalog: Catalog,
+    holders: BTreeMap<Subject, Holder>,
+    /// What flags grant to the tenant herself.
+    given: BTreeMap<Subject, Rights>,
+    asks: BTreeMap<Reason, Items>,
+    left_out: BTreeMap<Reason, Items>,
+    dropped: BTreeMap<Dropped, BTreeMap<Option<Subject>, Rights>>,
+    /// Roles that we could not read, and whether they are still bound.
+    unread: BTreeMap<(String, bool), BTreeSet<Subject>>,
+    unlimited_webhooks: BTreeMap<String, BTreeSet<String>>,
+    cautions: BTreeMap<Caution, BTreeSet<String>>,
+    /// Bindings that must not outlive the conversion: the namespace, if any, and the name.
+    stale: BTreeSet<(Option<String>, String)>,
+    escapes: Vec<escapes::Escape>,
+    pub(crate) tenant_objects: usize,
+    pub(crate) sidecars: Vec<String>,
+    pub(crate) snippets: BTreeMap<String, Vec<Subject>>,
+    pub(crate) existing_role_needs: Rights,
+    pub(crate) to_add_by_hand: Vec<Object>,
+    pub(crate) offers_custom_resources: bool,
+    pub(crate) applies_twice: bool,
+}
+
+impl Report {
+    /// A line for each thing that `--no-cluster-objects` cost, and that the user must accept.
+    pub fn losses(&self) -> Vec<String> {
+        if !self.options.no_cluster_objects {
+            return Vec::new();
+        }
+        let needed = self
+            .left_out
+            .iter()
+            .filter(|(reason, _)| !reason.is_optional());
+        let mut losses: Vec<_> = needed.flat_map(|(_, items)| text::items(items)).collect();
+        for (why, rights) in self.dropped.iter().filter(|(why, _)| why.is_loss()) {
+            let empty = if *why == Dropped::Empty {
+                " (lists come back empty)"
+            } else {
+                ""
+            };
+            for (who, rights) in self.alike(rights) {
+                losses.extend(
+                    text::rules(rights)
+                        .iter()
+                        .map(|rule| format!("{who}: {rule}{empty}")),
+                );
+            }
+        }
+        losses.iter().map(|loss| printable(loss)).collect()
+    }
+
+    /// Lists for deletion the bindings that an `earlier` output held and the `current` one lacks.
+    pub fn supersede<'a>(&mut self, earlier: &[Object], current: impl Iterator<Item = &'a Object>) {
+        let current: BTreeSet<_> = current.map(Object::to_string).collect();
+        let bindings = earlier
+            .iter()
+            .filter(|object| object.group() == RBAC && object.kind().ends_with("Binding"));
+        bindings
+            .filter(|binding| !current.contains(&binding.to_string()))
+            .for_each(|binding| self.replace(binding));
+    }
+
+    /// How many objects the admin is asked for.
+    pub fn asked(&self) -> usize {
+        self.asks.values().map(text::count).sum()
+    }
+
+    pub(crate) fn new(options: &Options, assumed: bool) -> Self {
+        Self {
+            options: options.clone(),
+            assumed,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn caution(&mut self, caution: Caution, about: impl ToString) {
+        self.cautions
+            .entry(caution)
+            .or_default()
+            .insert(about.to_string());
+    }
+
+    pub(crate) fn ask(&mut self, object: &Object, reason: Reason) {
+        let shared = matches!(
+            reason,
+            Reason::Admission
+                | Reason::ApiService
+                | Reason::ClusterScoped
+                | Reason::ForeignNamespace
+        );
+        if shared && object.label(INSTALL_LABEL).is_none() {
+            self.caution(Caution::Shared, object);
+        }
+        list(self.asks.entry(reason).or_default(), object);
+    }
+
+    pub(crate) fn leave_out(&mut self, object: &Object, reason: Reason) {
+        list(self.left_out.entry(reason).or_default(), object);
+    }
+
+    /// Notes a binding of the input that the output no longer holds.
+    pub(crate) fn replace(&mut self, binding: &Object) {
+        let namespace = binding
+            .namespace()
+            .filter(|_| binding.kind() == "RoleBinding");
+        self.stale
+            .insert((namespace.map(Into::into), binding.name().into()));
+    }
+
+    pub(crate) fn drop_rights(&mut self, subjects: &[Subject], rights: &Rights, why: Dropped) {
+        let nobody = subjects.is_empty().then_some(None);
+        for subject in subjects
+            .iter()
+            .cloned()
+            .map(Some)
+            .chain(nobody)
+            .filter(|_| !rights.is_empty())
+        {
+            self.dropped
+                .entry(why)
+                .or_default()
+                .entry(subject)
+                .or_default()
+                .extend(rights.clone());
+        }
+    }
+
+    pub(crate) fn unread(&mut self, role: &str, subjects: &[Subject], bound: bool) {
+        self.unread
+            .entry((role.into(), bound))
+            .or_default()
+            .extend(subjects.iter().cloned());
+    }
+
+    pub(crate) fn unlimited_webhook(&mut self, name: &str, sees: impl Iterator<Item = String>) {
+        for what in sees {
+            self.unlimited_webhooks
+                .entry(name.into())
+                .or_default()
+                .insert(what);
+        }
+    }
+
+    pub(crate) fn give_tenant(&mut self, subject: &Subject, rights: &Rights) {
+        self.given
+            .entry(subject.clone())
+            .or_default()
+            .extend(rights.clone());
+    }
+
+    pub(crate) fn held_before(&mut self, subjects: &[Subject], rights: &Rights) {
+        self.hold(subjects, rights, |holder| &mut holder.before);
+    }
+
+    pub(crate) fn held_cluster_wide(&mut self, subjects: &[Subject], rights: &Rights) {
+        self.hold(subjects, rights, |holder| &mut holder.cluster);
+    }
+
+    pub(crate) fn held_in_scope(&mut self, subjects: &[Subject], rights: &Rights, by_admin: bool) {
+        self.hold(subjects, rights, |holder| {
+            if by_admin {
+                &mut holder.scoped
+            } else {
+                &mut holder.hers
+            }
+        });
+    }
+
+    /// Notes rights that an admin's act grants in one namespace.
+    pub(crate) fn held_in(&mut self, namespace: &str, subjects: &[Subject], rights: &Rights) {
+        self.hold(subjects, rights, |holder| {
+            holder.local.entry(namespace.into()).or_default()
+        });
+    }
+
+    fn hold(
+        &mut self,
+        subjects: &[Subject],
+        rights: &Rights,
+        part: impl Fn(&mut Holder) -> &mut Rights,
+    ) {
+        for subject in subjects.iter().filter(|_| !rights.is_empty()) {
+            part(self.holders.entry(subject.clone()).or_default()).extend(rights.clone());
+        }
+    }
+
+    /// Every right that an admin grants to anybody.
+    pub(crate) fn granted_by_admin(&self) -> Rights {
+        let parts = self.holders.values().flat_map(|holder| {
+            holder
+                .local
+                .values()
+                .chain([&holder.scoped, &holder.cluster])
+        });
+        parts.flatten().cloned().collect()
+    }
+
+    /// Subjects with the same value named together, in the order of their names.
+    fn alike<'a, S, T>(&self, all: impl IntoIterator<Item = (S, T)>) -> Vec<(String, T)>
+    where
+        S: Into<Option<&'a Subject>>,
+        T: Ord,
+    {
+        let mut groups = BTreeMap::<T, Vec<String>>::new();
+        for (subject, value) in all {
+            groups.entry(value).or_default().push(match subject.into() {
+                Some(Subject::Account { namespace, name })
+                    if *namespace == self.options.namespace =>
+                {
+                    name.clone()
+                }
+                Some(subject) => subject.to_string(),
+                None => "an unbound role".into(),
+            });
+        }
+        let mut groups: Vec<_> = groups
+            .into_iter()
+            .map(|(value, names)| (names.join(", "), value))
+            .collect();
+        groups.sort();
+        groups
+    }
+}
+
+fn list(items: &mut Items, object: &Object) {
+    let namespace = object
+        .namespace()
+        .filter(|_| !object.kind().starts_with("ClusterRole"));
+    let names = items.entry(object.kind().into()).or_default();
+    names
+        .entry(object.name().into())
+        .or_default()
+        .extend(namespace.map(Into::into));
+}

@@ -1,0 +1,175 @@
+//! Why something is asked for, dropped or worth a warning, each with its sentence.
+
+/// Why the admin is asked for an object.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reason {
+    Namespace,
+    Crd,
+    Admission,
+    ApiService,
+    ClusterScoped,
+    ClusterRights,
+    RightsSheLacks,
+    ExistingRole,
+    UnreadRole,
+    RoleUsedAtRunTime,
+    ForeignNamespace,
+    ForbiddenKind,
+    Delegation,
+    CustomResources,
+    AggregatedRole,
+    UnboundRole,
+}
+
+impl Reason {
+    pub(super) fn text(self) -> &'static str {
+        match self {
+            Self::Namespace => "Namespaces, whose labels set pod security",
+            Self::Crd => "Definitions of its custom resources, which all tenants share",
+            Self::Admission => "Admission checks, with a namespaceSelector for the scope",
+            Self::ApiService => "APIs that it will serve to the whole cluster",
+            Self::ClusterScoped => "Other cluster-scoped objects",
+            Self::ClusterRights => "Rights that only a cluster-wide binding can grant",
+            Self::RightsSheLacks => {
+                "Rights inside the scope that the tenant lacks, and so can't grant"
+            }
+            Self::ExistingRole => "Bindings to your existing role, inside the scope",
+            Self::UnreadRole => "Bindings to roles that are not in the input, and went unread",
+            Self::RoleUsedAtRunTime => "Roles that it may bind by name as it runs",
+            Self::ForeignNamespace => "Objects in namespaces outside the scope",
+            Self::ForbiddenKind => "Objects inside the scope that the tenant may not create",
+            Self::Delegation => "The tenant's right to bind the install's roles inside the scope",
+            Self::CustomResources => {
+                "The tenant's right to use its custom resources inside the scope"
+            }
+            Self::AggregatedRole => {
+                "Optional: more rights for every holder of admin, edit or view in the cluster"
+            }
+            Self::UnboundRole => "Optional: roles that nobody gains until you bind them",
+        }
+    }
+
+    pub(super) fn is_optional(self) -> bool {
+        matches!(self, Self::AggregatedRole | Self::UnboundRole)
+    }
+}
+
+/// Why a right is gone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Dropped {
+    Escapes,
+    NotHeld,
+    NeedsAdmin,
+    Empty,
+    NotAnAccount,
+    OthersObjects,
+    OtherNamespaces,
+    OtherNames,
+    Derived,
+    Wildcard,
+    Nonexistent,
+}
+
+impl Dropped {
+    pub(super) fn text(self) -> &'static str {
+        match self {
+            Self::Escapes => "Would let it escape (--strict); a wildcard's harmless part stays",
+            Self::NotHeld => "The tenant can't grant these; of a wildcard, what she holds stays",
+            Self::NeedsAdmin => "Only an admin can grant these",
+            Self::Empty => "Lists come back empty, which a controller may take for deletion",
+            Self::NotAnAccount => "--cluster-role binds service accounts only",
+            Self::OthersObjects => {
+                "Kept on the install's own objects only (--keep-cluster keeps all)"
+            }
+            Self::OtherNamespaces => {
+                "Kept on the scope's own Namespaces only (--keep-cluster keeps all)"
+            }
+            Self::OtherNames => "Kept on the names given to --cluster-resource only",
+            Self::Derived => "Answered by the sidecar from discovery",
+            Self::Wildcard => {
+                "Cluster-scoped, and given only by a wildcard (--keep-cluster keeps one)"
+            }
+            Self::Nonexistent => "Kubernetes has no such resource",
+        }
+    }
+
+    /// Whether the install may stop working in its scope for want of the right.
+    pub(super) fn is_loss(self) -> bool {
+        matches!(
+            self,
+            Self::NotHeld | Self::NeedsAdmin | Self::Empty | Self::Wildcard
+        )
+    }
+}
+
+/// Something to know before applying.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Caution {
+    NotHerNamespace,
+    AmbiguousYaml,
+    DangerousAggregate,
+    PartialView,
+    NoWorkload,
+    Sidecar,
+    UnknownKind,
+    ConversionWebhook,
+    Shared,
+    WebhookNamespacedOnly,
+    WildcardConfinedWhole,
+    Flattened,
+    FormerHook,
+    TakenAsClusterScoped,
+    UnknownResource,
+    AlreadyThere,
+}
+
+impl Caution {
+    pub(super) fn text(self) -> &'static str {
+        match self {
+            Self::NotHerNamespace => {
+                "The tenant can't write Roles and RoleBindings in these namespaces, so they fall to the admin"
+            }
+            Self::AmbiguousYaml => {
+                "kubectl and kustomize read this RBAC differently; the output says what kubectl reads"
+            }
+            Self::DangerousAggregate => {
+                "These optional roles would let every holder of a built-in role escape; leave them out"
+            }
+            Self::PartialView => {
+                "These see only the scope, yet write cluster-scoped objects, and may prune what they can't see"
+            }
+            Self::NoWorkload => {
+                "No workload in the input runs as these accounts. Pods made for them later need the sidecar snippet in request.md"
+            }
+            Self::Sidecar => "These workloads may need attention",
+            Self::UnknownKind => {
+                "No known CRD defines these kinds, so their scope is unknown. Install their CRDs first"
+            }
+            Self::ConversionWebhook => {
+                "These CRDs send every tenant's objects to this install's conversion webhook"
+            }
+            Self::Shared => {
+                "These keep the chart's names, so a second install would share or overwrite them"
+            }
+            Self::WebhookNamespacedOnly => {
+                "These webhooks no longer get cluster-scoped objects (--strict)"
+            }
+            Self::WildcardConfinedWhole => {
+                "These wildcards can match a confined resource, so all that they match is confined"
+            }
+            Self::Flattened => {
+                "These aggregated roles were copied as they stand; parts added later won't reach the install"
+            }
+            Self::FormerHook => "These were short-lived hooks, and now stay until deleted",
+            Self::TakenAsClusterScoped => {
+                "These resources are unknown, and were taken to be cluster-scoped because a flag says so"
+            }
+            Self::UnknownResource => {
+                "These resources are of unknown scope, and granted inside the scope only (--keep-cluster for a cluster-scoped one)"
+            }
+            Self::AlreadyThere => {
+                "These were left out, since the cluster has them; their versions were not compared"
+            }
+        }
+    }
+}

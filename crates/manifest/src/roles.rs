@@ -1,0 +1,203 @@
+//! The roles and bindings of an install, and what each binding grants once aggregation and the
+//! built-in roles are resolved.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use corral_rbac::{ClusterRole, PolicyRule, Rights, aggregate, builtin};
+
+use crate::{Object, Subject, yaml::Error};
+
+pub(crate) const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// The role that a binding names.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RoleRef {
+    /// The namespace of a Role; `None` for a ClusterRole.
+    pub namespace: Option<String>,
+    /// Its name.
+    pub name: String,
+}
+
+/// A RoleBinding or ClusterRoleBinding.
+#[derive(Debug, Clone)]
+pub struct Binding {
+    /// The object as it was read.
+    pub object: Object,
+    /// Where it grants; `None` is everywhere.
+    pub namespace: Option<String>,
+    /// What it grants.
+    pub role: RoleRef,
+    /// To whom.
+    pub subjects: Vec<Subject>,
+}
+
+impl Binding {
+    /// Reads a binding of either kind. What states no namespace is in `home`.
+    pub fn read(object: Object, home: &str) -> Result<Self, Error> {
+        let namespace =
+            (object.kind() == "RoleBinding").then(|| object.namespace().unwrap_or(home).to_owned());
+        let name = object.text_at("/roleRef/name").to_owned();
+        let role = match (object.text_at("/roleRef/kind"), &namespace) {
+            _ if name.is_empty() => {
+                return Err(Error::within(
+                    &object,
+                    "/roleRef",
+                    "roleRef.name is missing",
+                ));
+            }
+            ("ClusterRole", _) => RoleRef {
+                namespace: None,
+                name,
+            },
+            ("Role", Some(_)) => RoleRef {
+                namespace: namespace.clone(),
+                name,
+            },
+            _ => {
+                return Err(Error::within(
+                    &object,
+                    "/roleRef",
+                    "roleRef.kind must be ClusterRole, or Role in a RoleBinding",
+                ));
+            }
+        };
+        let listed = &object.value()["subjects"];
+        if !listed.is_array() && !listed.is_null() {
+            return Err(Error::within(
+                &object,
+                "/subjects",
+                "subjects must be a list",
+            ));
+        }
+        let read = |(index, subject)| {
+            Subject::from_value(subject, namespace.as_deref().unwrap_or(home)).ok_or_else(|| {
+                let cause = "a subject needs a name, and the kind ServiceAccount, User or Group";
+                Error::within(&object, &format!("/subjects/{index}"), cause)
+            })
+        };
+        let subjects = listed
+            .as_array()
+            .into_iter()
+            .flatten()
+            .enumerate()
+            .map(read)
+            .collect::<Result<_, _>>()?;
+        Ok(Self {
+            object,
+            namespace,
+            role,
+            subjects,
+        })
+    }
+}
+
+/// What each role grants: the install's own, over the built-in ones.
+#[derive(Debug)]
+pub struct Roles {
+    cluster_roles: BTreeMap<String, ClusterRole>,
+    own: BTreeSet<RoleRef>,
+    rights: BTreeMap<RoleRef, Rights>,
+}
+
+impl RoleRef {
+    /// The reference to a Role or ClusterRole object. A Role with no namespace is in `home`.
+    pub fn to(role: &Object, home: &str) -> Self {
+        let namespace = (role.kind() == "Role").then(|| role.namespace().unwrap_or(home).into());
+        Self {
+            namespace,
+            name: role.name().into(),
+        }
+    }
+}
+
+impl Roles {
+    /// Reads the roles among `objects`. Of two with one name the later counts, as when applied.
+    pub fn read(objects: &[Object], home: &str) -> Result<Self, Error> {
+        let mut cluster_roles = builtin::cluster_roles();
+        let (mut own, mut rights) = (BTreeSet::new(), BTreeMap::new());
+        for role in objects
+            .iter()
+            .filter(|object| object.is(RBAC, "Role") || object.is(RBAC, "ClusterRole"))
+        {
+            for (index, rule) in role.value()["rules"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .enumerate()
+            {
+                PolicyRule::from_value(rule)
+                    .map_err(|error| Error::within(role, &format!("/rules/{index}"), error))?;
+            }
+            let parsed = ClusterRole::from_object(role.value())
+                .map_err(|error| Error::within(role, "", error))?;
+            let reference = RoleRef::to(role, home);
+            if reference.namespace.is_some() {
+                rights.insert(reference.clone(), Rights::from_rules(&parsed.rules));
+            } else {
+                cluster_roles.push(parsed);
+            }
+            own.insert(reference);
+        }
+        let resolved = aggregate(&cluster_roles).into_iter();
+        rights.extend(resolved.map(|(name, rights)| {
+            (
+                RoleRef {
+                    namespace: None,
+                    name,
+                },
+                rights,
+            )
+        }));
+        let cluster_roles = cluster_roles
+            .into_iter()
+            .map(|role| (role.name.clone(), role))
+            .collect();
+        Ok(Self {
+            cluster_roles,
+            own,
+            rights,
+        })
+    }
+
+    /// What a role grants, unless it is neither in the install nor built in.
+    pub fn rights(&self, role: &RoleRef) -> Option<Rights> {
+        let built_in = || builtin::role(role.namespace.as_deref()?, &role.name);
+        self.rights.get(role).cloned().or_else(built_in)
+    }
+
+    /// Whether the install defines the role.
+    pub fn is_own(&self, role: &RoleRef) -> bool {
+        self.own.contains(role)
+    }
+
+    /// Whether the role takes its rules from other roles.
+    pub fn is_aggregated(&self, role: &RoleRef) -> bool {
+        role.namespace.is_none()
+            && self
+                .cluster_roles
+                .get(&role.name)
+                .is_some_and(|role| !role.selectors.is_empty())
+    }
+
+    /// For each ClusterRole that gives its rules to others directly, the names of those others.
+    pub fn aggregation(&self) -> BTreeMap<String, Vec<String>> {
+        let mut parents = BTreeMap::<_, Vec<_>>::new();
+        for parent in self
+            .cluster_roles
+            .values()
+            .filter(|role| !role.selectors.is_empty())
+        {
+            for part in self
+                .cluster_roles
+                .values()
+                .filter(|part| parent.selects(part))
+            {
+                parents
+                    .entry(part.name.clone())
+                    .or_default()
+                    .push(parent.name.clone());
+            }
+        }
+        parents
+    }
+}

@@ -1,0 +1,10 @@
+//! The rewrite pipeline, through its public function, on small installs of our own.
+
+#![expect(clippy::unwrap_used, reason = "a failed step should fail the test")]
+
+mod flags;
+mod install;
+mod laws;
+mod objects;
+mod rights;
+mod text;

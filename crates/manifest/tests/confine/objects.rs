@@ -1,0 +1,168 @@
+//! Where each object goes, and what is done to it on the way.
+
+use corral_manifest::{report::Verdict, yaml};
+use serde_json::json;
+
+use crate::install::*;
+
+fn webhook(resources: &str) -> String {
+    let selector = "{matchExpressions: [{key: skip, operator: DoesNotExist}]}";
+    let body = format!(
+        "webhooks: [{{name: a.example.com, namespaceSelector: {selector}, rules: [{{apiGroups: [''], resources: [{resources}]}}]}}]"
+    );
+    document(
+        "admissionregistration.k8s.io/v1",
+        "ValidatingWebhookConfiguration",
+        "check",
+        &body,
+    )
+}
+
+#[test]
+fn what_she_may_not_create_goes_to_the_admin_in_an_order_that_applies() {
+    let input = [
+        webhook("pods"),
+        document("example.com/v1", "Widget", "first", ""),
+        document("v1", "ResourceQuota", "quota", ""),
+        document("v1", "Service", "dns, namespace: kube-system", ""),
+        document("v1", "Service", "web", ""),
+        document("other.io/v1", "Mystery", "m", ""),
+        crd("widgets", "Widget", "Namespaced"),
+    ];
+    let confined = run(&input.concat(), |_| {});
+    assert_eq!(names(&confined.tenant), ["Service ops/web"]);
+    let expected = [
+        "CustomResourceDefinition widgets.example.com",
+        "Widget ops/first",
+        "ResourceQuota ops/quota",
+        "Service kube-system/dns",
+        "Mystery ops/m",
+        "ValidatingWebhookConfiguration check",
+    ];
+    assert_eq!(names(&confined.admin), expected);
+    for text in [
+        "Run it twice",
+        "`Mystery.other.io`",
+        "--custom-resources-to",
+        "overwrite them: `Service kube-system/dns`, `ValidatingWebhookConfiguration check`",
+    ] {
+        assert_reports(&confined, text);
+    }
+}
+
+#[test]
+fn a_webhook_keeps_its_own_selector_and_gains_the_scope() {
+    let confined = run(&webhook("pods"), |_| {});
+    let scope =
+        json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": ["ops", "team"]});
+    let expressions =
+        &confined.admin[0].value()["webhooks"][0]["namespaceSelector"]["matchExpressions"];
+    assert_eq!(
+        *expressions,
+        json!([{"key": "skip", "operator": "DoesNotExist"}, scope])
+    );
+    assert_eq!(confined.report.verdict(), Verdict::Confined);
+}
+
+#[test]
+fn a_webhook_on_cluster_scoped_objects_is_a_way_out_that_strict_closes() {
+    for resources in ["nodes", "'*'", "'*/*'"] {
+        assert_eq!(
+            run(&webhook(resources), |_| {}).report.verdict(),
+            Verdict::CanEscape
+        );
+        let strict = run(&webhook(resources), |options| options.strict = true);
+        assert_eq!(
+            strict.admin[0].text_at("/webhooks/0/rules/0/scope"),
+            "Namespaced"
+        );
+        assert_eq!(strict.report.verdict(), Verdict::Confined);
+    }
+}
+
+#[test]
+fn what_leaves_a_helm_release_is_marked_to_survive_the_upgrade() {
+    let from = |folder| {
+        crd("widgets", "Widget", "Cluster")
+            .replace("---\n", &format!("---\n# Source: chart/{folder}/a.yaml\n"))
+    };
+    let policy = |folder| {
+        run(&from(folder), |_| {}).admin[0]
+            .annotation("helm.sh/resource-policy")
+            .map(String::from)
+    };
+    assert_eq!(
+        (policy("templates/crds").as_deref(), policy("crds")),
+        (Some("keep"), None)
+    );
+    let confined = run(&from("crds"), |_| {});
+    assert_eq!(
+        confined.admin[0].annotation("argocd.argoproj.io/sync-options"),
+        Some("Prune=false")
+    );
+}
+
+#[test]
+fn two_tenants_of_one_chart_share_no_generated_object() {
+    let chart = operator(&[
+        NODES,
+        PODS,
+        "{apiGroups: [''], resources: [pods/status], verbs: [update]}",
+    ]);
+    let first = names(&both(&run(&chart, |_| {})));
+    let second = run(
+        &chart.replace("namespace: ops", "namespace: dev"),
+        |options| options.namespace = "dev".into(),
+    );
+    assert!(
+        names(&both(&second))
+            .iter()
+            .all(|name| !first.contains(name))
+    );
+}
+
+#[test]
+fn a_narrower_scope_lists_the_bindings_left_behind() {
+    let wide = run(&operator(&[PODS]), |_| {});
+    let mut narrow = run(&operator(&[PODS]), |options| options.namespaces.clear());
+    narrow.report.supersede(&wide.tenant, narrow.tenant.iter());
+    assert_reports(&narrow, "--namespace=team rolebinding/corral:ops:app");
+    assert!(!narrow.report.markdown().contains("--namespace=ops"));
+}
+
+#[test]
+fn what_cannot_be_confined_is_refused_with_its_line() {
+    let confined =
+        yaml::write(&run(&operator(&[PODS]), |options| options.namespaces.clear()).tenant);
+    for (input, expected) in [
+        (
+            role("Role", "r", &[]).replace("[]", "\n- verbs: [get]\n- verbs: get"),
+            "in.yaml:7: Role r: malformed RBAC",
+        ),
+        (
+            binding("ClusterRoleBinding", "b", "Role/r"),
+            "in.yaml:5: ClusterRoleBinding b: roleRef.kind",
+        ),
+        (
+            binding("RoleBinding", "b", "Role/r").replace("ServiceAccount", "Robot"),
+            "in.yaml:6: RoleBinding ops/b: a subject",
+        ),
+        (
+            webhook("pods").replace("{matchExpressions: [", "{matchExpressions: 1, x: ["),
+            "namespaceSelector is malformed",
+        ),
+        (
+            document(
+                "operators.coreos.com/v1alpha1",
+                "ClusterServiceVersion",
+                "c",
+                "",
+            ),
+            "OLM grants them",
+        ),
+        (confined, "already confined to other namespaces"),
+    ] {
+        let message = try_run(&input, &options()).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}

@@ -1,0 +1,255 @@
+//! Where each right goes.
+
+use corral_manifest::report::Verdict;
+
+use crate::install::*;
+
+#[test]
+fn an_install_that_needs_only_what_she_holds_asks_nothing_and_has_no_cluster_role() {
+    let confined = run(
+        &(operator(&[PODS]) + &workload("apps/v1", "Deployment", "cache", "other")),
+        |_| {},
+    );
+    let expected = [
+        "Role ops/corral:ops:app",
+        "Role team/corral:ops:app",
+        "RoleBinding ops/corral:ops:app",
+        "RoleBinding team/corral:ops:app",
+        "ConfigMap ops/corral-scope-app",
+        "Deployment ops/app",
+        "Deployment ops/cache",
+    ];
+    assert_eq!(names(&confined.tenant), expected);
+    assert!(confined.admin.is_empty());
+    assert_eq!(confined.report.verdict(), Verdict::Confined);
+    assert!(sidecar(&confined, "app").starts_with("proxy"));
+    assert_eq!(sidecar(&confined, "cache"), "");
+    assert_reports(
+        &confined,
+        "kubectl delete --ignore-not-found clusterrolebinding/app",
+    );
+}
+
+#[test]
+fn one_rule_of_both_scopes_is_split_and_pairs_that_do_not_exist_are_reported() {
+    let mixed = "{apiGroups: ['', apps], resources: [nodes, pods, pods/status], verbs: [get]}";
+    let confined = run(
+        &operator(&[mixed, "{nonResourceURLs: [/metrics], verbs: [get]}", "null"]),
+        |_| {},
+    );
+    assert_eq!(cluster_wide(&confined), ["get on nodes", "get on /metrics"]);
+    assert!(
+        may(&confined, "team", "get", "", "pods") && !may(&confined, "other", "get", "", "pods")
+    );
+    assert_reports(
+        &confined,
+        "no such resource:\n```text\napp:\n  get on nodes.apps, pods.apps, pods.apps/status\n",
+    );
+    assert_eq!(confined.report.verdict(), Verdict::ReadsClusterObjects);
+}
+
+#[test]
+fn a_role_moves_for_rights_she_lacks_loses_what_does_not_exist_and_hands_over_its_urls() {
+    let own =
+        |rule| role("Role", "own", &[PODS, rule]) + &binding("RoleBinding", "own", "Role/own");
+    let pair = ["Role ops/own", "RoleBinding ops/own"];
+    let lacking = run(
+        &own("{apiGroups: [''], resources: [pods], verbs: ['*']}"),
+        |_| {},
+    );
+    assert_eq!(names(&lacking.admin), pair);
+
+    let void = run(
+        &own("{apiGroups: [apps], resources: [secrets], verbs: [get]}"),
+        |_| {},
+    );
+    assert_eq!(names(&void.tenant), pair);
+    assert_reports(&void, "get on secrets.apps");
+
+    let urls = run(&own("{nonResourceURLs: [/metrics], verbs: [get]}"), |_| {});
+    assert_eq!(names(&urls.tenant), pair);
+    assert_eq!(cluster_wide(&urls), ["get on /metrics"]);
+    assert!(!may(&urls, "team", "get", "", "pods"));
+}
+
+#[test]
+fn a_role_binding_to_the_charts_cluster_role_needs_no_admin_if_she_holds_its_rights() {
+    let chart = |rule| {
+        role("ClusterRole", "shared", &[rule]) + &binding("RoleBinding", "b", "ClusterRole/shared")
+    };
+    let held = run(&chart(PODS), |_| {});
+    assert!(
+        held.admin.is_empty()
+            && may(&held, "ops", "list", "", "pods")
+            && !may(&held, "team", "list", "", "pods")
+    );
+    assert_eq!(
+        names(&run(&chart(EVERYTHING), |_| {}).admin),
+        ["ClusterRole shared", "RoleBinding ops/b"]
+    );
+    let view = run(&binding("RoleBinding", "b", "ClusterRole/view"), |_| {});
+    assert_eq!(names(&view.tenant), ["RoleBinding ops/b"]);
+}
+
+#[test]
+fn cluster_admin_is_bound_in_the_scope_only_and_can_still_escape() {
+    let confined = run(
+        &binding("ClusterRoleBinding", "all", "ClusterRole/cluster-admin"),
+        |_| {},
+    );
+    assert_eq!(cluster_wide(&confined), ["* on *"]);
+    assert!(
+        may(&confined, "team", "delete", "example.com", "widgets")
+            && !may(&confined, "other", "get", "", "secrets")
+    );
+    assert_eq!(confined.report.verdict(), Verdict::CanEscape);
+    for text in [
+        "relabel Namespaces",
+        "quotas",
+        "persistentvolumes",
+        "No workload in the input",
+        "initContainers:",
+    ] {
+        assert_reports(&confined, text);
+    }
+}
+
+#[test]
+fn a_role_that_we_cannot_see_is_bound_in_the_scope_and_reported_as_unread() {
+    let input = binding("ClusterRoleBinding", "b", "ClusterRole/theirs");
+    let confined = run(&input, |_| {});
+    assert_eq!(
+        names(&confined.admin),
+        [
+            "RoleBinding ops/corral:ops:app:theirs",
+            "RoleBinding team/corral:ops:app:theirs"
+        ]
+    );
+    assert_reports(&confined, "app: role theirs");
+    let strict = run(&input, |options| options.strict = true);
+    assert!(strict.admin.is_empty());
+    assert_reports(&strict, "unread (--strict): `theirs`");
+}
+
+#[test]
+fn aggregation_is_resolved_and_roles_for_people_are_optional() {
+    let whole = document(
+        &format!("{RBAC}/v1"),
+        "ClusterRole",
+        "whole",
+        "aggregationRule: {clusterRoleSelectors: [{matchLabels: {part: 'true'}}]}",
+    );
+    let input = whole
+        + &role("ClusterRole", "part, labels: {part: 'true'}", &[PODS])
+        + &role("ClusterRole", "spare", &[NODES])
+        + &role(
+            "ClusterRole",
+            &format!("extra, labels: {{{RBAC}/aggregate-to-admin: 'true'}}"),
+            &[PODS],
+        )
+        + &binding("ClusterRoleBinding", "b", "ClusterRole/whole");
+    let confined = run(&input, |_| {});
+    assert!(may(&confined, "team", "list", "", "pods"));
+    assert_eq!(
+        names(&confined.admin),
+        ["ClusterRole extra", "ClusterRole spare"]
+    );
+    assert_reports(
+        &confined,
+        "every holder of admin, edit or view in the cluster:\n  - `ClusterRole: extra`",
+    );
+}
+
+#[test]
+fn writes_narrow_to_the_installs_own_crds_unless_it_creates_more() {
+    let on_crds = |verbs| {
+        format!(
+            "{{apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [{verbs}]}}"
+        )
+    };
+    let chart = |verbs| operator(&[&on_crds(verbs)]) + &crd("widgets", "Widget", "Namespaced");
+    let confined = run(&chart("list, patch"), |_| {});
+    let crds = "customresourcedefinitions.apiextensions.k8s.io";
+    assert_eq!(
+        cluster_wide(&confined),
+        [
+            format!("list on {crds}"),
+            format!("patch on {crds} named widgets.example.com")
+        ]
+    );
+    assert_eq!(sidecar(&confined, "app"), "");
+    assert_eq!(
+        cluster_wide(&run(&chart("create, patch"), |_| {})),
+        [format!("create, patch on {crds}")]
+    );
+}
+
+#[test]
+fn cluster_scoped_writes_under_a_partial_view_and_unknown_resources_are_called_out() {
+    let rules = [
+        PODS,
+        "{apiGroups: ['', other.io], resources: [persistentvolumes], verbs: [delete]}",
+    ];
+    let confined = run(&operator(&rules), |_| {});
+    assert_eq!(cluster_wide(&confined), ["delete on persistentvolumes"]);
+    assert_reports(
+        &confined,
+        "may prune what they can't see: `serviceaccount:ops/app`",
+    );
+    assert_reports(
+        &confined,
+        "cluster-scoped one): `persistentvolumes.other.io`",
+    );
+}
+
+#[test]
+fn an_account_that_holds_its_rights_through_a_group_gets_the_sidecar() {
+    let account = "{kind: ServiceAccount, name: app, namespace: ops}";
+    for subject in [
+        "{kind: Group, name: 'system:serviceaccounts:ops'}",
+        "{kind: User, name: 'system:serviceaccount:ops:app'}",
+    ] {
+        assert_ne!(
+            sidecar(
+                &run(&operator(&[PODS]).replace(account, subject), |_| {}),
+                "app"
+            ),
+            ""
+        );
+    }
+}
+
+#[test]
+fn a_hook_gets_its_scope_as_arguments_and_its_rbac_from_earlier_hooks() {
+    let hook = "app, annotations: {helm.sh/hook: pre-install, helm.sh/hook-weight: '-5'}";
+    let input = role("ClusterRole", hook, &[PODS, NODES])
+        + &binding("ClusterRoleBinding", hook, "ClusterRole/app")
+        + &workload("batch/v1", "Job", hook, "app");
+    let confined = run(&input, |_| {});
+    assert!(sidecar(&confined, "app").contains("ops,team"));
+    let hooks: Vec<_> = confined
+        .tenant
+        .iter()
+        .map(|object| {
+            (
+                object.kind(),
+                object.annotation("helm.sh/hook").unwrap(),
+                object.annotation("helm.sh/hook-weight").unwrap(),
+            )
+        })
+        .collect();
+    let (role, binding) = (
+        ("Role", "pre-install", "-7"),
+        ("RoleBinding", "pre-install", "-6"),
+    );
+    assert_eq!(
+        hooks,
+        [role, role, binding, binding, ("Job", "pre-install", "-5")]
+    );
+    assert!(
+        confined
+            .admin
+            .iter()
+            .all(|object| object.annotation("helm.sh/hook").is_none())
+    );
+}
