@@ -1,0 +1,283 @@
+//! A reverse proxy that stands before the API server, or before kube-corral, and injects faults.
+//!
+//! It passes tokens on unchanged. It carries neither client certificates nor upgrades.
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use http::{Request, Response};
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
+use hyper::body::Incoming;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::net::TcpStream;
+use tokio::sync::watch;
+use tokio::task::JoinHandle;
+use tokio_rustls::TlsAcceptor;
+
+use crate::endpoint::{Credential, Endpoint, crypto};
+use crate::pki::Authority;
+use crate::transport::{Pool, RUNTIME, pool};
+
+type Body = UnsyncBoxBody<Bytes, hyper::Error>;
+type Error = Box<dyn std::error::Error + Send + Sync>;
+
+/// How a [`Front`] presents itself.
+pub struct FrontOptions {
+    /// Whether it offers HTTP/2, with the API server's limit of 100 streams a connection.
+    pub http2: bool,
+    /// The one name in its certificate.
+    pub host: &'static str,
+}
+
+impl Default for FrontOptions {
+    fn default() -> Self {
+        Self {
+            http2: true,
+            host: "127.0.0.1",
+        }
+    }
+}
+
+/// A request that reached the front.
+#[derive(Clone, Debug)]
+pub struct Seen {
+    /// Its method.
+    pub method: String,
+    /// Its path and query.
+    pub target: String,
+    /// Its headers.
+    pub headers: http::HeaderMap,
+}
+
+impl Seen {
+    /// Whether it asks for a watch.
+    pub fn is_watch(&self) -> bool {
+        ["watch=true", "watch=1", "/watch/"]
+            .iter()
+            .any(|sign| self.target.contains(sign))
+    }
+}
+
+/// A running front. Faults apply to the requests whose path and query contain a given text.
+pub struct Front {
+    endpoint: Endpoint,
+    shared: Arc<Shared>,
+    listener: JoinHandle<()>,
+}
+
+struct Shared {
+    upstream: String,
+    pool: Pool,
+    seen: Mutex<Vec<Seen>>,
+    failures: Mutex<Vec<Failure>>,
+    held: watch::Sender<Vec<String>>,
+    cuts: watch::Sender<()>,
+}
+
+struct Failure {
+    text: String,
+    status: u16,
+    remaining: usize,
+}
+
+impl Front {
+    /// A front for `upstream` that offers HTTP/2.
+    pub fn start(upstream: &Endpoint) -> Self {
+        Self::with(upstream, FrontOptions::default())
+    }
+
+    /// A front for `upstream`.
+    pub fn with(upstream: &Endpoint, options: FrontOptions) -> Self {
+        let authority = Authority::generate();
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("listen on loopback");
+        let address = listener.local_addr().expect("a bound address");
+        let shared = Arc::new(Shared {
+            upstream: upstream.url.clone(),
+            pool: pool(upstream.tls(&Credential::None), false),
+            seen: Mutex::default(),
+            failures: Mutex::default(),
+            held: watch::Sender::default(),
+            cuts: watch::Sender::default(),
+        });
+        let tls = acceptor(&authority, &options);
+        Self {
+            endpoint: Endpoint {
+                url: format!("https://{address}"),
+                ca: authority.certificate(),
+            },
+            listener: RUNTIME.spawn(accept(listener, tls, shared.clone())),
+            shared,
+        }
+    }
+
+    /// Where it listens.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.endpoint
+    }
+
+    /// The requests so far whose target contains `text`.
+    pub fn seen(&self, text: &str) -> Vec<Seen> {
+        let seen = self.shared.seen.lock();
+        seen.iter()
+            .filter(|seen| seen.target.contains(text))
+            .cloned()
+            .collect()
+    }
+
+    /// Holds back the bodies of matching responses, also those already open, until [`heal`](Self::heal).
+    pub fn hold(&self, text: &str) {
+        self.shared.held.send_modify(|held| held.push(text.into()));
+    }
+
+    /// Answers matching requests with `status`, until [`heal`](Self::heal).
+    pub fn fail(&self, text: &str, status: u16) {
+        self.fail_times(text, status, usize::MAX);
+    }
+
+    /// Answers the next `times` matching requests with `status`.
+    pub fn fail_times(&self, text: &str, status: u16, times: usize) {
+        self.shared.failures.lock().push(Failure {
+            text: text.into(),
+            status,
+            remaining: times,
+        });
+    }
+
+    /// Ends every hold and failure.
+    pub fn heal(&self) {
+        self.shared.failures.lock().clear();
+        self.shared.held.send_modify(Vec::clear);
+    }
+
+    /// Drops every open connection, with whatever was held for it.
+    pub fn cut(&self) {
+        self.shared.cuts.send_replace(());
+    }
+}
+
+impl Drop for Front {
+    fn drop(&mut self) {
+        self.listener.abort();
+        self.cut();
+    }
+}
+
+fn acceptor(authority: &Authority, options: &FrontOptions) -> TlsAcceptor {
+    let (chain, key) = authority.server(&[options.host]).der();
+    let mut config = rustls::ServerConfig::builder_with_provider(crypto())
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+        .expect("TLS settings");
+    config.alpn_protocols = vec![b"http/1.1".to_vec()];
+    if options.http2 {
+        config.alpn_protocols.insert(0, b"h2".to_vec());
+    }
+    TlsAcceptor::from(Arc::new(config))
+}
+
+async fn accept(listener: TcpListener, tls: TlsAcceptor, shared: Arc<Shared>) {
+    listener
+        .set_nonblocking(true)
+        .expect("a non-blocking listener");
+    let listener = tokio::net::TcpListener::from_std(listener).expect("an async listener");
+    while let Ok((socket, _)) = listener.accept().await {
+        let mut cuts = shared.cuts.subscribe();
+        let connection = serve(socket, tls.clone(), shared.clone());
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                _ = cuts.changed() => {}
+                _ = connection => {}
+            }
+        });
+    }
+}
+
+async fn serve(socket: TcpStream, tls: TlsAcceptor, shared: Arc<Shared>) -> Result<(), Error> {
+    socket.set_nodelay(true)?;
+    let stream = tls.accept(socket).await?;
+    let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+    let service = hyper::service::service_fn(move |request| relay(request, shared.clone()));
+    if http2 {
+        let mut server = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
+        server
+            .max_concurrent_streams(100)
+            .serve_connection(TokioIo::new(stream), service)
+            .await?;
+    } else {
+        let server = hyper::server::conn::http1::Builder::new();
+        server
+            .serve_connection(TokioIo::new(stream), service)
+            .await?;
+    }
+    Ok(())
+}
+
+async fn relay(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Response<Body>, Error> {
+    let (mut head, body) = request.into_parts();
+    let target = head
+        .uri
+        .path_and_query()
+        .map_or("/", |target| target.as_str())
+        .to_owned();
+    shared.seen.lock().push(Seen {
+        method: head.method.to_string(),
+        target: target.clone(),
+        headers: head.headers.clone(),
+    });
+    if let Some(status) = shared.failure_for(&target) {
+        return Ok(refusal(status)?);
+    }
+    head.uri = format!("{}{target}", shared.upstream).parse()?;
+    head.version = http::Version::HTTP_11;
+    head.headers.remove("host");
+    let body = Full::new(body.collect().await?.to_bytes());
+    let response = shared.pool.request(Request::from_parts(head, body)).await?;
+    Ok(response.map(|body| holdable(body, target, shared)))
+}
+
+impl Shared {
+    fn failure_for(&self, target: &str) -> Option<u16> {
+        let mut failures = self.failures.lock();
+        let mut live = failures.iter_mut().filter(|failure| failure.remaining > 0);
+        let failure = live.find(|failure| target.contains(&failure.text))?;
+        failure.remaining -= 1;
+        Some(failure.status)
+    }
+}
+
+fn holdable(body: Incoming, target: String, shared: Arc<Shared>) -> Body {
+    let frames = BodyStream::new(body).then(move |frame| {
+        let (mut held, target) = (shared.held.subscribe(), target.clone());
+        async move {
+            let _ = held
+                .wait_for(|held| !held.iter().any(|text| target.contains(text)))
+                .await;
+            frame
+        }
+    });
+    StreamBody::new(frames).boxed_unsync()
+}
+
+fn refusal(status: u16) -> http::Result<Response<Body>> {
+    let body = json!({
+        "kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Failure",
+        "message": "injected by the lab", "code": status,
+    });
+    let mut response = Response::builder()
+        .status(status)
+        .header("content-type", "application/json");
+    if status == 429 {
+        response = response.header("retry-after", "1");
+    }
+    response.body(
+        Full::from(body.to_string())
+            .map_err(|never| match never {})
+            .boxed_unsync(),
+    )
+}

@@ -1,0 +1,173 @@
+//! A cluster, and the users and namespaces that keep its tests apart.
+
+use std::fmt::Write;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::control_plane::ControlPlane;
+use crate::endpoint::{Credential, Endpoint};
+use crate::pki::Authority;
+use crate::scratch::unique;
+
+/// The API server reads its token file once, so every token user is made at the start.
+const TOKEN_USERS: usize = 1000;
+
+/// A running control plane with no nodes. It stops when dropped, or when this process ends.
+pub struct Lab {
+    plane: ControlPlane,
+    authority: Authority,
+    secret: String,
+    next_user: AtomicUsize,
+}
+
+/// Someone the API server knows, with no rights until they are granted.
+#[derive(Clone)]
+pub struct User {
+    /// The name that RBAC sees.
+    pub name: String,
+    /// A client that goes straight to the API server.
+    pub client: Client,
+}
+
+impl User {
+    /// The bearer token of a user who has one.
+    #[track_caller]
+    pub fn token(&self) -> &str {
+        match &self.client.credential {
+            Credential::Token(token) => token,
+            Credential::None | Credential::Certificate(_) => panic!("{} has no token", self.name),
+        }
+    }
+}
+
+impl Lab {
+    /// The lab that this process's tests share.
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<Lab> = LazyLock::new(Lab::start);
+        &SHARED
+    }
+
+    /// A private lab, for a test that disturbs the whole cluster.
+    pub fn start() -> Self {
+        Self::with_flags(&[])
+    }
+
+    /// A private lab whose API server gets these flags too.
+    pub fn with_flags(flags: &[&str]) -> Self {
+        let random = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
+        let secret = format!(
+            "{:032x}",
+            u128::from_be_bytes(random.expect("randomness").expose())
+        );
+        let mut tokens = format!("{secret}-admin,admin,admin,system:masters\n");
+        for n in 0..TOKEN_USERS {
+            let _ = writeln!(tokens, "{secret}-user-{n},user-{n},user-{n}");
+        }
+        let authority = Authority::generate();
+        let plane = ControlPlane::start(&authority, &tokens, &format!("{secret}-admin"), flags);
+        Self {
+            plane,
+            authority,
+            secret,
+            next_user: AtomicUsize::new(0),
+        }
+    }
+
+    /// Kills the API server and starts it again on the same store and port.
+    pub fn restart_apiserver(&mut self) {
+        self.plane.restart_apiserver();
+    }
+
+    /// A client that may do anything.
+    pub fn admin(&self) -> &Client {
+        &self.plane.admin
+    }
+
+    /// The API server.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.admin().endpoint
+    }
+
+    /// The authority behind the API server's certificate and its certificate users.
+    pub fn authority(&self) -> &Authority {
+        &self.authority
+    }
+
+    /// A new user with a token.
+    pub fn user(&self) -> User {
+        let n = self.next_user.fetch_add(1, Ordering::Relaxed);
+        assert!(n < TOKEN_USERS, "this lab has run out of token users");
+        let token = format!("{}-user-{n}", self.secret);
+        self.known_as(format!("user-{n}"), Credential::Token(token))
+    }
+
+    /// A new user with a client certificate, optionally in a group.
+    pub fn certificate_user(&self, group: Option<&str>) -> User {
+        let name = unique("holder");
+        let pair = self.authority.client(&name, group);
+        self.known_as(name, Credential::Certificate(pair))
+    }
+
+    /// A service account, created if absent, with a new token on every call.
+    pub fn service_account(&self, namespace: &str, name: &str) -> User {
+        self.ensure_service_account(namespace, name);
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token");
+        let request = json!({"spec": {"expirationSeconds": 86_400}});
+        let reply = self.admin().post(&path, &request).ok();
+        let token = reply["status"]["token"].as_str().expect("a token");
+        let name = format!("system:serviceaccount:{namespace}:{name}");
+        self.known_as(name, Credential::Token(token.into()))
+    }
+
+    /// A new namespace whose name starts with `prefix`. Later ones with one prefix sort later.
+    pub fn namespace(&self, prefix: &str) -> String {
+        let name = unique(prefix);
+        self.create_namespace(&name);
+        name
+    }
+
+    /// Creates the namespace `name`, ready for pods.
+    pub fn create_namespace(&self, name: &str) {
+        self.admin()
+            .post("/api/v1/namespaces", &json!({"metadata": {"name": name}}))
+            .ok();
+        self.ensure_service_account(name, "default");
+    }
+
+    fn ensure_service_account(&self, namespace: &str, name: &str) {
+        let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts");
+        let reply = self
+            .admin()
+            .post(&path, &json!({"metadata": {"name": name}}));
+        assert!(matches!(reply.status, 201 | 409), "{reply:?}");
+    }
+
+    fn known_as(&self, name: String, credential: Credential) -> User {
+        User {
+            name,
+            client: Client::new(self.endpoint().clone(), credential),
+        }
+    }
+}
+
+/// The `namespace/name` of each item of a JSON list, in order; just `name` for a cluster's own.
+pub fn objects_in(list: &Value) -> Vec<String> {
+    list["items"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(object_key)
+        .collect()
+}
+
+/// An object's `namespace/name`, or `name`.
+pub fn object_key(object: &Value) -> String {
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    match object["metadata"]["namespace"].as_str() {
+        Some(namespace) => format!("{namespace}/{name}"),
+        None => name.into(),
+    }
+}

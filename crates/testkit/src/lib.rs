@@ -1,0 +1,45 @@
+//! The lab: a real etcd, kube-apiserver and kube-controller-manager on loopback.
+//!
+//! Programs are installed on first use into a per-user cache, and every process started here ends
+//! with its owner, even one that is killed. Everything blocks, and panics with the cause on
+//! failure, as a test wants.
+//!
+//! ```no_run
+//! use corral_testkit::Lab;
+//!
+//! let lab = Lab::shared();
+//! let (user, namespace) = (lab.user(), lab.namespace("team"));
+//! lab.grant(&user, &namespace, "edit");
+//! assert_eq!(user.client.get("/api/v1/pods").status, 403);
+//! ```
+
+mod cache;
+mod client;
+mod control_plane;
+mod endpoint;
+mod front;
+mod lab;
+mod pki;
+mod process;
+mod programs;
+mod proxy;
+mod rights;
+mod scratch;
+mod tools;
+mod transport;
+mod wait;
+mod watch;
+
+pub use client::{Client, Reply, Request};
+pub use endpoint::{Credential, Endpoint};
+pub use front::{Front, FrontOptions, Seen};
+pub use lab::{Lab, User, object_key, objects_in};
+pub use pki::{Authority, KeyPair};
+pub use process::{Output, Process, Signal, run};
+pub use programs::{Program, go_command, program, programs_dir, python_environment};
+pub use proxy::Proxy;
+pub use rights::Grant;
+pub use scratch::{free_port, scratch_dir, scratch_file, unique};
+pub use tools::{Tool, kubernetes_minor, kubernetes_version, tool};
+pub use wait::{PATIENCE, eventually, eventually_eq};
+pub use watch::Watch;

@@ -1,0 +1,111 @@
+//! Other projects' programs, at pinned versions, installed on first use.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::cache;
+use crate::programs::{programs_dir, python_environment};
+
+const DEFAULT_KUBERNETES: &str = "1.34.3";
+/// The oldest Go that compiles our test programs, as (major, minor).
+const OLDEST_GO: (u32, u32) = (1, 26);
+
+/// A program from conda-forge.
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "each is named for its program")]
+pub enum Tool {
+    KubeApiserver,
+    KubeControllerManager,
+    Kubectl,
+    Helm3,
+    Helm4,
+    Kustomize,
+    Bubblewrap,
+    Skopeo,
+    Stern,
+    K9s,
+    Traefik,
+    Prometheus,
+    Tmux,
+    Maven,
+    Go,
+    Gofmt,
+}
+
+/// The Kubernetes release under test: `CORRAL_KUBERNETES`, or the default.
+pub fn kubernetes_version() -> String {
+    std::env::var("CORRAL_KUBERNETES").unwrap_or_else(|_| DEFAULT_KUBERNETES.into())
+}
+
+/// The 34 of 1.34.3.
+pub fn kubernetes_minor() -> u32 {
+    let version = major_minor(&kubernetes_version());
+    version.expect("CORRAL_KUBERNETES is like 1.34.3").1
+}
+
+/// The path of `tool`, which is installed if need be.
+pub fn tool(tool: Tool) -> PathBuf {
+    match tool {
+        Tool::KubeApiserver => kubernetes("kube-apiserver"),
+        Tool::KubeControllerManager => kubernetes("kube-controller-manager"),
+        Tool::Kubectl => kubernetes("kubectl"),
+        Tool::Helm3 => conda("kubernetes-helm=3.19.0", "helm"),
+        Tool::Helm4 => conda("kubernetes-helm=4.2.0", "helm"),
+        Tool::Kustomize => conda("kustomize=5.8.1", "kustomize"),
+        Tool::Bubblewrap => conda("bubblewrap=0.11.1", "bwrap"),
+        Tool::Skopeo => conda("skopeo=1.22.0", "skopeo"),
+        Tool::Stern => conda("stern=1.34.0", "stern"),
+        Tool::K9s => conda("k9s=0.50.18", "k9s"),
+        Tool::Traefik => conda("traefik=3.7.1", "traefik"),
+        Tool::Prometheus => conda("prometheus=2.34.0", "prometheus"),
+        Tool::Tmux => on_path("tmux").unwrap_or_else(|| conda("tmux=3", "tmux")),
+        Tool::Maven => on_path("mvn").unwrap_or_else(|| conda("maven=3", "mvn")),
+        Tool::Go => go("go"),
+        Tool::Gofmt => go("gofmt"),
+    }
+}
+
+/// `name` in the folder of binaries that envtest users have, if it is there.
+pub(crate) fn kubebuilder_asset(name: &str) -> Option<PathBuf> {
+    let path = PathBuf::from(std::env::var_os("KUBEBUILDER_ASSETS")?).join(name);
+    path.is_file().then_some(path)
+}
+
+fn kubernetes(name: &str) -> PathBuf {
+    let package = if name == "kubectl" {
+        "client"
+    } else {
+        "server"
+    };
+    let spec = format!("kubernetes-{package}={}", kubernetes_version());
+    kubebuilder_asset(name).unwrap_or_else(|| conda(&spec, name))
+}
+
+fn go(name: &str) -> PathBuf {
+    let version = Command::new("go").args(["env", "GOVERSION"]).output().ok();
+    version
+        .and_then(|output| major_minor(str::from_utf8(&output.stdout).ok()?.strip_prefix("go")?))
+        .filter(|version| *version >= OLDEST_GO)
+        .and_then(|_| on_path(name))
+        .unwrap_or_else(|| conda("go-nocgo=1.26.3", name))
+}
+
+fn major_minor(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.trim().split('.').map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+}
+
+fn on_path(name: &str) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .map(|dir| dir.join(name))
+        .find(|path| path.is_file())
+}
+
+fn conda(spec: &str, name: &str) -> PathBuf {
+    let prefix = cache::entry(&spec.replace('=', "-"), |prefix| {
+        let python = python_environment(&["py-rattler==0.30.0"]).join("python");
+        let script = programs_dir().join("conda_install.py");
+        cache::step(Command::new(python).arg(script).arg(prefix).arg(spec));
+    });
+    prefix.join("bin").join(name)
+}
