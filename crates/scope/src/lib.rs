@@ -1,1 +1,7 @@
 //! Scope policy, routing, and the list and watch state machines.
+
+mod policy;
+mod snapshot;
+
+pub use policy::{OnForbidden, Policy};
+pub use snapshot::{Census, Snapshot, Standing};
