@@ -1,0 +1,49 @@
+//! What is too slow for every change: more clients, and more Kubernetes releases.
+
+use anyhow::{Result, ensure};
+
+use crate::workspace::{cargo, step};
+
+const CLUSTER_TESTS: &str = "test --package kube-corral --test cluster --";
+/// The test modules that exercise the proxy's protocol.
+const CORE: &str = "controllers:: differential:: informers:: lists:: watches:: passthrough:: \
+                    live_scope:: cluster_resources:: reviews::";
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Kubernetes releases to run the core tests on
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "1.29.4,1.31.4,1.33.4,1.34.3"
+    )]
+    kubernetes: Vec<String>,
+    /// Leave out the client programs
+    #[arg(long)]
+    no_clients: bool,
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let mut results = Vec::new();
+    if !args.no_clients {
+        let mut tests = cargo("test --package kube-corral --test clients -- --include-ignored");
+        results.push(("clients".to_owned(), step("clients", &mut tests).is_ok()));
+    }
+    for version in &args.kubernetes {
+        let name = format!("Kubernetes {version}");
+        let mut tests = cargo(&format!("{CLUSTER_TESTS} {CORE}"));
+        tests
+            .env("CORRAL_KUBERNETES", version)
+            .env_remove("KUBEBUILDER_ASSETS");
+        let passed = step(&name, &mut tests).is_ok();
+        results.push((name, passed));
+    }
+    for (name, passed) in &results {
+        println!("{name:20} {}", if *passed { "passed" } else { "FAILED" });
+    }
+    ensure!(
+        results.iter().all(|(_, passed)| *passed),
+        "some runs failed"
+    );
+    Ok(())
+}

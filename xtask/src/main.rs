@@ -1,0 +1,31 @@
+//! `cargo xtask`: the project's own tasks, a file for each.
+
+mod bench;
+mod compat;
+mod demo;
+mod test;
+mod workspace;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run every lint and test
+    Test(test::Args),
+    /// Show a stock controller failing on namespace rights, then working through kube-corral
+    Demo(demo::Args),
+    /// Measure a release build beside direct requests
+    Bench(bench::Args),
+    /// Run the slower clients, and the cluster tests on several Kubernetes releases
+    Compat(compat::Args),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Test(args) => test::run(&args),
+        Task::Demo(args) => demo::run(&args),
+        Task::Bench(args) => bench::run(&args),
+        Task::Compat(args) => compat::run(&args),
+    }
+}

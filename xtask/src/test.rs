@@ -1,0 +1,87 @@
+//! Every lint, then every test. Quick checks come first.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use corral_testkit::{Program, Tool, go_command, program, programs_dir, python_environment, tool};
+
+use crate::workspace::{cargo, root, step};
+
+/// The linters, and the typed libraries that our scripts import.
+const PYTHON_LINTERS: &[&str] = &[
+    "ruff==0.17.8",
+    "mypy==2.5.0",
+    "py-rattler==0.30.0",
+    "kopf==1.45.2",
+];
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Stop after the lints
+    #[arg(long)]
+    lint: bool,
+}
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    step("rustfmt", &mut cargo("fmt --all --check"))?;
+    lint_python()?;
+    step(
+        "clippy",
+        &mut cargo("clippy --locked --workspace --all-targets -- -D warnings"),
+    )?;
+    lint_go()?;
+    if args.lint {
+        return Ok(());
+    }
+    // Built now, so that no test has to share the processor with a compiler.
+    for each in [
+        Program::Etcd,
+        Program::Informer,
+        Program::Node,
+        Program::Operator,
+    ] {
+        program(each);
+    }
+    step(
+        "tests",
+        &mut cargo("test --locked --workspace --no-fail-fast"),
+    )
+}
+
+fn lint_python() -> Result<()> {
+    let bin = python_environment(PYTHON_LINTERS);
+    let linter = |line: &str| {
+        let (name, args) = line.split_once(' ').unwrap_or((line, ""));
+        step(
+            line,
+            Command::new(bin.join(name))
+                .args(args.split(' '))
+                .current_dir(root()),
+        )
+    };
+    linter("ruff format --check --no-cache .")?;
+    linter("ruff check --no-cache .")?;
+    linter("mypy --strict --cache-dir=/dev/null crates/testkit/programs")
+}
+
+fn lint_go() -> Result<()> {
+    let mut gofmt = Command::new(tool(Tool::Gofmt));
+    let output = gofmt
+        .arg("-d")
+        .arg(programs_dir())
+        .output()
+        .context("cannot start gofmt")?;
+    let report = [output.stdout, output.stderr].concat();
+    ensure!(
+        report.is_empty(),
+        "gofmt:\n{}",
+        String::from_utf8_lossy(&report)
+    );
+    for module in ["etcd", "go"] {
+        let mut vet = go_command();
+        vet.args(["vet", "./..."])
+            .current_dir(programs_dir().join(module));
+        step(&format!("go vet ({module})"), &mut vet)?;
+    }
+    Ok(())
+}
