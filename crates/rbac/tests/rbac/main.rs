@@ -5,3 +5,4 @@ mod laws;
 mod risks;
 mod roles;
 mod samples;
+mod server;

@@ -1,0 +1,6 @@
+//! Checks against a real API server.
+
+mod decisions;
+mod tables;
+
+const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
