@@ -9,6 +9,8 @@ use corral_rbac::{Reach, Right, Rights, builtin};
 use super::plan::{CRDS, Plan};
 use crate::report::Dropped;
 
+const WRITES: [&str; 5] = ["create", "update", "patch", "delete", "deletecollection"];
+
 #[derive(Default)]
 pub(super) struct Split {
     pub(super) scoped: Rights,
@@ -51,6 +53,11 @@ impl Split {
             match plan.catalog.reach(right) {
                 Reach::Nonexistent => split.drop_right(right, Dropped::Nonexistent),
                 Reach::Cluster => split.cluster_scoped(plan, right, rights),
+                Reach::Url if *right == Right::url("*", "*") && !plan.options.is_partial() => {
+                    split.cluster.insert(Right::url("get", "*"));
+                    split.drop_right(right, Dropped::UrlWrites);
+                }
+                Reach::Unknown if is_own_check(plan, right) => split.cluster.insert(right.clone()),
                 Reach::Wildcard if can_match_confined(plan, right) => {
                     wildcards.insert(right.clone())
                 }
@@ -152,12 +159,21 @@ impl Split {
                 Dropped::OtherNames
             }
         };
-        self.cluster.extend(with_verbs(
-            right,
-            &["create", "update", "patch", "delete", "deletecollection"],
-        ));
+        self.cluster.extend(with_verbs(right, &WRITES));
         reads(right).for_each(|read| self.drop_right(&read, why));
     }
+}
+
+/// Whether a right is one that the install made up for its own access reviews: a verb that no
+/// request has, on a name in its own group that no CRD defines. Those reviews name no namespace.
+fn is_own_check(plan: &Plan, right: &Right) -> bool {
+    reads(right)
+        .chain(with_verbs(right, &WRITES))
+        .next()
+        .is_none()
+        && plan
+            .custom_resources()
+            .any(|own| right.group() == Some(&own.group))
 }
 
 /// Whether a right on CRDs, webhooks or API services is as good on the install's own alone. It is

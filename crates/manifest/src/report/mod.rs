@@ -9,7 +9,7 @@ mod wording;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use corral_rbac::{Catalog, Rights};
+use corral_rbac::{Catalog, Right, Rights};
 
 pub use escapes::Verdict;
 pub use summary::{Line, Tone};
@@ -265,6 +265,12 @@ impl Report {
         groups.sort();
         groups
     }
+}
+
+fn reads_secrets(rights: &Rights) -> bool {
+    ["get", "list", "watch"]
+        .iter()
+        .any(|verb| rights.covers(&Right::new(verb, "", "secrets")))
 }
 
 fn list(items: &mut Items, object: &Object) {

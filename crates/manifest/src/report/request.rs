@@ -3,7 +3,7 @@
 use corral_rbac::{PolicyRule, Right};
 
 use super::{
-    Caution, INSTALL_LABEL, Reason, Report, Verdict,
+    Caution, INSTALL_LABEL, Items, Reason, Report, Verdict, reads_secrets,
     text::{self, block, code, plural, under, word},
 };
 use crate::yaml;
@@ -50,6 +50,14 @@ impl Report {
             0 => "nothing".into(),
             count => format!("{} in `admin.yaml`", plural(count, "object")),
         };
+        let holders = || self.holders.values();
+        let secrets = if holders().any(|holder| reads_secrets(&holder.cluster)) {
+            "**yes**"
+        } else if holders().any(|holder| reads_secrets(&holder.before)) {
+            "no; unconfined, it could"
+        } else {
+            "no"
+        };
         let basis = if self.assumed {
             "assumed to be the built-in `admin` role in each namespace; no cluster was asked"
         } else {
@@ -58,7 +66,7 @@ impl Report {
         vec![
             format!("**Verdict: {}.** {meaning}", self.verdict()),
             format!(
-                "- Scope: {}\n- Asked of you: {ask}\n- The tenant applies: {}\n- Gets the sidecar: {}\n- Her own rights: {basis}",
+                "- Scope: {}\n- Holds a right to read Secrets cluster-wide: {secrets}\n- Asked of you: {ask}\n- The tenant applies: {}\n- Gets the sidecar: {}\n- Her own rights: {basis}",
                 code(self.options.scope()),
                 plural(self.tenant_objects, "object"),
                 plural(self.sidecars.len(), "workload"),
@@ -92,17 +100,31 @@ impl Report {
             );
         }
         let rows = self.asks.iter().map(|(reason, items)| {
-            let lines: String = text::items(items)
-                .iter()
-                .map(|line| format!("\n  - {}", code([line])))
-                .collect();
-            format!("- {}:{lines}", reason.text())
+            format!("- {}:\n  {}", reason.text(), self.listing(items).join("; "))
         });
         body.push(rows.collect::<Vec<_>>().join("\n"));
         if self.offers_custom_resources {
             body.push("To give the operator work, the tenant needs rights on its custom resources. `--custom-resources-to user:NAME` adds a Role for that in her namespaces only.".into());
         }
         body
+    }
+
+    /// The input's objects by name, and ours by number: the next sections say what those grant.
+    fn listing(&self, items: &Items) -> Vec<String> {
+        let prefix = format!("corral:{}:", self.options.namespace);
+        let (mut theirs, mut ours) = (items.clone(), Vec::new());
+        for (kind, names) in &mut theirs {
+            let generated = names.extract_if(.., |name, _| name.starts_with(&prefix));
+            let count: usize = generated
+                .map(|(_, namespaces)| namespaces.len().max(1))
+                .sum();
+            ours.extend((count > 0).then(|| plural(count, kind)));
+        }
+        let ours = (!ours.is_empty())
+            .then(|| format!("{} named {}", ours.join(" and "), code([prefix + "…"])));
+        ours.into_iter()
+            .chain(text::items(&theirs).iter().map(|line| code([line])))
+            .collect()
     }
 
     fn existing_role(&self) -> Vec<String> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use corral_rbac::{Right, Rights};
 
 use super::{
-    Report, Verdict, printable,
+    Report, Verdict, printable, reads_secrets,
     text::{self, plural},
 };
 
@@ -149,9 +149,7 @@ impl Report {
             .iter()
             .filter_map(|right| right.group().zip(right.base_resource()))
             .collect();
-        let secrets = ["get", "list", "watch"]
-            .iter()
-            .any(|verb| rights.covers(&Right::new(verb, "", "secrets")));
+        let secrets = reads_secrets(rights);
         match resources.len() {
             _ if rights.covers(&Right::new("*", "*", "*")) => "everything".into(),
             0 if rights.is_empty() => "nothing".into(),

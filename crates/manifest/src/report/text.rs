@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use corral_rbac::Rights;
+use corral_rbac::{PolicyRule, Rights};
 
 use super::Items;
 
@@ -82,14 +82,28 @@ pub(super) fn items(items: &Items) -> Vec<String> {
     lines.into_iter().map(line).collect()
 }
 
-/// A line for each rule. URLs are marked, since `* on *` would read as every resource.
+/// A line for each rule: `get, list on deployments, deployments/scale (apps) named web`.
 pub(super) fn rules(rights: &Rights) -> Vec<String> {
-    let (urls, resources) = rights.partition(|right| right.group().is_none());
-    let urls = urls
-        .describe()
-        .into_iter()
-        .map(|rule| rule + " (non-resource URLs)");
-    resources.describe().into_iter().chain(urls).collect()
+    let line = |rule: &PolicyRule| {
+        let targets = join(rule.resources.iter().chain(&rule.non_resource_urls));
+        let group = match rule.api_groups.first().map(String::as_str) {
+            None => " (URL)".into(),
+            Some("") => String::new(),
+            Some("*") => " (every group)".into(),
+            Some(group) => format!(" ({group})"),
+        };
+        let named = if rule.resource_names.is_empty() {
+            ""
+        } else {
+            " named "
+        };
+        format!(
+            "{} on {targets}{group}{named}{}",
+            join(&rule.verbs),
+            join(&rule.resource_names)
+        )
+    };
+    rights.to_rules().iter().map(line).collect()
 }
 
 /// A heading, then a line for each rule; nothing if there are no rights.

@@ -67,6 +67,7 @@ pub(crate) enum Dropped {
     OtherNames,
     Derived,
     Wildcard,
+    UrlWrites,
     Nonexistent,
 }
 
@@ -89,6 +90,7 @@ impl Dropped {
             Self::Wildcard => {
                 "Cluster-scoped, and given only by a wildcard (--keep-cluster keeps one)"
             }
+            Self::UrlWrites => "Of every verb on every URL, get is kept",
             Self::Nonexistent => "Kubernetes has no such resource",
         }
     }

@@ -44,7 +44,7 @@ fn delegation_grants_bind_on_one_role_and_makes_its_bindings_hers() {
     assert!(names(&confined.tenant).contains(&"RoleBinding team/corral:ops:app:namespaced".into()));
     assert_reports(
         &confined,
-        &format!("bind on clusterroles.{RBAC} named corral:ops:app:namespaced"),
+        &format!("bind on clusterroles ({RBAC}) named corral:ops:app:namespaced"),
     );
     assert_eq!(cluster_wide(&confined), [""; 0]);
 }
@@ -58,7 +58,7 @@ fn custom_resources_can_be_given_to_her_and_the_installs_own_become_hers() {
         options.custom_resources_to = "group:team".parse().ok()
     });
     assert_eq!(names(&confined.tenant), ["Widget ops/w"]);
-    assert_reports(&confined, "patch, delete on widgets.example.com\n");
+    assert_reports(&confined, "patch, delete on widgets (example.com)\n");
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn one_rule_of_both_scopes_is_split_and_pairs_that_do_not_exist_are_reported() {
     );
     assert_reports(
         &confined,
-        "no such resource:\n```text\napp:\n  get on nodes.apps, pods.apps, pods.apps/status\n",
+        "no such resource:\n```text\napp:\n  get on nodes, pods, pods/status (apps)\n",
     );
     assert_eq!(confined.report.verdict(), Verdict::ReadsClusterObjects);
 }
@@ -64,7 +64,7 @@ fn a_role_moves_for_rights_she_lacks_loses_what_does_not_exist_and_hands_over_it
         |_| {},
     );
     assert_eq!(names(&void.tenant), pair);
-    assert_reports(&void, "get on secrets.apps");
+    assert_reports(&void, "get on secrets (apps)");
 
     let urls = run(&own("{nonResourceURLs: [/metrics], verbs: [get]}"), |_| {});
     assert_eq!(names(&urls.tenant), pair);
@@ -97,7 +97,7 @@ fn cluster_admin_is_bound_in_the_scope_only_and_can_still_escape() {
         &binding("ClusterRoleBinding", "all", "ClusterRole/cluster-admin"),
         |_| {},
     );
-    assert_eq!(cluster_wide(&confined), ["* on *"]);
+    assert_eq!(cluster_wide(&confined), ["get on *"]);
     assert!(
         may(&confined, "team", "delete", "example.com", "widgets")
             && !may(&confined, "other", "get", "", "secrets")
@@ -156,7 +156,7 @@ fn aggregation_is_resolved_and_roles_for_people_are_optional() {
     );
     assert_reports(
         &confined,
-        "every holder of admin, edit or view in the cluster:\n  - `ClusterRole: extra`",
+        "every holder of admin, edit or view in the cluster:\n  `ClusterRole: extra`",
     );
 }
 
@@ -200,6 +200,16 @@ fn cluster_scoped_writes_under_a_partial_view_and_unknown_resources_are_called_o
         &confined,
         "cluster-scoped one): `persistentvolumes.other.io`",
     );
+}
+
+#[test]
+fn a_verb_of_its_own_on_a_name_of_its_own_stays_cluster_wide() {
+    let rule = "{apiGroups: [example.com, other.io], resources: [stamps], verbs: [approve, get]}";
+    let confined = run(
+        &(operator(&[rule]) + &crd("widgets", "Widget", "Cluster")),
+        |_| {},
+    );
+    assert_eq!(cluster_wide(&confined), ["approve on stamps.example.com"]);
 }
 
 #[test]
