@@ -1,5 +1,6 @@
 //! Scope policy, routing, and the list and watch state machines.
 
+pub mod derived;
 mod policy;
 mod snapshot;
 

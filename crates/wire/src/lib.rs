@@ -3,6 +3,7 @@
 //! An object is never decoded and encoded again: we find where it starts and ends, read the little
 //! that merging needs, and pass its bytes on.
 
+pub mod crd;
 mod event;
 mod framer;
 mod json;
