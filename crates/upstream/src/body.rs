@@ -1,0 +1,101 @@
+//! Bodies of requests and responses.
+
+use std::error::Error;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use http_body::{Body as _, Frame, SizeHint};
+use http_body_util::combinators::BoxBody;
+use http_body_util::{BodyExt, Full};
+
+/// Why a body broke off.
+pub type BoxError = Box<dyn Error + Send + Sync>;
+
+/// A body, whole or streaming.
+pub type Body = BoxBody<Bytes, BoxError>;
+
+/// A body that is all there.
+pub fn full(bytes: Bytes) -> Body {
+    Full::new(bytes).map_err(BoxError::from).boxed()
+}
+
+/// `body`, which keeps `guard` until it ends, fails or is dropped.
+pub fn holding<B, G>(body: B, guard: G) -> Body
+where
+    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Unpin + Send + Sync + 'static,
+    G: Unpin + Send + Sync + 'static,
+{
+    let guard = Some(guard);
+    Holding { body, guard }.boxed()
+}
+
+struct Holding<B, G> {
+    body: B,
+    guard: Option<G>,
+}
+
+impl<B, G> http_body::Body for Holding<B, G>
+where
+    B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
+    G: Unpin,
+{
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
+        if !matches!(frame, Some(Ok(_))) {
+            self.guard = None;
+        }
+        Poll::Ready(frame.map(|frame| frame.map_err(Into::into)))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+/// A request's body. A small one of known length is held, so that the request can be made again.
+pub(crate) enum Payload {
+    Held(Bytes),
+    Streamed(Option<Body>),
+}
+
+impl Payload {
+    const MOST_HELD: u64 = 256 << 10;
+
+    pub(crate) async fn new(body: Body) -> Result<Self, BoxError> {
+        let length = body.size_hint().exact();
+        if body.is_end_stream() || length.is_some_and(|length| length <= Self::MOST_HELD) {
+            return Ok(Self::Held(body.collect().await?.to_bytes()));
+        }
+        Ok(Self::Streamed(Some(body)))
+    }
+
+    /// Whether there is a body for another attempt.
+    pub(crate) fn remains(&self) -> bool {
+        !matches!(self, Self::Streamed(None))
+    }
+
+    pub(crate) fn take(&mut self) -> Body {
+        match self {
+            Self::Held(bytes) => full(bytes.clone()),
+            Self::Streamed(body) => body.take().unwrap_or_default(),
+        }
+    }
+
+    /// Takes back a body of which nothing was sent.
+    pub(crate) fn restore(&mut self, unsent: Body) {
+        if let Self::Streamed(body) = self {
+            *body = Some(unsent);
+        }
+    }
+}

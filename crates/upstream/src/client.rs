@@ -1,0 +1,170 @@
+//! Sending requests as somebody. A client speaks either as the configuration's user or as a
+//! caller, and a caller's client has no way to reach the configuration's credentials.
+
+use std::sync::Arc;
+
+use corral_api::Status;
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header};
+use parking_lot::Mutex;
+
+use crate::body::{Body, Payload};
+use crate::credentials::{Credential, Credentials};
+use crate::dial::Route;
+use crate::pool::Pool;
+use crate::{Config, Lane};
+
+const USER_AGENT: &str = concat!("kube-corral/", env!("CARGO_PKG_VERSION"));
+
+/// A way to a server, as one user. Clones share their connections.
+#[derive(Clone)]
+pub struct Client {
+    transport: Arc<Transport>,
+    speaker: Speaker,
+    headers: Arc<HeaderMap>,
+}
+
+#[derive(Clone)]
+enum Speaker {
+    Own(Arc<Credentials>),
+    Caller(HeaderValue),
+    Nobody,
+}
+
+struct Transport {
+    route: Arc<Route>,
+    compression: bool,
+    pool: Mutex<Arc<Pool>>,
+}
+
+impl Transport {
+    fn new(route: Arc<Route>, compression: bool) -> Arc<Self> {
+        Arc::new(Self {
+            pool: Pool::new(route.clone(), None).into(),
+            route,
+            compression,
+        })
+    }
+
+    /// A new certificate needs new connections. The old ones close as their streams end.
+    fn pool(&self, credential: &Credential) -> Arc<Pool> {
+        let mut pool = self.pool.lock();
+        if pool.certificate != credential.certificate {
+            *pool = Pool::new(self.route.clone(), credential.certificate.clone());
+        }
+        pool.clone()
+    }
+}
+
+/// Connections that carry no credential, to be shared by callers who bring their own.
+#[derive(Clone)]
+pub struct Anonymous(Arc<Transport>);
+
+impl Anonymous {
+    /// Takes the server from `config`, and nothing of its user.
+    pub fn new(config: &Config) -> Self {
+        Self(Transport::new(config.route.clone(), config.compression))
+    }
+
+    /// A client that sends `authorization`, and no other credential.
+    pub fn for_caller(&self, mut authorization: HeaderValue) -> Client {
+        authorization.set_sensitive(true);
+        Client::new(self.0.clone(), Speaker::Caller(authorization))
+    }
+
+    /// A client that sends no credential at all.
+    pub fn client(&self) -> Client {
+        Client::new(self.0.clone(), Speaker::Nobody)
+    }
+}
+
+impl Client {
+    fn new(transport: Arc<Transport>, speaker: Speaker) -> Self {
+        Self {
+            transport,
+            speaker,
+            headers: Arc::default(),
+        }
+    }
+
+    /// A client with the credentials and the impersonation of `config`.
+    pub fn own(config: &Config) -> Self {
+        let transport = Transport::new(config.route.clone(), config.compression);
+        Self::new(transport, Speaker::Own(config.credentials.clone()))
+            .with_headers(config.impersonation.clone())
+    }
+
+    pub(crate) fn anonymous(route: Route) -> Self {
+        Self::new(Transport::new(route.into(), true), Speaker::Nobody)
+    }
+
+    /// The same client, sending `headers` with each request, in place of any of the same name.
+    pub fn with_headers(&self, headers: HeaderMap) -> Self {
+        let mut client = self.clone();
+        Arc::make_mut(&mut client.headers).extend(headers);
+        client
+    }
+
+    /// Sends a request whose URI is a path and a query. Any answer from the server is `Ok`.
+    ///
+    /// A 401 renews the client's own credentials, and the request is made once more if they changed.
+    pub async fn send(&self, request: Request<Body>, lane: Lane) -> Result<Response<Body>, Status> {
+        // Boxed, so that a task which goes on to read a watch for an hour stays small.
+        Box::pin(self.send_renewing(request, lane)).await
+    }
+
+    async fn send_renewing(
+        &self,
+        request: Request<Body>,
+        lane: Lane,
+    ) -> Result<Response<Body>, Status> {
+        let (mut head, body) = request.into_parts();
+        head.headers.extend(HeaderMap::clone(&self.headers));
+        (head.headers.entry(header::USER_AGENT)).or_insert(HeaderValue::from_static(USER_AGENT));
+        if !self.transport.compression {
+            head.headers.remove(header::ACCEPT_ENCODING);
+        }
+        let mut payload = Payload::new(body)
+            .await
+            .map_err(|error| Status::new(400, format!("the request's body broke off: {error}")))?;
+        let credential = self.credential(None).await?;
+        let response = (self.attempt(&mut head, &mut payload, &credential, lane)).await?;
+        if response.status() != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        let renewed = self.credential(Some(&credential)).await?;
+        if renewed == credential || !payload.remains() {
+            return Ok(response);
+        }
+        drop(response);
+        self.attempt(&mut head, &mut payload, &renewed, lane).await
+    }
+
+    async fn attempt(
+        &self,
+        head: &mut Parts,
+        payload: &mut Payload,
+        credential: &Credential,
+        lane: Lane,
+    ) -> Result<Response<Body>, Status> {
+        match (&credential.authorization, &self.speaker) {
+            (Some(value), _) => head.headers.insert(header::AUTHORIZATION, value.clone()),
+            (None, Speaker::Nobody) => None,
+            (None, _) => head.headers.remove(header::AUTHORIZATION),
+        };
+        let pool = self.transport.pool(credential);
+        pool.send(head, payload, lane).await
+    }
+
+    async fn credential(&self, rejected: Option<&Credential>) -> Result<Credential, Status> {
+        match &self.speaker {
+            Speaker::Own(credentials) => (credentials.current(rejected).await)
+                .map_err(|cause| Status::new(401, format!("cannot get credentials: {cause}"))),
+            Speaker::Caller(authorization) => Ok(Credential {
+                authorization: Some(authorization.clone()),
+                certificate: None,
+            }),
+            Speaker::Nobody => Ok(Credential::default()),
+        }
+    }
+}

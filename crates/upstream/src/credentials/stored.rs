@@ -1,0 +1,90 @@
+//! Credentials in a kubeconfig, or in files that it names. A file is read again when it changes;
+//! while it is missing or half-written, the last good credential stays in use.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use http::HeaderValue;
+use parking_lot::Mutex;
+
+use super::{Credential, bearer};
+use crate::tls::ClientCertificate;
+
+/// A token, a certificate or a key.
+pub(crate) enum Material {
+    Inline(Vec<u8>),
+    File(PathBuf),
+}
+
+/// A file's inode, length and time of change.
+type Stamp = Option<(u64, u64, i64, i64)>;
+
+impl Material {
+    pub(crate) fn read(&self) -> Result<Vec<u8>, String> {
+        match self {
+            Self::Inline(bytes) => Ok(bytes.clone()),
+            Self::File(path) => match std::fs::read(path) {
+                Ok(bytes) => Ok(encoding_rs::UTF_8.decode(&bytes).0.as_bytes().to_vec()),
+                Err(cause) => Err(format!("cannot read {}: {cause}", path.display())),
+            },
+        }
+    }
+
+    fn stamp(&self) -> Stamp {
+        let Self::File(path) = self else { return None };
+        let file = std::fs::metadata(path).ok()?;
+        Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Stored {
+    pub(crate) token: Option<Material>,
+    pub(crate) basic: Option<HeaderValue>,
+    /// The chain, and the key.
+    pub(crate) certificate: Option<(Material, Material)>,
+}
+
+impl Stored {
+    fn read(&self) -> Result<Credential, String> {
+        let token = self.token.as_ref().map(|token| bearer(&token.read()?));
+        let pair = self.certificate.as_ref();
+        let pair =
+            pair.map(|(chain, key)| ClientCertificate::from_pem(&chain.read()?, &key.read()?));
+        Ok(Credential {
+            authorization: token.transpose()?.or_else(|| self.basic.clone()),
+            certificate: pair.transpose()?,
+        })
+    }
+
+    fn stamps(&self) -> [Stamp; 3] {
+        let (chain, key) = self.certificate.as_ref().map(|(a, b)| (a, b)).unzip();
+        [self.token.as_ref(), chain, key].map(|material| material?.stamp())
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Reloading {
+    stored: Stored,
+    last: Mutex<([Stamp; 3], Credential)>,
+}
+
+impl Reloading {
+    pub(super) fn new(stored: Stored) -> Result<Self, String> {
+        let last = (stored.stamps(), stored.read()?).into();
+        Ok(Self { stored, last })
+    }
+
+    pub(super) fn current(&self, force: bool) -> Credential {
+        let stamps = self.stored.stamps();
+        let mut last = self.last.lock();
+        if force || last.0 != stamps {
+            last.0 = stamps;
+            match self.stored.read() {
+                Ok(credential) => last.1 = credential,
+                Err(cause) => tracing::warn!("keeping the last credentials: {cause}"),
+            }
+        }
+        last.1.clone()
+    }
+}

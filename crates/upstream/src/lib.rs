@@ -1,0 +1,23 @@
+//! The way to an API server: kubeconfigs as kubectl reads them, credentials that renew themselves,
+//! and a connection pool that never queues a request behind a watch.
+//!
+//! No error and no log line made here holds a token, a password or a key.
+
+mod body;
+mod client;
+mod config;
+mod credentials;
+mod dial;
+mod endpoint;
+mod multiplex;
+mod pool;
+mod questions;
+mod read;
+mod tls;
+
+pub use body::{Body, BoxError, full, holding};
+pub use client::{Anonymous, Client};
+pub use config::{Config, ConfigError, Options};
+pub use pool::Lane;
+pub use read::status_of;
+pub use tls::crypto_provider;

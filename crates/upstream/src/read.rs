@@ -1,0 +1,161 @@
+//! Requests whose whole answer is wanted. They change nothing, so passing faults are retried.
+
+use std::io::Read;
+use std::time::Duration;
+
+use bytes::Bytes;
+use corral_api::Status;
+use http::{Request, Response, header};
+use http_body_util::BodyExt;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::dial::describe;
+use crate::{Client, Lane, full};
+
+const JSON: &str = "application/json";
+/// A little over the server's own limit, so that its answer comes first.
+const TIMEOUT: Duration = Duration::from_secs(65);
+const RETRIES: u32 = 3;
+/// Being asked to slow down is no fault, so it is borne for longer.
+const THROTTLED_RETRIES: u32 = 10;
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+impl Client {
+    /// A whole GET, unzipped. Any answer from the server is `Ok`; 429, 5xx and broken connections
+    /// are first retried a few times.
+    pub async fn read(
+        &self,
+        path_and_query: &str,
+        accept: &str,
+        gzip: bool,
+    ) -> Result<Response<Bytes>, Status> {
+        let request = Request::get(path_and_query)
+            .header(header::ACCEPT, accept)
+            .header(
+                header::ACCEPT_ENCODING,
+                if gzip { "gzip" } else { "identity" },
+            );
+        self.fetch(request.body(Bytes::new())).await
+    }
+
+    /// GETs a JSON document. An answer other than 2xx becomes the server's own `Status`.
+    pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, Status> {
+        decode(path, &self.read(path, JSON, true).await?)
+    }
+
+    /// POSTs a review, or anything else that is safe to send twice.
+    pub async fn post_json<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &Value,
+    ) -> Result<T, Status> {
+        let request = Request::post(path)
+            .header(header::ACCEPT, JSON)
+            .header(header::CONTENT_TYPE, JSON)
+            .body(body.to_string().into());
+        decode(path, &self.fetch(request).await?)
+    }
+
+    async fn fetch(
+        &self,
+        request: http::Result<Request<Bytes>>,
+    ) -> Result<Response<Bytes>, Status> {
+        let request =
+            request.map_err(|error| Status::new(400, format!("cannot make a request: {error}")))?;
+        let mut retries = 0;
+        loop {
+            let outcome = self.fetch_once(request.clone()).await;
+            match pause(&outcome, retries) {
+                Some(pause) => tokio::time::sleep(pause).await,
+                None => return outcome,
+            }
+            retries += 1;
+        }
+    }
+
+    pub(crate) async fn fetch_once(
+        &self,
+        request: Request<Bytes>,
+    ) -> Result<Response<Bytes>, Status> {
+        let whole = async {
+            let (mut head, body) = self
+                .send(request.map(full), Lane::Short)
+                .await?
+                .into_parts();
+            let broken =
+                |cause| Status::new(502, format!("the server's answer broke off: {cause}"));
+            let body = body.collect().await.map_err(|e| broken(describe(&*e)))?;
+            let mut body = body.to_bytes();
+            if (head.headers.remove(header::CONTENT_ENCODING)).is_some_and(|name| name == "gzip") {
+                head.headers.remove(header::CONTENT_LENGTH);
+                body = gunzip(&body).map_err(|error| broken(error.to_string()))?;
+            }
+            Ok(Response::from_parts(head, body))
+        };
+        let late = |_| Status::new(504, format!("the server gave no answer in {TIMEOUT:?}"));
+        tokio::time::timeout(TIMEOUT, whole).await.map_err(late)?
+    }
+}
+
+/// How long to wait before another attempt; `None` if there is to be none.
+fn pause(outcome: &Result<Response<Bytes>, Status>, retries: u32) -> Option<Duration> {
+    let (allowed, asked) = match outcome {
+        // A timeout has used up the caller's patience already.
+        Err(fault) if fault.code == 504 || !fault.is_transient() => return None,
+        Err(_) => (RETRIES, None),
+        Ok(response) => {
+            let allowed = match response.status().as_u16() {
+                429 => THROTTLED_RETRIES,
+                504 if is_from_the_future(response.body()) => return None,
+                500 | 502..=504 => RETRIES,
+                _ => return None,
+            };
+            let asked = response.headers().get(header::RETRY_AFTER);
+            (allowed, asked.and_then(|v| v.to_str().ok()?.parse().ok()))
+        }
+    };
+    let pause = asked.map_or(FIRST_PAUSE * (1 << retries), Duration::from_secs);
+    (retries < allowed).then(|| {
+        pause
+            .min(LONGEST_PAUSE)
+            .mul_f64(1.0 + fastrand::f64() / 2.0)
+    })
+}
+
+/// The words are there in JSON and in protobuf alike.
+fn is_from_the_future(body: &[u8]) -> bool {
+    String::from_utf8_lossy(body).contains("Too large resource version")
+}
+
+fn gunzip(zipped: &[u8]) -> std::io::Result<Bytes> {
+    let mut plain = Vec::new();
+    flate2::bufread::MultiGzDecoder::new(zipped).read_to_end(&mut plain)?;
+    plain.shrink_to_fit();
+    Ok(plain.into())
+}
+
+/// The failure that a response stands for: its JSON `Status`, or else one made from its code.
+pub fn status_of(response: &Response<Bytes>) -> Status {
+    let code = response.status();
+    match serde_json::from_slice::<Status>(response.body()) {
+        Ok(status) if !status.message.is_empty() => Status {
+            code: code.as_u16(),
+            ..status
+        },
+        _ => Status::new(code.as_u16(), format!("the server answered {code}")),
+    }
+}
+
+fn decode<T: DeserializeOwned>(path: &str, response: &Response<Bytes>) -> Result<T, Status> {
+    if !response.status().is_success() {
+        return Err(status_of(response));
+    }
+    serde_json::from_slice(response.body()).map_err(|error| {
+        // serde's own message would quote the value.
+        let (line, column) = (error.line(), error.column());
+        let message = format!("the answer to {path} is not the JSON expected (at {line}:{column})");
+        Status::new(502, message)
+    })
+}
