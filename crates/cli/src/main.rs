@@ -1,3 +1,66 @@
 //! Run Kubernetes operators and tools inside chosen namespaces, without cluster-wide rights.
+//!
+//! Results go to stdout and all else to stderr. A failure is one message and exit status 2.
 
-fn main() {}
+#![allow(dead_code)]
+
+mod cluster;
+mod commands;
+mod logging;
+
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{CommandFactory, FromArgMatches, Parser};
+
+use crate::commands::Command;
+use crate::logging::LogArgs;
+
+const FAILURE: u8 = 2;
+/// More threads cost memory, and the API server is the limit long before these are.
+const MOST_THREADS: usize = 4;
+
+/// Run Kubernetes operators and tools inside chosen namespaces, without cluster-wide rights
+#[derive(Debug, Parser)]
+#[command(name = "kube-corral", version, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+fn main() -> ExitCode {
+    let matches = Cli::command().bin_name(invoked_as()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    execute(cli).unwrap_or_else(|error| {
+        let message = logging::printable(&format!("{error:#}"));
+        _ = writeln!(std::io::stderr(), "error: {message}");
+        ExitCode::from(FAILURE)
+    })
+}
+
+fn execute(cli: Cli) -> Result<ExitCode> {
+    cli.log.install(cli.command.default_log_level())?;
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(cores.min(MOST_THREADS))
+        .enable_all()
+        .build()
+        .context("cannot start threads")?;
+    let outcome = runtime.block_on(cli.command.run());
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_timeout(std::time::Duration::from_millis(200));
+    outcome
+}
+
+/// The words that the user typed, for usage lines.
+fn invoked_as() -> &'static str {
+    let program = std::env::args_os().next().unwrap_or_default();
+    match Path::new(&program).file_name() {
+        Some(name) if name == "kubectl-corral" => "kubectl corral",
+        _ => "kube-corral",
+    }
+}
