@@ -2,7 +2,7 @@
 //!
 //! Results go to stdout and all else to stderr. A failure is one message and exit status 2.
 
-#![allow(dead_code)]
+#![allow(dead_code, unreachable_code, unused_variables)]
 
 mod cluster;
 mod commands;
