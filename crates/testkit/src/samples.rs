@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::lab::{Lab, User};
 use crate::tools::{Tool, tool};
+use crate::wait::eventually_eq;
 
 /// Runs `job` on every item, 16 at a time.
 pub fn in_parallel<T: Sync>(items: &[T], job: impl Fn(&T) + Sync) {
@@ -63,6 +64,28 @@ impl Lab {
         }});
         let path = format!("/apis/apps/v1/namespaces/{namespace}/deployments");
         self.admin().post(&path, &deployment).ok();
+    }
+
+    /// Installs the CRD `widgets.lab.example.com`, unless it is there, and waits until it is served.
+    pub fn install_widgets(&self) {
+        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        let crd = json!({"metadata": {"name": "widgets.lab.example.com"}, "spec": {
+            "group": "lab.example.com",
+            "scope": "Namespaced",
+            "names": {"plural": "widgets", "kind": "Widget"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}],
+        }});
+        let reply = self.admin().post(
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+            &crd,
+        );
+        assert!(matches!(reply.status, 201 | 409), "{reply:?}");
+        for path in [
+            "/apis/lab.example.com/v1",
+            "/apis/lab.example.com/v1/widgets",
+        ] {
+            eventually_eq("widgets", || self.admin().get(path).status, 200);
+        }
     }
 
     /// Creates `count` namespaces in which `user` holds `role`, and returns them in order.

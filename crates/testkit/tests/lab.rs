@@ -2,7 +2,9 @@
 
 use std::process::Command;
 
-use corral_testkit::{Front, Lab, Process, Signal, eventually_eq, kubernetes_version};
+use corral_testkit::{
+    Front, Informer, Lab, Mode, Node, Process, Signal, eventually_eq, kubernetes_version,
+};
 use serde_json::json;
 
 #[test]
@@ -98,4 +100,30 @@ fn a_child_ends_when_its_owner_is_killed() {
     assert!(is_alive());
     owner.signal(Signal::KILL);
     eventually_eq("the child's end", is_alive, false);
+}
+
+#[test]
+fn an_informer_and_a_node_work_with_no_proxy_between() {
+    let lab = Lab::shared();
+    let namespace = lab.namespace("direct");
+    let node = Node::start(lab);
+    node.run_pod(&namespace, "app");
+    let printed = lab
+        .admin()
+        .kubectl(&["exec", "-n", &namespace, "app", "--", "date"])
+        .success();
+    assert_eq!(printed, format!("exec date in {namespace}/app\n"));
+
+    let private = Lab::start();
+    let informer = Informer::start(private.admin(), Mode::USUAL);
+    let path = "/api/v1/namespaces/default/configmaps";
+    private
+        .admin()
+        .post(path, &json!({"metadata": {"name": "new"}}))
+        .ok();
+    informer.converge(&private, &["default", "kube-system"]);
+    let mut socket = private
+        .admin()
+        .websocket(&format!("{path}?watch=true"), "application/json");
+    assert!(socket.message().0.starts_with(br#"{"type":"ADDED""#));
 }
