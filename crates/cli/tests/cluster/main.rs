@@ -1,0 +1,10 @@
+//! The binary, tested from outside against a real control plane: a module for each topic.
+//!
+//! Tests share one lab, and keep apart by having users and namespaces of their own.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
+
+#[allow(dead_code)]
+mod encodings;
+#[allow(dead_code)]
+mod tenant;
