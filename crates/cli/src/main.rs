@@ -7,6 +7,7 @@
 mod cluster;
 mod commands;
 mod logging;
+mod scope;
 
 use std::io::Write;
 use std::path::Path;

@@ -3,3 +3,4 @@
 #[expect(dead_code, reason = "no route leads here yet")]
 mod made;
 mod revision;
+pub mod tracker;

@@ -1,5 +1,7 @@
 //! The commands, a module each.
 
+mod doctor;
+
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -9,7 +11,8 @@ use tracing::level_filters::LevelFilter;
 #[allow(clippy::large_enum_variant, reason = "there is one in a process")]
 pub(crate) enum Command {
     // Serving.
-
+    /// Show what this identity sees and lacks in a scope, and the RBAC that closes each gap
+    Doctor(doctor::Args),
     // Rewriting.
 }
 
@@ -17,7 +20,7 @@ impl Command {
     pub(crate) async fn run(self) -> Result<ExitCode> {
         match self {
             // Serving.
-
+            Self::Doctor(args) => doctor::run(args).await,
             // Rewriting.
         }
     }

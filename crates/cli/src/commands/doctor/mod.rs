@@ -1,0 +1,74 @@
+//! `doctor`: what this identity sees and lacks in a scope. It stores nothing in the cluster.
+
+mod access;
+mod examine;
+mod remedy;
+mod report;
+mod table;
+
+use std::{
+    io::{ErrorKind, Write},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result};
+use corral_proxy::tracker;
+use corral_upstream::Client;
+
+use crate::{
+    cluster::ClusterArgs,
+    scope::{ScopeArgs, Served},
+};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// What to print
+    #[arg(long, short = 'o', value_enum, default_value_t = Format::Table)]
+    format: Format,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// The report, for people
+    Table,
+    /// The report in full, for scripts
+    Json,
+    /// Only the RBAC that closes the gaps, for kubectl apply
+    Yaml,
+}
+
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    let scope = args.scope.load()?;
+    let config = args.cluster.load()?;
+    let scope = scope.or_namespace(config.namespace())?;
+    let client = Client::own(&config);
+    let served = Served::discover(&client)
+        .await
+        .context("cannot tell what the cluster serves")?;
+    scope.check_against(&served)?;
+    let settings = tracker::Settings {
+        policy: scope.with_file()?,
+        ..tracker::Settings::default()
+    };
+    let snapshot = tracker::start(settings, client.clone())
+        .await?
+        .borrow()
+        .clone();
+
+    let report = examine::examine(&client, &snapshot, &served).await?;
+    let text = match args.format {
+        Format::Table => report.to_string(),
+        Format::Json => serde_json::to_string_pretty(&report)? + "\n",
+        Format::Yaml => report.yaml.0.concat(),
+    };
+    match std::io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(error).context("cannot print the report")
+        }
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}

@@ -1,0 +1,210 @@
+//! The report for a terminal. Resources with the same access share a row, and long lists of
+//! namespaces are cut, so its length does not grow with the scope.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::{self, Display, Formatter},
+};
+
+use corral_manifest::report::printable;
+
+use super::report::{Report, Unmerged};
+
+const WIDTH: usize = 100;
+const LACKS_WIDTH: usize = 34;
+const NAMES_SHOWN: usize = 8;
+const GRANTS_SHOWN: usize = 3;
+
+/// The first two cells of a row, and the resources in the third.
+type Row<'a> = (String, Vec<String>, Vec<&'a str>);
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "Identity  {}", printable(&self.identity))?;
+        writeln!(f, "Scope     {}", some_of(&self.namespaces))?;
+        if !self.leaving.is_empty() {
+            writeln!(
+                f,
+                "Gone      {} (being deleted, or not there)",
+                some_of(&self.leaving)
+            )?;
+        }
+        if !self.unanswered.is_empty() {
+            writeln!(
+                f,
+                "Unknown   {} (discovery failed)",
+                printable(&self.unanswered.join(", "))
+            )?;
+        }
+        if !self.namespaces.is_empty() {
+            table(f, "Namespaced resources", "SEES IN", &self.merged_rows())?;
+        }
+        table(
+            f,
+            "Passed through, so read across the cluster",
+            "MODE",
+            &rows(&self.passed_through),
+        )?;
+        table(
+            f,
+            "Cluster-scoped resources",
+            "MODE",
+            &rows(&self.cluster_resources),
+        )?;
+        if self.cluster_resources.iter().any(|row| row.flag.is_some()) {
+            f.write_str(CLUSTER_ADVICE)?;
+        }
+        self.write_beyond(f)?;
+        self.write_grants(f)
+    }
+}
+
+const CLUSTER_ADVICE: &str = "
+For a program that reads one of these, add --cluster-resource with one of:
+  RESOURCE=empty                     it sees none; needs no right
+  customresourcedefinitions=derive   it sees CRDs built from discovery; needs no right
+  RESOURCE=names:a,b, RESOURCE=pass  it sees those, or all; doctor then writes the ClusterRole
+";
+
+impl Report {
+    fn merged_rows(&self) -> Vec<Row<'_>> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for row in &self.resources {
+            groups
+                .entry((row.sees.len(), &row.lacks))
+                .or_default()
+                .push(row.resource.as_str());
+        }
+        let all = self.namespaces.len();
+        let rows = groups.into_iter().rev().map(|((sees, gaps), resources)| {
+            let lacks = gaps.iter().map(|gap| match gap.namespaces.len() {
+                count if count == all && all > 1 => format!("{} in all", verbs(&gap.verbs)),
+                _ => format!("{} in {}", verbs(&gap.verbs), some_of(&gap.namespaces)),
+            });
+            (format!("{sees} of {all}"), lacks.collect(), resources)
+        });
+        rows.collect()
+    }
+
+    fn write_beyond(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let beyond = &self.beyond_scope;
+        if beyond.rights.is_empty() {
+            return Ok(());
+        }
+        writeln!(
+            f,
+            "\nBeyond the scope\nThe proxy hides other namespaces, but a direct request may still:"
+        )?;
+        for right in &beyond.rights {
+            writeln!(f, "  {}", wrap(right, WIDTH - 4).join("\n    "))?;
+        }
+        writeln!(
+            f,
+            "To confine this identity, replace what grants that with RoleBindings in the scope."
+        )?;
+        beyond
+            .reasons
+            .iter()
+            .try_for_each(|reason| writeln!(f, "  {}", printable(reason)))
+    }
+
+    fn write_grants(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let grants = &self.yaml.0;
+        if grants.is_empty() {
+            return writeln!(f, "\nNo RBAC is lacking for this scope.");
+        }
+        writeln!(
+            f,
+            "\n# This closes the gaps. Name what the program reads with --resources, to ask for no more."
+        )?;
+        writeln!(f, "# --format yaml prints it alone, for kubectl apply.")?;
+        grants
+            .iter()
+            .take(GRANTS_SHOWN)
+            .try_for_each(|grant| f.write_str(grant))?;
+        match grants.len().saturating_sub(GRANTS_SHOWN) {
+            0 => Ok(()),
+            more => writeln!(
+                f,
+                "# Not shown: {more} more of these; --format yaml has them all."
+            ),
+        }
+    }
+}
+
+fn rows(resources: &[Unmerged]) -> Vec<Row<'_>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for row in resources {
+        groups
+            .entry((&row.lacks, &row.mode))
+            .or_default()
+            .push(row.resource.as_str());
+    }
+    let rows = groups.into_iter().map(|((lacks, mode), resources)| {
+        let lacks = (!lacks.is_empty()).then(|| verbs(lacks));
+        (printable(mode), lacks.into_iter().collect(), resources)
+    });
+    rows.collect()
+}
+
+fn table(f: &mut Formatter<'_>, title: &str, heading: &str, rows: &[Row<'_>]) -> fmt::Result {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let heading = (
+        heading.to_owned(),
+        vec!["LACKS".to_owned()],
+        vec!["RESOURCES"],
+    );
+    let rows = || [&heading].into_iter().chain(rows);
+    let lacks = |gaps: &[String]| match gaps {
+        [] => vec!["nothing".to_owned()],
+        gaps => gaps.iter().flat_map(|gap| wrap(gap, LACKS_WIDTH)).collect(),
+    };
+    let first = rows().map(|row| row.0.len()).max().unwrap_or_default();
+    let second = rows()
+        .flat_map(|row| lacks(&row.1))
+        .map(|line| line.len())
+        .max()
+        .unwrap_or_default();
+    writeln!(f, "\n{title}")?;
+    for (label, gaps, resources) in rows() {
+        let third = WIDTH.saturating_sub(first + second + 4);
+        let columns = [
+            vec![label.clone()],
+            lacks(gaps),
+            wrap(&resources.join(", "), third),
+        ];
+        for index in 0..columns[1].len().max(columns[2].len()) {
+            let [a, b, c] = columns
+                .each_ref()
+                .map(|lines| lines.get(index).map_or("", String::as_str));
+            writeln!(f, "{}", format!("{a:first$}  {b:second$}  {c}").trim_end())?;
+        }
+    }
+    Ok(())
+}
+
+fn verbs(verbs: &BTreeSet<String>) -> String {
+    Vec::from_iter(verbs.iter().map(String::as_str)).join(",")
+}
+
+fn some_of(names: &[String]) -> String {
+    let shown = printable(&names[..names.len().min(NAMES_SHOWN)].join(", "));
+    match names.len().saturating_sub(NAMES_SHOWN) {
+        _ if names.is_empty() => "no namespace".into(),
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines = Vec::<String>::new();
+    for word in printable(text).split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < width => line.extend([" ", word]),
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines
+}

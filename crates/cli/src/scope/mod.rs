@@ -1,0 +1,125 @@
+//! The scope flags. Each flag replaces the key of the same name in the `--config` file.
+
+mod config;
+mod resources;
+mod selector;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use corral_api::{ClusterRule, LabelSelector, NamespacePattern, ResourcePattern};
+use corral_proxy::tracker::read_namespaces_file;
+use corral_scope::{OnForbidden, Policy};
+
+use self::resources::Mention;
+pub(crate) use self::resources::Served;
+
+/// The flags that choose namespaces and resources.
+#[derive(Debug, Clone, Default, clap::Args)]
+#[command(next_help_heading = "Scope")]
+pub(crate) struct ScopeArgs {
+    /// Names or globs, such as a,b,'team-*' [default: the context's or the pod's namespace]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    namespaces: Vec<NamespacePattern>,
+
+    /// Names or globs to take away; alone, it means every other namespace
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    skip_namespaces: Vec<NamespacePattern>,
+
+    /// Only namespaces with these labels, written as for kubectl -l
+    #[arg(long, value_name = "SELECTOR", value_parser = selector::parse)]
+    namespace_selector: Option<LabelSelector>,
+
+    /// More names or globs, one a line; read again when it changes
+    #[arg(long, value_name = "FILE")]
+    namespaces_file: Option<PathBuf>,
+
+    /// The resources to confine, such as pods,deployments.apps,'*.example.com/*' [default: all]
+    #[arg(long, value_name = "RESOURCES", value_delimiter = ',')]
+    resources: Vec<ResourcePattern>,
+
+    /// Resources whose requests pass through untouched, so that RBAC answers
+    #[arg(long, value_name = "RESOURCES", value_delimiter = ',')]
+    skip_resources: Vec<ResourcePattern>,
+
+    /// When a namespace given by name answers 403: warn and serve the rest, or fail the request
+    /// [default: skip; in a sidecar, fail]
+    #[arg(long, value_name = "skip|fail")]
+    on_forbidden: Option<OnForbidden>,
+
+    /// How a cluster-scoped resource is read: pass, names:a,b, empty or derive; repeatable
+    #[arg(long, value_name = "RESOURCE=MODE")]
+    cluster_resource: Vec<ClusterRule>,
+
+    /// A YAML file with the same settings; a flag replaces its key
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+/// The flags and the configuration file, together.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Scope {
+    pub(crate) policy: Policy,
+    pub(crate) namespaces_file: Option<PathBuf>,
+    /// Whether `policy.on_forbidden` was chosen, and is not just the default.
+    pub(crate) chose_on_forbidden: bool,
+    /// Where in the configuration file each resource was written.
+    mentions: Vec<Mention>,
+}
+
+impl ScopeArgs {
+    /// Reads the configuration file, and lays the flags over it.
+    pub(crate) fn load(&self) -> Result<Scope> {
+        let config = self.config.as_deref().map(config::read).transpose()?;
+        let mut scope = config.unwrap_or_default();
+        let policy = &mut scope.policy;
+        replace(&mut policy.namespaces, &self.namespaces);
+        replace(&mut policy.skip_namespaces, &self.skip_namespaces);
+        replace(&mut policy.resources, &self.resources);
+        replace(&mut policy.skip_resources, &self.skip_resources);
+        replace(&mut policy.cluster_resources, &self.cluster_resource);
+        policy.namespace_selector = self
+            .namespace_selector
+            .clone()
+            .or(policy.namespace_selector.take());
+        policy.on_forbidden = self.on_forbidden.unwrap_or(policy.on_forbidden);
+        scope.chose_on_forbidden |= self.on_forbidden.is_some();
+        scope.namespaces_file = self.namespaces_file.clone().or(scope.namespaces_file);
+        let narrows = policy.namespace_selector.is_some() || !policy.skip_namespaces.is_empty();
+        if narrows && policy.namespaces.is_empty() && scope.namespaces_file.is_none() {
+            policy.namespaces.push("*".parse()?);
+        }
+        Ok(scope)
+    }
+}
+
+fn replace<T: Clone>(configured: &mut Vec<T>, flags: &[T]) {
+    if !flags.is_empty() {
+        *configured = flags.to_vec();
+    }
+}
+
+impl Scope {
+    /// This scope, or just `namespace` if nothing chooses namespaces.
+    pub(crate) fn or_namespace(mut self, namespace: &str) -> Result<Self> {
+        if self.policy.namespaces.is_empty() && self.namespaces_file.is_none() {
+            self.policy.namespaces.push(namespace.parse()?);
+        }
+        Ok(self)
+    }
+
+    /// The policy, with what the namespaces file holds now.
+    pub(crate) fn with_file(&self) -> Result<Policy> {
+        let mut policy = self.policy.clone();
+        if let Some(path) = &self.namespaces_file {
+            let others = !policy.namespaces.is_empty();
+            policy
+                .namespaces
+                .extend(read_namespaces_file(path, others)?);
+        }
+        Ok(policy)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,125 @@
+//! A label selector as a string, or as the `matchLabels` and `matchExpressions` of a manifest.
+
+use std::{collections::BTreeMap, fmt};
+
+use corral_api::LabelSelector;
+use schemars::JsonSchema;
+use serde::{
+    Deserialize, Deserializer,
+    de::{self, MapAccess, Visitor, value::MapAccessDeserializer},
+};
+
+/// An empty selector, as from an unset shell variable, would choose every namespace.
+pub(super) fn parse(text: &str) -> Result<LabelSelector, String> {
+    match text.parse::<LabelSelector>() {
+        Ok(selector) if selector.is_empty() => {
+            Err("the selector is empty; for every namespace, give the namespaces as '*'".into())
+        }
+        parsed => parsed.map_err(|error| error.to_string()),
+    }
+}
+
+/// A label selector.
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+pub(super) enum Selector {
+    /// As for `kubectl -l`.
+    Text(String),
+    /// As in a manifest.
+    Structured(Requirements),
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub(super) struct Requirements {
+    #[serde(default)]
+    match_labels: BTreeMap<String, String>,
+    #[serde(default)]
+    match_expressions: Vec<Expression>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Expression {
+    key: String,
+    operator: Operator,
+    #[serde(default)]
+    values: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+}
+
+impl Selector {
+    pub(super) fn parse(&self) -> Result<LabelSelector, String> {
+        match self {
+            Self::Text(text) => parse(text),
+            Self::Structured(requirements) => {
+                let labels = requirements.match_labels.iter();
+                let labels =
+                    labels.map(|(key, value)| Ok(format!("{}={}", word(key)?, word(value)?)));
+                let expressions = requirements.match_expressions.iter().map(Expression::text);
+                let terms: Result<Vec<_>, String> = labels.chain(expressions).collect();
+                parse(&terms?.join(","))
+            }
+        }
+    }
+}
+
+impl Expression {
+    fn text(&self) -> Result<String, String> {
+        let key = word(&self.key)?;
+        let values: Result<Vec<_>, _> = self.values.iter().map(|value| word(value)).collect();
+        let values = values?.join(",");
+        match (self.operator, self.values.is_empty()) {
+            (Operator::In, false) => Ok(format!("{key} in ({values})")),
+            (Operator::NotIn, false) => Ok(format!("{key} notin ({values})")),
+            (Operator::Exists, true) => Ok(key.to_owned()),
+            (Operator::DoesNotExist, true) => Ok(format!("!{key}")),
+            (operator, true) => Err(format!("{key}: {operator:?} needs values")),
+            (operator, false) => Err(format!("{key}: {operator:?} takes no values")),
+        }
+    }
+}
+
+/// A key or value that cannot be taken for more of the selector's syntax.
+fn word(text: &str) -> Result<&str, String> {
+    if text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
+    {
+        Ok(text)
+    } else {
+        Err(format!("{text:?} is not a label's key or value"))
+    }
+}
+
+/// By hand, since a derived untagged enum loses the cause and position of a fault.
+impl<'de> Deserialize<'de> for Selector {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+
+        impl<'de> Visitor<'de> for Either {
+            type Value = Selector;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a selector such as team=a, or matchLabels and matchExpressions")
+            }
+
+            fn visit_str<E: de::Error>(self, text: &str) -> Result<Selector, E> {
+                Ok(Selector::Text(text.to_owned()))
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Selector, A::Error> {
+                Requirements::deserialize(MapAccessDeserializer::new(map)).map(Selector::Structured)
+            }
+        }
+
+        deserializer.deserialize_any(Either)
+    }
+}

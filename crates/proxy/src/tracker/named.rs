@@ -1,0 +1,116 @@
+//! Namespaces followed one at a time, for an identity that may not list them.
+//!
+//! A Role in X can allow get and watch of the Namespace X. The server does not authorize an open
+//! watch again, so it still reports the deletion that takes that Role away.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use corral_api::Status;
+use corral_upstream::Client;
+use tokio::{
+    sync::{Mutex, Semaphore, mpsc::Sender},
+    time::{Interval, MissedTickBehavior, interval, sleep},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    backoff::{Backoff, POLL},
+    knowledge::News,
+    metadata::{self, Change, Changes},
+};
+
+const IN_FLIGHT: usize = 8;
+/// Repeated requests are this far apart in all, however many namespaces there are.
+const PACE: Duration = Duration::from_millis(14);
+/// How often to ask again for a namespace that was never readable, if nothing waits on the answer.
+const IDLE_POLL: Duration = Duration::from_secs(300);
+
+/// A task for each followed namespace.
+pub(super) struct Followers {
+    shared: Arc<Shared>,
+    tasks: BTreeMap<String, AbortOnDropHandle<()>>,
+}
+
+struct Shared {
+    client: Client,
+    news: Sender<News>,
+    in_flight: Semaphore,
+    pace: Mutex<Interval>,
+}
+
+impl Followers {
+    pub(super) fn new(client: Client, news: Sender<News>) -> Self {
+        let mut pace = interval(PACE);
+        pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let shared = Shared {
+            client,
+            news,
+            in_flight: Semaphore::new(IN_FLIGHT),
+            pace: Mutex::new(pace),
+        };
+        Self {
+            shared: Arc::new(shared),
+            tasks: BTreeMap::new(),
+        }
+    }
+
+    /// Follows exactly `names`. `urgent` tells those whose refusal must be retried soon.
+    pub(super) fn set(&mut self, names: &BTreeSet<&str>, urgent: impl Fn(&str) -> bool) {
+        self.tasks.retain(|name, _| names.contains(name.as_str()));
+        for &name in names {
+            self.tasks.entry(name.to_owned()).or_insert_with(|| {
+                let task = follow(self.shared.clone(), name.to_owned(), urgent(name));
+                AbortOnDropHandle::new(tokio::spawn(task))
+            });
+        }
+    }
+}
+
+async fn follow(shared: Arc<Shared>, name: String, mut urgent: bool) {
+    let mut backoff = Backoff::new();
+    loop {
+        let answer = shared.get(&name).await;
+        let fault = answer.as_ref().err().cloned();
+        let _ = shared.news.send(News::Followed(name.clone(), answer)).await;
+        urgent |= fault.is_none();
+        let fault = match fault {
+            None => shared.watch(&name).await.err(),
+            fault => fault,
+        };
+        match fault.map(|fault| fault.code) {
+            Some(403 | 404) => sleep(if urgent { POLL } else { IDLE_POLL }).await,
+            _ => backoff.pause().await,
+        }
+        shared.pace.lock().await.tick().await;
+    }
+}
+
+impl Shared {
+    async fn get(&self, name: &str) -> Result<Change, Status> {
+        let _turn = self.in_flight.acquire().await;
+        match metadata::get(&self.client, &format!("/api/v1/namespaces/{name}")).await {
+            Ok(metadata) => Ok(Change::Exists(metadata)),
+            Err(status) if status.code == 404 => Ok(Change::Deleted(name.to_owned())),
+            Err(status) => Err(status),
+        }
+    }
+
+    /// Only the legacy path is authorized as a request within the namespace.
+    async fn watch(&self, name: &str) -> Result<(), Status> {
+        let path = format!("/api/v1/watch/namespaces/{name}");
+        let turn = self.in_flight.acquire().await;
+        let mut changes = Changes::open(&self.client, &path, String::new()).await?;
+        drop(turn);
+        while let Some(change) = changes.next().await? {
+            let _ = self
+                .news
+                .send(News::Followed(name.to_owned(), Ok(change)))
+                .await;
+        }
+        Ok(())
+    }
+}
