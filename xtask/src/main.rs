@@ -2,6 +2,7 @@
 
 mod bench;
 mod compat;
+mod corpus;
 mod demo;
 mod test;
 mod workspace;
@@ -19,11 +20,14 @@ enum Task {
     Bench(bench::Args),
     /// Run the slower clients, and the cluster tests on several Kubernetes releases
     Compat(compat::Args),
+    /// Confine each install in a folder, and apply it to a real server
+    Corpus(corpus::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Test(args) => test::run(&args),
+        Task::Corpus(args) => corpus::run(&args),
         Task::Demo(args) => demo::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Compat(args) => compat::run(&args),

@@ -45,7 +45,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     step(
         "tests",
         &mut cargo("test --locked --workspace --no-fail-fast"),
-    )
+    )?;
+    crate::corpus::run_beside_repository()
 }
 
 fn lint_python() -> Result<()> {

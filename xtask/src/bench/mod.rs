@@ -1,5 +1,6 @@
 //! A release build measured beside direct requests, in one run, as Markdown tables.
 
+mod confine;
 mod memory;
 mod samples;
 mod speed;
@@ -24,6 +25,9 @@ pub(crate) struct Args {
     /// Measure this binary, without building one
     #[arg(long)]
     binary: Option<PathBuf>,
+    /// Measure only `confine`, which needs no cluster
+    #[arg(long)]
+    confine: bool,
 }
 
 /// A cluster of 1,000 namespaces, and a tenant who may read each.
@@ -39,12 +43,18 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         Some(binary) => binary.canonicalize()?,
         None => build(RELEASE, "kube-corral")?,
     };
+    if args.confine {
+        return confine::report(&binary);
+    }
     if cfg!(debug_assertions) {
         // An unoptimised client would slow the direct requests, and flatter the proxy.
         let mut optimised = Command::new(build(RELEASE, "xtask")?);
         optimised.args(["bench", "--rounds", &args.rounds.to_string(), "--binary"]);
         return step("bench", optimised.arg(binary));
     }
+    // First, while this process is small: a child's peak memory starts from its parent's.
+    confine::report(&binary)?;
+    println!();
     let bench = Bench::set_up(&binary);
     let cores = std::thread::available_parallelism()?;
     println!(

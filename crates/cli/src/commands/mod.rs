@@ -1,5 +1,6 @@
 //! The commands, a module each.
 
+pub(crate) mod confine;
 mod doctor;
 
 use std::process::ExitCode;
@@ -14,6 +15,8 @@ pub(crate) enum Command {
     /// Show what this identity sees and lacks in a scope, and the RBAC that closes each gap
     Doctor(doctor::Args),
     // Rewriting.
+    /// Rewrite an install so that a namespace admin can apply it, and it stays in her namespaces
+    Confine(confine::Args),
 }
 
 impl Command {
@@ -22,6 +25,7 @@ impl Command {
             // Serving.
             Self::Doctor(args) => doctor::run(args).await,
             // Rewriting.
+            Self::Confine(args) => confine::run(args).await,
         }
     }
 

@@ -21,6 +21,8 @@ pub struct Options {
     pub pull_secrets: Vec<String>,
     /// Whether the sidecar also answers as `kubernetes.default.svc`.
     pub host_alias: bool,
+    /// Whether the sidecar passes over a namespace that answers 403, rather than fail.
+    pub skip_forbidden: bool,
     /// The resources to confine; none means all.
     pub resources: Vec<ResourcePattern>,
     /// Resources to leave cluster-wide.

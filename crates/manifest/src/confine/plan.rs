@@ -102,12 +102,20 @@ impl<'a> Plan<'a> {
         }
     }
 
+    fn crd_names(&self) -> Option<&BTreeSet<String>> {
+        self.own_names
+            .get(&GroupResource::new(CRDS, "customresourcedefinitions"))
+    }
+
+    /// Whether one of the install's CRDs defines `resource`.
+    pub(super) fn defines(&self, resource: &GroupResource) -> bool {
+        self.crd_names()
+            .is_some_and(|names| names.contains(&resource.to_string()))
+    }
+
     /// The install's own custom resources.
     pub(super) fn custom_resources(&self) -> impl Iterator<Item = &corral_rbac::Resource> {
-        let names = self
-            .own_names
-            .get(&GroupResource::new(CRDS, "customresourcedefinitions"));
-        names.into_iter().flatten().filter_map(|name| {
+        self.crd_names().into_iter().flatten().filter_map(|name| {
             let (resource, group) = name.split_once('.')?;
             self.catalog.get(group, resource)
         })

@@ -1,7 +1,6 @@
 //! Admission limited to the scope. A webhook would otherwise still get every namespace's requests.
 //! The selector is added to the input's own, so it only ever narrows.
 
-use corral_api::GroupResource;
 use corral_rbac::{PolicyRule, Reach, Right, Rights};
 use serde_json::{Value, json};
 
@@ -52,13 +51,11 @@ fn limit_webhook(plan: &mut Plan, name: &str, webhook: &mut Value) -> Option<()>
             .iter()
             .any(|right| plan.options.confines(&split::resource_of(right)));
         // A namespaceSelector applies to Namespaces, and to no other cluster-scoped object.
-        let own: Vec<_> = plan
-            .custom_resources()
-            .map(|own| GroupResource::new(&own.group, &own.name))
-            .chain([split::namespaces()])
-            .collect();
         let unselectable = |right: &Right| {
-            plan.catalog.reach(right) == Reach::Cluster && !own.contains(&split::resource_of(right))
+            let resource = split::resource_of(right);
+            plan.catalog.reach(right) == Reach::Cluster
+                && resource != split::namespaces()
+                && !plan.defines(&resource)
         };
         if rule["scope"] == "Namespaced" || !expanded.iter().any(unselectable) {
             continue;

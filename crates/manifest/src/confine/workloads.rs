@@ -75,6 +75,7 @@ impl View {
                 .iter()
                 .map(|pattern| format!("--skip-resources={pattern}")),
         );
+        arguments.extend(options.skip_forbidden.then(|| "--on-forbidden=skip".into()));
         let modes = self
             .modes
             .iter()

@@ -18,6 +18,7 @@ pub(super) fn resolve(text: &str) -> Result<Option<Value>, String> {
                 "{text} is a number that JSON cannot hold; quote it"
             ));
         }
+        _ if text.starts_with("._") => None,
         _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => {
             let digits = text.replace('_', "");
             integer(&digits).or_else(|| float(&digits))

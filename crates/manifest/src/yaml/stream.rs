@@ -167,7 +167,13 @@ impl Reader {
         pointer: String,
         verbatim: bool,
     ) -> Result<(), Error> {
-        if let Err((field, cause)) = check(&value) {
+        let nested = !pointer.is_empty() && value.get("items").is_some();
+        let checked = if nested {
+            Err(("/items", "kubectl takes no list within a list"))
+        } else {
+            check(&value)
+        };
+        if let Err((field, cause)) = checked {
             let line = locate(&document.text, &format!("{pointer}{field}"));
             return Err(self.error(document.start.line, Fault::new(line, cause)));
         }

@@ -163,6 +163,9 @@ impl<'a> Builder<'a, '_> {
             Ok(None)
         };
         let resolved = resolved.map_err(|cause| self.fault(cause))?;
+        if typed && tag.is_some() && resolved.is_none() {
+            return Err(self.fault("the value is not of the type that its tag names"));
+        }
         if matches!(resolved, Some(Value::Bool(truth)) if !text.eq_ignore_ascii_case(if truth { "true" } else { "false" }))
         {
             self.ambiguous("an unquoted yes, no, on or off, which kubectl reads as a boolean");

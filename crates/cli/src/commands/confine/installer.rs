@@ -1,0 +1,80 @@
+//! What the cluster serves and what the user may do in it. Asking stores nothing, and a cluster
+//! that is configured and does not answer is an error, never a reason to guess.
+
+use anyhow::{Context, Result};
+use corral_api::{ResourceRule, Rules};
+use corral_manifest::confine::Installer;
+use corral_rbac::{Catalog, PolicyRule, Rights};
+use corral_upstream::{Client, ConfigError};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+
+use super::RewriteArgs;
+
+const AT_ONCE: usize = 16;
+
+pub(super) async fn find(args: &RewriteArgs, scope: &[String]) -> Result<Installer> {
+    let config = match (!args.offline).then(|| args.cluster.load()) {
+        None | Some(Err(ConfigError::NotFound)) => return Ok(Installer::assumed(scope)),
+        Some(config) => config?,
+    };
+    let installer = ask(&Client::own(&config), scope).await;
+    installer.with_context(|| {
+        format!(
+            "cannot ask {} what you may do (--offline assumes the built-in admin role)",
+            config.server()
+        )
+    })
+}
+
+async fn ask(client: &Client, scope: &[String]) -> Result<Installer> {
+    let reviews = stream::iter(scope).map(|namespace| client.rules(namespace));
+    let reviews: Vec<_> = reviews.buffered(AT_ONCE).try_collect().await?;
+    if reviews.iter().any(|review| review.incomplete) {
+        tracing::warn!(
+            "this cluster can't list all of your rights, so the admin may be asked for too much; --offline assumes the built-in admin role"
+        );
+    }
+    let rights = scope
+        .iter()
+        .cloned()
+        .zip(reviews.into_iter().map(rights))
+        .collect();
+    Ok(Installer {
+        catalog: discover(client).await?,
+        rights,
+        assumed: false,
+    })
+}
+
+fn rights(review: Rules) -> Rights {
+    let rule = |rule: ResourceRule| PolicyRule {
+        api_groups: rule.api_groups,
+        resources: rule.resources,
+        resource_names: rule.resource_names,
+        verbs: rule.verbs,
+        ..PolicyRule::default()
+    };
+    Rights::from_rules(
+        &review
+            .resource_rules
+            .into_iter()
+            .map(rule)
+            .collect::<Vec<_>>(),
+    )
+}
+
+async fn discover(client: &Client) -> Result<Catalog> {
+    let mut catalog = Catalog::builtin();
+    let lists = stream::iter(client.group_versions().await?)
+        .map(async |version| (client.get_json::<Value>(&version.path()).await, version));
+    let mut lists = lists.buffered(AT_ONCE);
+    while let Some((list, version)) = lists.next().await {
+        match list {
+            Ok(list) => catalog.add_discovery(&list),
+            // An extension server that is down is common, and leaves only its own resources unknown.
+            Err(status) => tracing::warn!("cannot discover {version}: {status}"),
+        }
+    }
+    Ok(catalog)
+}

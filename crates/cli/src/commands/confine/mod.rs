@@ -1,0 +1,94 @@
+//! `confine`: an install split into the tenant's part, the admin's part and a request.
+
+pub(crate) mod input;
+mod installer;
+pub(crate) mod output;
+mod rewrite;
+
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, Result, ensure};
+use corral_manifest::yaml;
+
+pub(crate) use self::rewrite::RewriteArgs;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Manifests: a file, a folder, or - for standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Write tenant.yaml, admin.yaml and request.md here [default: the tenant's part to standard output]
+    #[arg(long, short, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    rewrite: RewriteArgs,
+}
+
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    if let Some(dir) = &args.out {
+        check_apart(&args.files, dir)?;
+    }
+    let mut confined = args.rewrite.rewrite(input::read(&args.files)?).await?;
+    output::summarize(&confined.report)?;
+    if !args.rewrite.check_losses(&confined.report) {
+        return Ok(ExitCode::from(1));
+    }
+    let needs_admin = !confined.admin.is_empty();
+    let Some(dir) = &args.out else {
+        let mut stdout = io::stdout().lock();
+        stdout
+            .write_all(yaml::write(&confined.tenant).as_bytes())
+            .and_then(|()| stdout.flush())
+            .context("cannot write to standard output")?;
+        if needs_admin {
+            eprintln!(
+                "This is the tenant's part only. Add --out DIR to get admin.yaml and request.md too."
+            );
+        }
+        return Ok(ExitCode::SUCCESS);
+    };
+    let current = confined.admin.iter().chain(&confined.tenant);
+    confined
+        .report
+        .supersede(&output::earlier_bindings(dir), current);
+    output::write_dir(dir, &confined)?;
+    let [tenant, admin, request] = [output::TENANT, output::ADMIN, output::REQUEST]
+        .map(|name| dir.join(name).display().to_string());
+    if needs_admin {
+        eprintln!(
+            "Next: send {request} and {admin} to the admin, then run kubectl apply -f {tenant}"
+        );
+    } else {
+        eprintln!("Next: run kubectl apply -f {tenant}; the details are in {request}");
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Refuses to write over the input, or where the next run would read the output as input.
+pub(crate) fn check_apart(files: &[PathBuf], dir: &Path) -> Result<()> {
+    let existing = dir.ancestors().find_map(|above| {
+        Some(
+            above
+                .canonicalize()
+                .ok()?
+                .join(dir.strip_prefix(above).ok()?),
+        )
+    });
+    let dir = existing.map_or_else(|| std::path::absolute(dir), Ok)?;
+    for file in files.iter().filter_map(|file| file.canonicalize().ok()) {
+        let overlaps = [output::TENANT, output::ADMIN]
+            .iter()
+            .any(|name| dir.join(name).starts_with(&file));
+        ensure!(
+            !overlaps,
+            "--out {} is part of the input {}; write somewhere else",
+            dir.display(),
+            file.display()
+        );
+    }
+    Ok(())
+}

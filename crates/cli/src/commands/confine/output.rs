@@ -1,0 +1,76 @@
+//! The output folder and the terminal summary. Every file is written in full before any replaces
+//! an earlier one.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::Path,
+};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::{Context, Result, ensure};
+use corral_manifest::{Object, Report, confine::Confined, report::Tone, yaml};
+
+pub(crate) const TENANT: &str = "tenant.yaml";
+pub(crate) const ADMIN: &str = "admin.yaml";
+pub(crate) const REQUEST: &str = "request.md";
+
+/// Writes the three files into `dir`. An earlier `admin.yaml` goes if nothing is needed now.
+pub(crate) fn write_dir(dir: &Path, confined: &Confined) -> Result<()> {
+    let files = [
+        (TENANT, Some(yaml::write(&confined.tenant))),
+        (
+            ADMIN,
+            (!confined.admin.is_empty()).then(|| yaml::write(&confined.admin)),
+        ),
+        (REQUEST, Some(confined.report.markdown())),
+    ];
+    replace(dir, &files).with_context(|| format!("cannot write into {}", dir.display()))
+}
+
+fn replace(dir: &Path, files: &[(&str, Option<String>)]) -> Result<()> {
+    fs::create_dir_all(dir)?;
+    let staging = tempfile::Builder::new()
+        .prefix(".confine")
+        .tempdir_in(dir)?;
+    for (name, text) in files {
+        ensure!(!dir.join(name).is_dir(), "{name} is a folder");
+        if let Some(text) = text {
+            fs::write(staging.path().join(name), text)?;
+        }
+    }
+    for (name, text) in files {
+        let target = dir.join(name);
+        if text.is_some() {
+            fs::rename(staging.path().join(name), target)?;
+        } else if target.exists() {
+            fs::remove_file(target)?;
+        }
+    }
+    Ok(())
+}
+
+/// The bindings of an earlier run into `dir`. Files that don't read as manifests are not ours.
+pub(super) fn earlier_bindings(dir: &Path) -> Vec<Object> {
+    let read = |name| yaml::read(name, &fs::read(dir.join(name)).ok()?).ok();
+    let objects = [ADMIN, TENANT].into_iter().filter_map(read).flatten();
+    objects
+        .filter(|object| object.kind().ends_with("Binding"))
+        .collect()
+}
+
+/// Prints the summary on standard error, in colour on a terminal.
+pub(crate) fn summarize(report: &Report) -> io::Result<()> {
+    let mut stderr = anstream::stderr().lock();
+    for line in report.summary() {
+        let style = match line.tone {
+            Tone::Plain => Style::new(),
+            Tone::Heading => Style::new().bold(),
+            Tone::Good => AnsiColor::Green.on_default().bold(),
+            Tone::Warning => AnsiColor::Yellow.on_default(),
+            Tone::Bad => AnsiColor::Red.on_default().bold(),
+        };
+        writeln!(stderr, "{style}{}{style:#}", line.text)?;
+    }
+    Ok(())
+}

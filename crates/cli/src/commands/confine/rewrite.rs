@@ -1,0 +1,144 @@
+//! The flags that shape a rewrite, shared by `confine` and the adapters for Helm, kustomize and Flux.
+
+use anyhow::{Result, bail, ensure};
+use clap::builder::NonEmptyStringValueParser;
+use corral_api::{ClusterMode, ClusterRule, NamespacePattern, ResourcePattern, SyntaxError};
+use corral_manifest::{
+    Object, Report, Subject,
+    confine::{Confined, Options, confine},
+};
+use corral_scope::OnForbidden;
+
+use super::installer;
+use crate::{cluster::ClusterArgs, scope::ScopeArgs};
+
+#[derive(Debug, Clone, clap::Args)]
+pub(crate) struct RewriteArgs {
+    /// The namespace installed into; always in the scope
+    #[arg(long, short, value_name = "NAME", value_parser = namespace)]
+    pub(crate) namespace: String,
+    /// The sidecar's image; needed if a workload gets the sidecar
+    #[arg(long, value_name = "REF", value_parser = image)]
+    image: Option<String>,
+    /// A Secret with which to pull that image; repeatable
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    image_pull_secret: Vec<String>,
+    /// Have the sidecar also answer as kubernetes.default.svc, for clients that know no other address
+    #[arg(long)]
+    host_alias: bool,
+    /// Ask no cluster, and assume that you hold the built-in admin role in the scope
+    #[arg(long)]
+    pub(crate) offline: bool,
+    /// Bind the accounts to this existing ClusterRole in the scope, and generate none
+    #[arg(long, value_name = "NAME", value_parser = role)]
+    cluster_role: Option<String>,
+    /// Let this tenant bind the install's ClusterRoles, so that the bindings are hers: user:NAME, group:NAME or serviceaccount:NS/NAME
+    #[arg(long, value_name = "SUBJECT")]
+    delegate_to: Option<Subject>,
+    /// Let this tenant use the install's custom resources in the scope
+    #[arg(long, value_name = "SUBJECT")]
+    custom_resources_to: Option<Subject>,
+    /// Keep the input's rights on this cluster-scoped resource, also under a wildcard; repeatable
+    #[arg(long, value_name = "RESOURCE", value_delimiter = ',', value_parser = cluster_resource)]
+    keep_cluster: Vec<ResourcePattern>,
+    /// Ask nothing of an admin: keep what you hold, and list what is lost
+    #[arg(long, conflicts_with_all = ["delegate_to", "custom_resources_to", "keep_cluster"])]
+    no_cluster_objects: bool,
+    /// Go on despite the losses of --no-cluster-objects
+    #[arg(long)]
+    accept_losses: bool,
+    /// Drop every right that would let the install escape its scope
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    pub(crate) cluster: ClusterArgs,
+}
+
+impl RewriteArgs {
+    /// Confines `objects`, asking the cluster about the installer unless there is none.
+    pub(crate) async fn rewrite(&self, objects: Vec<Object>) -> Result<Confined> {
+        let options = self.options()?;
+        let installer = installer::find(self, &options.scope()).await?;
+        Ok(confine(objects, &options, installer)?)
+    }
+
+    /// Prints the losses, if any, and returns whether the run may go on.
+    pub(crate) fn check_losses(&self, report: &Report) -> bool {
+        let losses = report.losses();
+        if !losses.is_empty() {
+            eprintln!("Lost for want of an admin:\n  {}", losses.join("\n  "));
+        }
+        let accepted = losses.is_empty() || self.accept_losses;
+        if !accepted {
+            eprintln!(
+                "Nothing was written. Add --accept-losses to go on, or drop --no-cluster-objects to ask the admin."
+            );
+        }
+        accepted
+    }
+
+    fn options(&self) -> Result<Options> {
+        let scope = self.scope.load()?;
+        let policy = scope.with_file()?;
+        let names: Option<Vec<_>> = policy
+            .namespaces
+            .iter()
+            .map(NamespacePattern::name)
+            .collect();
+        let (Some(names), None, []) = (
+            names,
+            &policy.namespace_selector,
+            &policy.skip_namespaces[..],
+        ) else {
+            bail!(
+                "confine writes a RoleBinding for each namespace, so its scope must be a list of names, as in --namespaces a,b; globs, --namespace-selector and --skip-namespaces are not supported"
+            );
+        };
+        Ok(Options {
+            namespace: self.namespace.clone(),
+            namespaces: names.into_iter().map(Into::into).collect(),
+            image: self.image.clone(),
+            pull_secrets: self.image_pull_secret.clone(),
+            host_alias: self.host_alias,
+            skip_forbidden: scope.chose_on_forbidden && policy.on_forbidden == OnForbidden::Skip,
+            resources: policy.resources,
+            skip_resources: policy.skip_resources,
+            cluster_rules: policy.cluster_resources,
+            keep_cluster: self.keep_cluster.clone(),
+            cluster_role: self.cluster_role.clone(),
+            delegate_to: self.delegate_to.clone(),
+            custom_resources_to: self.custom_resources_to.clone(),
+            no_cluster_objects: self.no_cluster_objects,
+            strict: self.strict,
+        })
+    }
+}
+
+fn namespace(text: &str) -> Result<String> {
+    let pattern: NamespacePattern = text.parse()?;
+    ensure!(pattern.name().is_some(), "it must be one name, not a glob");
+    Ok(pattern.to_string())
+}
+
+fn image(text: &str) -> Result<String> {
+    ensure!(
+        !text.is_empty() && !text.contains(char::is_whitespace),
+        "write it as REGISTRY/NAME:TAG"
+    );
+    Ok(text.into())
+}
+
+fn role(text: &str) -> Result<String> {
+    ensure!(
+        !text.is_empty() && !text.contains(['/', '%']),
+        "give the role's bare name"
+    );
+    Ok(text.into())
+}
+
+/// Takes the same spellings as `--cluster-resource`.
+fn cluster_resource(text: &str) -> Result<ResourcePattern, SyntaxError> {
+    ClusterRule::new(text, ClusterMode::Pass).map(|rule| rule.resource)
+}
