@@ -124,7 +124,7 @@ impl Page {
         }
         // An empty list may say `null`, and shows nothing of how items are laid out.
         if self.items.is_empty() && !other.items.is_empty() {
-            self.layout = other.layout;
+            (self.layout, self.shape) = (other.layout, other.shape);
         }
         self.items.append(&mut other.items);
         Ok(())

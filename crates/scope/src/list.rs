@@ -1,0 +1,260 @@
+//! Merged lists: one snapshot of many parts, in the server's order, a page at a time.
+//!
+//! A *part* is what one upstream list covers: a namespace, one named object, or the whole cluster.
+//! The first part to answer fixes the revision, and every other part is read at exactly that one.
+
+#[cfg(test)]
+mod tests;
+mod token;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use corral_api::{Freshness, ListOptions, Revision, Status};
+use corral_wire::Page;
+
+use self::token::{Position, Token};
+use crate::Snapshot;
+
+/// The most parts that one list reads at once.
+pub const FAN_OUT: usize = 16;
+/// The least that is read at a time where much of it may be filtered away.
+const FILTERED_CHUNK: usize = 500;
+
+/// What a merged list is made of.
+#[derive(Debug, Clone)]
+pub struct Parts {
+    /// The parts' names, in the order of their objects.
+    pub names: Arc<[String]>,
+    /// If given, only objects in this scope are kept.
+    pub filter: Option<Arc<Snapshot>>,
+    /// Changes when the scope does, which ends the paging of a list.
+    pub digest: u64,
+}
+
+/// An upstream list that the merge needs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fetch {
+    /// Which of [`Parts::names`].
+    pub part: usize,
+    /// How to read it.
+    pub options: ListOptions,
+}
+
+/// The state of one page of a merged list. [Poll](Self::poll_fetch) it for requests, and
+/// [hand](Self::handle) it their answers in any order, until it [is done](Self::is_done).
+#[derive(Debug)]
+pub struct ListMerge {
+    parts: Parts,
+    limit: Option<usize>,
+    pin: Pin,
+    /// The first part whose items are not all in `merged`, and how far it has been taken.
+    head: usize,
+    position: Position,
+    waiting: BTreeSet<usize>,
+    in_flight: usize,
+    /// Answers that wait for their turn; `None` for a part that is left out.
+    answers: BTreeMap<usize, Option<Page>>,
+    /// How many answers have come, and with how many items.
+    seen: (usize, usize),
+    merged: Option<Page>,
+    full: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Pin {
+    /// No part has answered yet.
+    Open(Freshness),
+    At(Revision),
+    /// The server has no numeric versions, so its answers are just put end to end.
+    Opaque(Freshness),
+}
+
+impl ListMerge {
+    /// Starts on a page. Refuses a continue token that is not ours, or is of another scope.
+    pub fn new(parts: Parts, options: &ListOptions) -> Result<Self, Status> {
+        let token = options
+            .continue_token
+            .as_deref()
+            .map(|text| Token::read(text, &parts))
+            .transpose()?;
+        let (pin, head, position) = match (token, options.freshness) {
+            (Some(token), _) => (Pin::At(token.revision), token.part, token.position),
+            (None, Freshness::Exact(revision)) => (Pin::At(revision), 0, Position::default()),
+            (None, freshness) => (Pin::Open(freshness), 0, Position::default()),
+        };
+        Ok(Self {
+            waiting: (head..parts.names.len()).collect(),
+            parts,
+            limit: options.limit,
+            pin,
+            head,
+            position,
+            in_flight: 0,
+            answers: BTreeMap::new(),
+            seen: (0, 0),
+            merged: None,
+            full: false,
+        })
+    }
+
+    /// The next request to make, if one should be made now.
+    pub fn poll_fetch(&mut self) -> Option<Fetch> {
+        let part = *self.waiting.first()?;
+        if self.full || self.in_flight >= FAN_OUT || part - self.head >= self.lookahead() {
+            return None;
+        }
+        self.waiting.remove(&part);
+        self.in_flight += 1;
+        let position = if part == self.head {
+            self.position.clone()
+        } else {
+            Position::default()
+        };
+        let freshness = match self.pin {
+            // An upstream token carries its own revision.
+            _ if position.upstream.is_some() => Freshness::Latest,
+            Pin::At(revision) => Freshness::Exact(revision),
+            Pin::Open(freshness) | Pin::Opaque(freshness) => freshness,
+        };
+        let limit = self.limit.map(|limit| match self.parts.filter {
+            Some(_) => limit.max(FILTERED_CHUNK),
+            None => limit.saturating_add(position.skip as usize),
+        });
+        Some(Fetch {
+            part,
+            options: ListOptions {
+                freshness,
+                limit,
+                continue_token: position.upstream,
+            },
+        })
+    }
+
+    /// Takes the answer to `fetch`: its page, or `None` to leave the part out.
+    pub fn handle(&mut self, fetch: &Fetch, answer: Option<Page>) -> Result<(), Status> {
+        self.in_flight -= 1;
+        if let Some(page) = &answer
+            && !self.fits(fetch, Revision::parse(&page.version))
+        {
+            self.waiting.insert(fetch.part);
+            return Ok(());
+        }
+        self.seen.0 += 1;
+        self.seen.1 += answer.as_ref().map_or(0, |page| page.items.len());
+        self.answers.insert(fetch.part, answer);
+        while !self.full
+            && let Some(answer) = self.answers.remove(&self.head)
+        {
+            match answer {
+                Some(page) => self.take(page)?,
+                None => self.advance(),
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the page is complete. Requests still in flight are then of no use.
+    pub fn is_done(&self) -> bool {
+        self.full || self.head == self.parts.names.len()
+    }
+
+    /// The page; `None` if every part was left out.
+    pub fn finish(self) -> Option<Page> {
+        let mut page = self.merged?;
+        let Pin::At(revision) = self.pin else {
+            page.version.clear();
+            return Some(page);
+        };
+        page.version = revision.to_string();
+        let token = Token {
+            revision,
+            part: self.head,
+            position: self.position,
+        };
+        page.continue_token = self.full.then(|| token.write(&self.parts));
+        Some(page)
+    }
+
+    /// Whether an answer at `version` belongs to this snapshot. The first one decides.
+    fn fits(&mut self, fetch: &Fetch, version: Option<Revision>) -> bool {
+        let pinned = matches!(fetch.options.freshness, Freshness::Exact(_))
+            || fetch.options.continue_token.is_some();
+        match (self.pin, version) {
+            (Pin::Open(_), Some(version)) => self.pin = Pin::At(version),
+            (Pin::Open(freshness), None) => (self.pin, self.limit) = (Pin::Opaque(freshness), None),
+            (Pin::At(revision), _) if !pinned => return version == Some(revision),
+            // An aggregated server may ignore `Exact`. From the lowest version, a watch misses nothing.
+            (Pin::At(revision), Some(version)) => self.pin = Pin::At(revision.min(version)),
+            (Pin::At(_), None) | (Pin::Opaque(_), _) => {}
+        }
+        true
+    }
+
+    /// How many parts, from the head on, are worth reading before the head has answered.
+    fn lookahead(&self) -> usize {
+        let (answers, items) = self.seen;
+        match (self.pin, self.limit) {
+            // Only refusals so far: speed up, though all but one success will be read again.
+            (Pin::Open(_), _) => answers + 1,
+            (_, None) => usize::MAX,
+            (_, Some(_)) if answers == 0 => 1,
+            (_, Some(_)) if items == 0 => usize::MAX,
+            (_, Some(limit)) => (limit - self.count()).saturating_mul(answers) / items + 2,
+        }
+    }
+
+    fn count(&self) -> usize {
+        self.merged.as_ref().map_or(0, |page| page.items.len())
+    }
+
+    /// Moves the head's items into the merged page, as far as they fit.
+    fn take(&mut self, mut page: Page) -> Result<(), Status> {
+        let room = self.limit.map_or(usize::MAX, |limit| limit - self.count());
+        let items = std::mem::take(&mut page.items);
+        let (length, skip) = (items.len(), self.position.skip as usize);
+        for (index, item) in items.into_iter().enumerate().skip(skip) {
+            if let Some(scope) = &self.parts.filter
+                && !scope.contains(page.shape.meta(&item)?.home())
+            {
+                continue;
+            }
+            // A page is full only once we know of one more item, so the last page has no token.
+            if page.items.len() == room {
+                (self.full, self.position.skip) = (true, index as u32);
+                break;
+            }
+            page.items.push(item);
+        }
+        match page.continue_token.take() {
+            _ if self.full => {}
+            Some(token) if self.position.upstream.as_ref() == Some(&token) => {
+                return Err(Status::new(
+                    502,
+                    "the API server answered a continue token with the same token",
+                ));
+            }
+            Some(token) => {
+                self.position = Position {
+                    upstream: Some(token),
+                    skip: skip.saturating_sub(length) as u32,
+                };
+                self.full = page.items.len() == room;
+                self.waiting.insert(self.head);
+            }
+            None => self.advance(),
+        }
+        match &mut self.merged {
+            Some(merged) => merged.append(page)?,
+            None => self.merged = Some(page),
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self) {
+        self.head += 1;
+        self.position = Position::default();
+    }
+}

@@ -1,0 +1,71 @@
+//! Our continue tokens. They hold no right: each page is read with its caller's credentials.
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
+use corral_api::{Revision, Status};
+use serde::{Deserialize, Serialize};
+
+use super::Parts;
+
+const VERSION: &str = "kube-corral/1";
+
+/// A place inside one part: `skip` items past where the upstream token points.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(super) struct Position {
+    pub(super) upstream: Option<String>,
+    pub(super) skip: u32,
+}
+
+/// Where the next page starts.
+#[derive(Debug)]
+pub(super) struct Token {
+    pub(super) revision: Revision,
+    pub(super) part: usize,
+    pub(super) position: Position,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    v: String,
+    rv: u64,
+    scope: u64,
+    part: String,
+    at: Position,
+}
+
+impl Token {
+    pub(super) fn write(self, parts: &Parts) -> String {
+        let part = parts.names[self.part].clone();
+        let stored = Stored {
+            v: VERSION.into(),
+            rv: self.revision.0,
+            scope: parts.digest,
+            part,
+            at: self.position,
+        };
+        BASE64.encode(serde_json::json!(stored).to_string())
+    }
+
+    pub(super) fn read(text: &str, parts: &Parts) -> Result<Self, Status> {
+        let stored = BASE64
+            .decode(text)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice::<Stored>(&bytes).ok());
+        let stored = stored
+            .filter(|stored| stored.v == VERSION && stored.rv > 0)
+            .ok_or_else(|| {
+                Status::new(
+                    400,
+                    "invalid continue token: pass the one from the previous page, unchanged",
+                )
+            })?;
+        let part = parts.names.iter().position(|name| *name == stored.part);
+        let part = part.filter(|_| stored.scope == parts.digest).ok_or_else(|| {
+            Status::expired("the scope changed while this list was being paged; start a new list without continue")
+        })?;
+        Ok(Self {
+            revision: Revision(stored.rv),
+            part,
+            position: stored.at,
+        })
+    }
+}
