@@ -2,12 +2,11 @@
 //!
 //! Results go to stdout and all else to stderr. A failure is one message and exit status 2.
 
-#![allow(dead_code, unreachable_code, unused_variables)]
-
 mod cluster;
 mod commands;
 mod logging;
 mod scope;
+mod serving;
 
 use std::io::Write;
 use std::path::Path;

@@ -2,6 +2,8 @@
 
 pub(crate) mod confine;
 mod doctor;
+mod proxy;
+mod run;
 
 use std::process::ExitCode;
 
@@ -11,7 +13,10 @@ use tracing::level_filters::LevelFilter;
 #[derive(Debug, clap::Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is one in a process")]
 pub(crate) enum Command {
-    // Serving.
+    /// Run a command that sees only the scope, through a private proxy
+    Run(run::Args),
+    /// Serve the scope until told to stop, and write a kubeconfig that leads to it
+    Proxy(proxy::Args),
     /// Show what this identity sees and lacks in a scope, and the RBAC that closes each gap
     Doctor(doctor::Args),
     // Rewriting.
@@ -22,7 +27,8 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self) -> Result<ExitCode> {
         match self {
-            // Serving.
+            Self::Run(args) => run::run(args).await,
+            Self::Proxy(args) => proxy::run(args).await,
             Self::Doctor(args) => doctor::run(args).await,
             // Rewriting.
             Self::Confine(args) => confine::run(args).await,
@@ -30,6 +36,9 @@ impl Command {
     }
 
     pub(crate) fn default_log_level(&self) -> LevelFilter {
-        LevelFilter::WARN
+        match self {
+            Self::Proxy(_) => LevelFilter::INFO,
+            _ => LevelFilter::WARN,
+        }
     }
 }

@@ -1,0 +1,139 @@
+//! What `run` and `proxy` share: their flags, and the steps from those to a serving proxy.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use corral_proxy::{Credentials, Prepared, Proxy, Settings};
+use corral_upstream::Config;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::cluster::ClusterArgs;
+use crate::scope::ScopeArgs;
+
+/// A free port on loopback.
+const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+const OPEN_FILES: u64 = 1 << 16;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct ServingArgs {
+    /// Serve /healthz, /readyz and /metrics here, in plain HTTP
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    health_listen: Option<SocketAddr>,
+    /// How long an event waits for earlier ones from other namespaces
+    #[arg(long, value_name = "DURATION", default_value = "20ms", value_parser = duration)]
+    order_window: Duration,
+    /// How often the rights behind an open watch are checked
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = interval)]
+    recheck_interval: Duration,
+    /// How long requests may take to finish when the proxy stops
+    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration)]
+    drain_timeout: Duration,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+impl ServingArgs {
+    /// Starts a proxy on loopback with the kubeconfig's credentials, unless `adjust` says otherwise.
+    pub(crate) async fn start(
+        &self,
+        state_dir: PathBuf,
+        adjust: impl FnOnce(&mut Settings),
+    ) -> Result<Proxy> {
+        let scope = self.scope.load()?;
+        let mut settings = Settings {
+            policy: scope.policy.clone(),
+            namespaces_file: scope.namespaces_file.clone(),
+            credentials: Credentials::Own,
+            state_dir,
+            listen: ANY_PORT,
+            health_listen: self.health_listen,
+            tls_names: Vec::new(),
+            account: None,
+            order_window: self.order_window,
+            recheck_interval: self.recheck_interval,
+            drain_timeout: self.drain_timeout,
+        };
+        adjust(&mut settings);
+        let mut options = self.cluster.options();
+        options.service_account_dir = settings.account.as_ref().map(|dirs| dirs.source.clone());
+        let config = Config::load(&options)?;
+        let scope = scope.or_namespace(config.namespace())?;
+        settings.policy = scope.policy.clone();
+        let prepared = Prepared::new(config, settings).await?;
+        scope.check(prepared.client()).await?;
+        Ok(prepared.serve().await?)
+    }
+}
+
+/// Where the server speaks only HTTP/1.1, each watch of each namespace takes a descriptor.
+pub(crate) fn allow_many_connections() {
+    let limit = getrlimit(Resource::Nofile);
+    let wanted = limit
+        .maximum
+        .map_or(OPEN_FILES, |most| most.min(OPEN_FILES));
+    if limit.current.is_some_and(|current| current < wanted) {
+        _ = setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: Some(wanted),
+                ..limit
+            },
+        );
+    }
+}
+
+/// `IP:PORT`, `localhost:PORT`, or `:PORT` for every interface.
+pub(crate) fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let spelled = match text.rsplit_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        _ => text.to_owned(),
+    };
+    spelled
+        .parse()
+        .map_err(|_| "expected an address and a port, such as 127.0.0.1:8001")
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+    let text = if text == "0" { "0s" } else { text };
+    let signed = text.parse::<jiff::SignedDuration>().ok();
+    (signed.and_then(|signed| signed.try_into().ok()))
+        .filter(|duration| *duration <= DAY)
+        .ok_or("expected a time of at most 24h with its unit, such as 20ms, 10s or 1m30s")
+}
+
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    match duration(text)? {
+        Duration::ZERO => Err("it must be more than zero"),
+        interval => Ok(interval),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_are_written_as_in_go() {
+        for (text, millis) in [("0", 0), ("20ms", 20), ("1.5s", 1500), ("1m30s", 90_000)] {
+            assert_eq!(duration(text), Ok(Duration::from_millis(millis)));
+        }
+        for bad in ["", "10", "-1s", "soon", "25h"] {
+            assert!(duration(bad).is_err(), "{bad}");
+        }
+        assert!(interval("0s").is_err());
+    }
+
+    #[test]
+    fn an_address_needs_a_port_and_no_lookup() {
+        assert_eq!(address(":80").unwrap().to_string(), "0.0.0.0:80");
+        assert_eq!(address("localhost:0"), Ok(ANY_PORT));
+        assert!(address("[::1]:80").unwrap().ip().is_loopback());
+        assert!(address("8001").is_err() && address("host.test:80").is_err());
+    }
+}

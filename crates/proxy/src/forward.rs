@@ -1,0 +1,99 @@
+//! Pass-through. Bodies stream both ways untouched, and only hop-by-hop headers are dropped.
+
+use corral_api::{Request, Status, Verb};
+use corral_upstream::{Body, Lane};
+use futures_util::StreamExt;
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Version, header};
+use http_body_util::{BodyExt, BodyStream, StreamBody};
+use tokio_util::sync::CancellationToken;
+
+use crate::gate::Caller;
+use crate::upgrade::{self, Upgrade};
+
+const HOP_BY_HOP: [&str; 9] = [
+    "connection",
+    "keep-alive",
+    "proxy-authenticate",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+
+pub(crate) async fn forward(
+    caller: &Caller,
+    request: &Request,
+    mut http: http::Request<Body>,
+    drain: &CancellationToken,
+) -> Result<Response<Body>, Status> {
+    // A watch never finishes by itself. Anything else may, until the drain times out.
+    let end = (request.verb == Verb::Watch).then(|| drain.clone());
+    let upgrade = Upgrade::take(&mut http);
+    strip(http.headers_mut());
+    // Our own listener has answered it.
+    http.headers_mut().remove(header::EXPECT);
+    let lane = match &upgrade {
+        Some(upgrade) => {
+            announce(http.headers_mut(), upgrade.protocol.clone());
+            Lane::Upgrade
+        }
+        None if request.is_long_running() => Lane::Long,
+        None => Lane::Short,
+    };
+    let mut response = caller.client.send(http, lane).await?;
+    let protocol = response.headers().get(header::UPGRADE).cloned();
+    strip(response.headers_mut());
+    *response.version_mut() = Version::default();
+    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        let (upgrade, protocol) = (upgrade.zip(protocol))
+            .ok_or_else(|| Status::new(502, "the server switched protocols unasked"))?;
+        announce(response.headers_mut(), protocol);
+        tokio::spawn(upgrade.tunnel(hyper::upgrade::on(&mut response), end));
+        return Ok(response.map(|_| Body::default()));
+    }
+    Ok(match end.filter(|_| response.status().is_success()) {
+        Some(end) => response.map(|body| until(body, end)),
+        None => response,
+    })
+}
+
+fn until(body: Body, end: CancellationToken) -> Body {
+    let frames = BodyStream::new(body).take_until(end.cancelled_owned());
+    BodyExt::boxed(StreamBody::new(frames))
+}
+
+fn strip(headers: &mut HeaderMap) {
+    let named: Vec<HeaderName> = upgrade::items(headers, header::CONNECTION)
+        .filter_map(|name| name.parse().ok())
+        .collect();
+    for name in named.iter().map(HeaderName::as_str).chain(HOP_BY_HOP) {
+        headers.remove(name);
+    }
+}
+
+fn announce(headers: &mut HeaderMap, protocol: HeaderValue) {
+    headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+    headers.insert(header::UPGRADE, protocol);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_hop_by_hop_headers_are_dropped() {
+        let mut headers = HeaderMap::new();
+        for (name, value) in [
+            ("connection", "close, X-Hop"),
+            ("x-hop", "1"),
+            ("te", "trailers"),
+            ("audit-id", "7"),
+        ] {
+            headers.insert(name, HeaderValue::from_static(value));
+        }
+        strip(&mut headers);
+        assert_eq!(Vec::from_iter(headers.keys()), ["audit-id"]);
+    }
+}

@@ -1,0 +1,41 @@
+//! The gate that lends the kubeconfig's credentials, only to holders of the proxy's random token.
+
+use corral_api::Status;
+use corral_upstream::Client;
+use subtle::ConstantTimeEq;
+
+use super::{Caller, Identity, Presented};
+
+pub(crate) struct OwnGate {
+    token: String,
+    client: Client,
+    user: String,
+    impersonates: bool,
+}
+
+impl OwnGate {
+    pub(crate) fn new(token: &str, client: Client, user: String, impersonates: bool) -> Self {
+        Self {
+            token: token.to_owned(),
+            client,
+            user,
+            impersonates,
+        }
+    }
+
+    pub(super) fn admit(&self, presented: Presented) -> Result<Caller, Status> {
+        if !bool::from(presented.token.ct_eq(self.token.as_bytes())) {
+            let message = "Unauthorized: this is not the token in kube-corral's kubeconfig";
+            return Err(Status::new(401, message));
+        }
+        // The server would judge the caller's wish by our real user's rights, which may be wider.
+        if self.impersonates && !presented.impersonation.is_empty() {
+            let message = "kube-corral itself impersonates a user, so its callers cannot";
+            return Err(Status::new(403, message));
+        }
+        Ok(Caller {
+            client: self.client.with_headers(presented.headers),
+            identity: Identity::Known(format!("{}{}", self.user, presented.impersonation).into()),
+        })
+    }
+}

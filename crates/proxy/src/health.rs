@@ -1,0 +1,69 @@
+//! Probes and metrics, in plain HTTP on an address of their own. Nothing here reaches the cluster,
+//! so an outage of the API server never gets the proxy restarted.
+
+use std::convert::Infallible;
+use std::future::ready;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use http::{HeaderValue, Response, StatusCode, header};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpListener;
+
+use crate::listener;
+use crate::metrics::Metrics;
+
+const TEXT: &str = "text/plain; charset=utf-8";
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+#[derive(Default)]
+pub(crate) struct Health {
+    ready: AtomicBool,
+    pub(crate) metrics: Arc<Metrics>,
+}
+
+impl Health {
+    pub(crate) fn set_ready(&self, ready: bool) {
+        self.ready.store(ready, Relaxed);
+    }
+
+    pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) {
+        loop {
+            let socket = TokioIo::new(listener::next(&listener).await);
+            let health = self.clone();
+            let handler = service_fn(move |request: http::Request<_>| {
+                ready(Ok::<_, Infallible>(health.answer(request.uri().path())))
+            });
+            // The timer closes connections that send nothing.
+            let mut builder = http1::Builder::new();
+            tokio::spawn(
+                builder
+                    .timer(TokioTimer::new())
+                    .serve_connection(socket, handler),
+            );
+        }
+    }
+
+    fn answer(&self, path: &str) -> Response<String> {
+        let (code, kind, body) = match path {
+            "/readyz" if !self.ready.load(Relaxed) => {
+                (StatusCode::SERVICE_UNAVAILABLE, TEXT, "not ready".into())
+            }
+            "/healthz" | "/readyz" => (StatusCode::OK, TEXT, "ok".into()),
+            "/metrics" => (StatusCode::OK, OPEN_METRICS, self.metrics.render()),
+            _ => (
+                StatusCode::NOT_FOUND,
+                TEXT,
+                "try /healthz, /readyz or /metrics".into(),
+            ),
+        };
+        let mut response = Response::new(body);
+        *response.status_mut() = code;
+        response
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
+        response
+    }
+}

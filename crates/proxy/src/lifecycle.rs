@@ -1,0 +1,233 @@
+//! A proxy's start and end. Whatever can fail does so before the kubeconfig is written.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use corral_api::Status;
+use corral_upstream::{Anonymous, Client, Config};
+use tokio::net::{TcpListener, TcpSocket};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+use crate::gate::{CallerGate, Gate, OwnGate};
+use crate::health::Health;
+use crate::serve::Service;
+use crate::state::{StateDir, StateError};
+use crate::{Credentials, Settings, listener, tracker};
+
+const BACKLOG: u32 = 1024;
+
+/// Why a proxy did not start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// The proxy's own credentials would be offered to the network.
+    #[error(
+        "--listen {0} is not a loopback address; the proxy lends its credentials only on loopback, so use 127.0.0.1 or --credentials caller"
+    )]
+    NotLoopback(SocketAddr),
+    /// Impersonation would be ignored.
+    #[error(
+        "--credentials caller forwards each caller's own identity, so it cannot impersonate; drop --as"
+    )]
+    Impersonating,
+    /// An address cannot be listened on.
+    #[error("cannot listen on {address}: {cause}; choose another address with {flag}")]
+    Listen {
+        /// The address.
+        address: SocketAddr,
+        /// The flag that sets it.
+        flag: &'static str,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The server gave no usable answer.
+    #[error("{0}; check the kubeconfig's server, and that it is up")]
+    Unreachable(Status),
+    /// There are no credentials that the server takes.
+    #[error(
+        "the credentials for {0} are expired or wrong ({1}); log in again, or choose another --context"
+    )]
+    Unauthorized(String, Status),
+    /// The state folder cannot be used.
+    #[error(transparent)]
+    State(#[from] StateError),
+    /// The scope cannot be worked out.
+    #[error(transparent)]
+    Scope(#[from] tracker::Error),
+}
+
+/// A proxy that has its folder, its ports and a server that answers, and does not serve yet.
+pub struct Prepared {
+    settings: Settings,
+    config: Config,
+    own: Client,
+    gate: Gate,
+    state: StateDir,
+    listener: TcpListener,
+    address: SocketAddr,
+    health: Arc<Health>,
+    probes: Option<AbortOnDropHandle<()>>,
+}
+
+impl Prepared {
+    /// Locks the state folder, takes the ports, and checks the server and the credentials.
+    pub async fn new(config: Config, settings: Settings) -> Result<Self, StartError> {
+        match settings.credentials {
+            Credentials::Own if !settings.listen.ip().is_loopback() => {
+                return Err(StartError::NotLoopback(settings.listen));
+            }
+            Credentials::Caller if config.impersonates() => return Err(StartError::Impersonating),
+            _ => {}
+        }
+        let state = StateDir::open(&settings.state_dir)?;
+        let mut address = settings.listen;
+        if address.port() == 0 {
+            address.set_port(state.port());
+        }
+        let (listener, address) = bind(address, "--listen")?;
+        let health = Arc::new(Health::default());
+        let probes = settings.health_listen.map(|at| bind(at, "--health-listen"));
+        let probes = probes.transpose()?.map(|(listener, address)| {
+            tracing::info!("probes and metrics are on http://{address}");
+            AbortOnDropHandle::new(tokio::spawn(health.clone().serve(listener)))
+        });
+        let own = Client::own(&config);
+        let gate = match settings.credentials {
+            Credentials::Own => {
+                let user = own_user(&own, &config).await?;
+                let impersonates = config.impersonates();
+                Gate::Own(OwnGate::new(state.token(), own.clone(), user, impersonates))
+            }
+            Credentials::Caller => {
+                let upstream = Anonymous::new(&config);
+                (upstream.client().read("/version", "*/*", false).await)
+                    .map_err(StartError::Unreachable)?;
+                Gate::Caller(CallerGate::new(upstream))
+            }
+        };
+        Ok(Self {
+            settings,
+            config,
+            own,
+            gate,
+            state,
+            listener,
+            address,
+            health,
+            probes,
+        })
+    }
+
+    /// The client with the kubeconfig's credentials.
+    pub fn client(&self) -> &Client {
+        &self.own
+    }
+
+    /// Works out the scope, starts serving, and writes the kubeconfig.
+    pub async fn serve(mut self) -> Result<Proxy, StartError> {
+        let (settings, address) = (&self.settings, self.address);
+        let tls = self.state.tls(address.ip(), &settings.tls_names)?;
+        let tracked = tracker::Settings {
+            policy: settings.policy.clone(),
+            namespaces_file: settings.namespaces_file.clone(),
+            state_dir: Some(settings.state_dir.clone()),
+        };
+        let scope = tracker::start(tracked, self.own).await?;
+        self.state.save(address.port())?;
+        if let Some(account) = &settings.account {
+            self.state.write_account(account)?;
+        }
+        let (drain, connections) = (CancellationToken::new(), TaskTracker::new());
+        let service = Service {
+            gate: self.gate,
+            scope,
+            has_past: self.state.has_past(),
+            settings: settings.clone(),
+            metrics: self.health.metrics.clone(),
+            drain: drain.clone(),
+        };
+        let accepting = listener::accept(self.listener, tls, service.into(), connections.clone());
+        let accepting = AbortOnDropHandle::new(connections.spawn(accepting));
+        let kubeconfig = (self.state).write_kubeconfig(
+            address,
+            self.config.namespace(),
+            settings.credentials,
+        )?;
+        self.health.set_ready(true);
+        let (server, path) = (self.config.server(), kubeconfig.display());
+        tracing::info!("serving {server} on https://{address}; the kubeconfig is {path}");
+        Ok(Proxy {
+            kubeconfig,
+            drain,
+            drain_timeout: settings.drain_timeout,
+            connections,
+            health: self.health,
+            _tasks: (accepting, self.probes),
+            _lock: self.state,
+        })
+    }
+}
+
+/// A serving proxy.
+pub struct Proxy {
+    kubeconfig: PathBuf,
+    drain: CancellationToken,
+    drain_timeout: Duration,
+    connections: TaskTracker,
+    health: Arc<Health>,
+    _tasks: (AbortOnDropHandle<()>, Option<AbortOnDropHandle<()>>),
+    _lock: StateDir,
+}
+
+impl Proxy {
+    /// The kubeconfig that leads to this proxy.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// Turns unready, stops accepting, ends watches, and waits for other requests to finish.
+    pub async fn drain(self) {
+        tracing::info!("draining");
+        self.health.set_ready(false);
+        self.drain.cancel();
+        self.connections.close();
+        let timeout = self.drain_timeout;
+        match tokio::time::timeout(timeout, self.connections.wait()).await {
+            Ok(()) => tracing::info!("stopped"),
+            Err(_) => tracing::warn!("cutting the connections still open after {timeout:?}"),
+        }
+    }
+}
+
+fn bind(address: SocketAddr, flag: &'static str) -> Result<(TcpListener, SocketAddr), StartError> {
+    let listen = || {
+        let socket = match address {
+            SocketAddr::V4(_) => TcpSocket::new_v4()?,
+            SocketAddr::V6(_) => TcpSocket::new_v6()?,
+        };
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        let bound = socket.local_addr()?;
+        Ok((socket.listen(BACKLOG)?, bound))
+    };
+    listen().map_err(|cause| StartError::Listen {
+        address,
+        flag,
+        cause,
+    })
+}
+
+async fn own_user(own: &Client, config: &Config) -> Result<String, StartError> {
+    match own.username().await {
+        Ok(user) => Ok(user),
+        Err(status) if status.code == 401 => Err(StartError::Unauthorized(config.server(), status)),
+        Err(status) if matches!(status.code, 403 | 404) => {
+            tracing::warn!("the server does not say who we are: {:?}", status.message);
+            Ok("the proxy's user".into())
+        }
+        Err(status) => Err(StartError::Unreachable(status)),
+    }
+}

@@ -1,0 +1,119 @@
+//! The TLS listener, for HTTP/2 and HTTP/1.1. A drain lets each connection finish what it began.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::sync::Arc;
+use std::time::Duration;
+
+use corral_upstream::BoxError;
+use futures_util::future::{BoxFuture, FutureExt};
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+use tokio_util::task::TaskTracker;
+
+use crate::metrics::Raised;
+use crate::serve::Service;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Longer than clients keep an idle connection, so that it is they who close it.
+const HTTP1_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+const PING_INTERVAL: Duration = Duration::from_secs(30);
+/// A client that is stopped in a debugger or by Ctrl-Z gets this long to answer a ping.
+const PING_TIMEOUT: Duration = Duration::from_secs(90);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+
+pub(crate) async fn accept(
+    listener: TcpListener,
+    tls: TlsAcceptor,
+    service: Arc<Service>,
+    connections: TaskTracker,
+) {
+    while let Some(socket) = service.drain.run_until_cancelled(next(&listener)).await {
+        connections.spawn(converse(
+            socket,
+            tls.clone(),
+            service.clone(),
+            connections.clone(),
+        ));
+    }
+}
+
+/// The next connection. Running out of descriptors passes, so it only pauses the listener.
+pub(crate) async fn next(listener: &TcpListener) -> TcpStream {
+    loop {
+        match listener.accept().await {
+            Ok((socket, _)) => {
+                _ = socket.set_nodelay(true);
+                return socket;
+            }
+            Err(error) => tracing::warn!("cannot accept a connection: {error}"),
+        }
+        tokio::time::sleep(ACCEPT_PAUSE).await;
+    }
+}
+
+async fn converse(socket: TcpStream, tls: TlsAcceptor, service: Arc<Service>, all: TaskTracker) {
+    let _open = Raised::new(&service.metrics.connections);
+    let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(socket));
+    let stream = match service.drain.run_until_cancelled(handshake).await {
+        Some(Ok(Ok(stream))) => stream,
+        Some(Ok(Err(error))) if error.kind() == std::io::ErrorKind::InvalidData => {
+            return tracing::warn!(
+                "a client failed at TLS: {error}; it must use https and trust our ca.crt"
+            );
+        }
+        _ => return,
+    };
+    if let Err(error) = speak_http(stream, service, all).await {
+        tracing::debug!("a client's connection ended: {error}");
+    }
+}
+
+/// Not `async`: rustc cannot prove a hyper connection `Send` while it is held across an `await`.
+fn speak_http(
+    stream: TlsStream<TcpStream>,
+    service: Arc<Service>,
+    all: TaskTracker,
+) -> BoxFuture<'static, Result<(), BoxError>> {
+    let mut drain = Box::pin(service.drain.clone().cancelled_owned().fuse());
+    let handler = service_fn(move |mut request: http::Request<_>| {
+        // An upgraded connection outlives this future; its tunnel keeps this to hold up a drain.
+        request.extensions_mut().insert(all.token());
+        let service = service.clone();
+        async move { Ok::<_, Infallible>(service.handle(request).await) }.boxed()
+    });
+    let builder = builder();
+    let connection = builder.serve_connection_with_upgrades(TokioIo::new(stream), handler);
+    let mut connection = Box::pin(connection.into_owned());
+    Box::pin(poll_fn(move |cx| {
+        if drain.poll_unpin(cx).is_ready() {
+            connection.as_mut().graceful_shutdown();
+        }
+        connection.poll_unpin(cx)
+    }))
+}
+
+fn builder() -> Builder<TokioExecutor> {
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder
+        .http1()
+        .timer(TokioTimer::new())
+        .header_read_timeout(HTTP1_IDLE_TIMEOUT)
+        // Some SPDY and WebSocket clients match header names by case.
+        .title_case_headers(true);
+    builder
+        .http2()
+        .timer(TokioTimer::new())
+        .max_concurrent_streams(1000)
+        .max_pending_accept_reset_streams(1000)
+        .max_header_list_size(1 << 20)
+        .max_send_buf_size(128 << 10)
+        .initial_connection_window_size(16 << 20)
+        .keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT);
+    builder
+}

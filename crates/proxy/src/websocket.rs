@@ -1,0 +1,111 @@
+//! The server's side of a WebSocket that carries a watch: one message an event.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use corral_upstream::Body;
+use futures_util::{SinkExt, StreamExt};
+use http::{HeaderValue, Response, StatusCode, header};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
+use tokio::sync::mpsc;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
+use tokio_tungstenite::tungstenite::{Error, Message};
+
+use crate::upgrade::{self, Upgrade};
+
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
+/// A watching client has nothing to say but pings.
+const LARGEST_INCOMING: usize = 64 << 10;
+
+/// A request for a WebSocket, not yet answered.
+pub(crate) struct Handshake {
+    upgrade: Upgrade,
+    accept: HeaderValue,
+    subprotocol: Option<HeaderValue>,
+}
+
+/// The handshake, if `request` asks for a WebSocket. Such a request can no longer be forwarded.
+pub(crate) fn accept<B>(request: &mut http::Request<B>) -> Option<Handshake> {
+    let headers = request.headers();
+    upgrade::items(headers, header::UPGRADE).find(|name| name.eq_ignore_ascii_case("websocket"))?;
+    let key = headers.get(header::SEC_WEBSOCKET_KEY)?;
+    let accept = derive_accept_key(key.as_bytes()).try_into().ok()?;
+    let subprotocol = upgrade::items(headers, header::SEC_WEBSOCKET_PROTOCOL).next();
+    let subprotocol = subprotocol.and_then(|name| name.try_into().ok());
+    Some(Handshake {
+        upgrade: Upgrade::take(request)?,
+        accept,
+        subprotocol,
+    })
+}
+
+impl Handshake {
+    /// Sends each of `messages`, then closes. The receiver is dropped when the client goes.
+    pub(crate) fn respond(self, messages: mpsc::Receiver<Bytes>, binary: bool) -> Response<Body> {
+        let mut response = Response::new(Body::default());
+        *response.status_mut() = StatusCode::SWITCHING_PROTOCOLS;
+        let headers = response.headers_mut();
+        headers.insert(header::CONNECTION, HeaderValue::from_static("Upgrade"));
+        headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
+        headers.insert(header::SEC_WEBSOCKET_ACCEPT, self.accept);
+        headers.extend(
+            self.subprotocol
+                .map(|name| (header::SEC_WEBSOCKET_PROTOCOL, name)),
+        );
+        let Upgrade {
+            connection, busy, ..
+        } = self.upgrade;
+        tokio::spawn(async move {
+            let _busy = busy;
+            if let Ok(connection) = connection.await
+                && let Err(error) = send(connection, messages, binary).await
+            {
+                tracing::debug!("a WebSocket ended: {error}");
+            }
+        });
+        response
+    }
+}
+
+async fn send(
+    connection: Upgraded,
+    mut messages: mpsc::Receiver<Bytes>,
+    binary: bool,
+) -> Result<(), Error> {
+    let config = WebSocketConfig::default()
+        .read_buffer_size(4 << 10)
+        .max_frame_size(Some(LARGEST_INCOMING))
+        .max_message_size(Some(LARGEST_INCOMING));
+    let mut socket =
+        WebSocketStream::from_raw_socket(TokioIo::new(connection), Role::Server, Some(config))
+            .await;
+    loop {
+        tokio::select! {
+            message = messages.recv() => match message {
+                Some(bytes) if binary => socket.send(Message::Binary(bytes)).await?,
+                Some(bytes) => socket.send(Message::Text(bytes.try_into()?)).await?,
+                None => break,
+            },
+            // Reading is what answers pings and a close.
+            incoming = socket.next() => if incoming.transpose()?.is_none() {
+                return Ok(());
+            },
+        }
+    }
+    let closing = async {
+        let frame = CloseFrame {
+            code: CloseCode::Normal,
+            reason: "".into(),
+        };
+        socket.close(Some(frame)).await?;
+        while socket.next().await.transpose()?.is_some() {}
+        Ok(())
+    };
+    tokio::time::timeout(CLOSE_TIMEOUT, closing)
+        .await
+        .unwrap_or(Ok(()))
+}
