@@ -1,7 +1,8 @@
 //! Pass-through. Bodies stream both ways untouched, and only hop-by-hop headers are dropped.
 
+use bytes::Bytes;
 use corral_api::{Request, Status, Verb};
-use corral_upstream::{Body, Lane};
+use corral_upstream::{Body, Lane, full};
 use futures_util::StreamExt;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Version, header};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
@@ -57,6 +58,13 @@ pub(crate) async fn forward(
         Some(end) => response.map(|body| until(body, end)),
         None => response,
     })
+}
+
+/// An upstream answer that was read whole, as a response of ours.
+pub(crate) fn relay(mut response: Response<Bytes>) -> Response<Body> {
+    strip(response.headers_mut());
+    *response.version_mut() = Version::default();
+    response.map(full)
 }
 
 fn until(body: Body, end: CancellationToken) -> Body {

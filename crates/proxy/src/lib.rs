@@ -2,12 +2,11 @@
 
 mod failure;
 mod forward;
-#[allow(dead_code)]
+mod frames;
 mod gate;
 mod health;
 mod lifecycle;
 mod listener;
-#[expect(dead_code, reason = "no route leads here yet")]
 mod made;
 mod metrics;
 mod revision;
@@ -16,7 +15,7 @@ mod settings;
 mod state;
 pub mod tracker;
 mod upgrade;
-#[allow(dead_code)]
+mod view;
 mod websocket;
 
 pub use lifecycle::{Prepared, Proxy, StartError};

@@ -16,6 +16,7 @@ use crate::gate::{CallerGate, Gate, OwnGate};
 use crate::health::Health;
 use crate::serve::Service;
 use crate::state::{StateDir, StateError};
+use crate::view::Views;
 use crate::{Credentials, Settings, listener, tracker};
 
 const BACKLOG: u32 = 1024;
@@ -143,9 +144,13 @@ impl Prepared {
         let (drain, connections) = (CancellationToken::new(), TaskTracker::new());
         let service = Service {
             gate: self.gate,
-            scope,
-            has_past: self.state.has_past(),
-            settings: settings.clone(),
+            views: Views::new(
+                scope,
+                self.state.has_past(),
+                settings,
+                self.health.metrics.clone(),
+                drain.clone(),
+            ),
             metrics: self.health.metrics.clone(),
             drain: drain.clone(),
         };

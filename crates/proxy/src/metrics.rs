@@ -16,6 +16,10 @@ pub(crate) struct Metrics {
     durations: Family<Asked, Histogram>,
     in_flight: Family<Asked, Gauge>,
     pub(crate) connections: Gauge,
+    pub(crate) upstream_lists: Counter,
+    pub(crate) upstream_watches: Gauge,
+    pub(crate) upstream_reconnects: Counter,
+    pub(crate) watches_expired: Counter,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -53,6 +57,30 @@ impl Default for Metrics {
                 "connections",
                 "Open connections from clients",
                 Gauge::default(),
+            ),
+            upstream_lists: add(
+                all,
+                "upstream_lists",
+                "Upstream lists made for merged views",
+                Counter::default(),
+            ),
+            upstream_watches: add(
+                all,
+                "upstream_watches",
+                "Open upstream watches of merged views",
+                Gauge::default(),
+            ),
+            upstream_reconnects: add(
+                all,
+                "upstream_reconnects",
+                "Upstream watches that ended before their client's",
+                Counter::default(),
+            ),
+            watches_expired: add(
+                all,
+                "watches_expired",
+                "Merged watches ended with 410, after which the client lists again",
+                Counter::default(),
             ),
             registry,
         }

@@ -3,26 +3,22 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use corral_api::{Request, Status};
-use corral_scope::Snapshot;
+use corral_api::{Request, Status, Target};
+use corral_scope::{Plan, route};
 use corral_upstream::{Body, BoxError, holding};
-use http::Response;
+use http::{HeaderValue, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::gate::Gate;
+use crate::gate::{Caller, Gate};
 use crate::metrics::{Metrics, Raised};
-use crate::{Settings, failure, forward};
+use crate::view::{self, Answer, Failure, Reviewed, Views};
+use crate::{failure, forward, frames};
 
-#[allow(dead_code)]
 pub(crate) struct Service {
     pub(crate) gate: Gate,
-    pub(crate) scope: watch::Receiver<Arc<Snapshot>>,
-    /// Whether an earlier proxy may have served the same clients.
-    pub(crate) has_past: bool,
-    pub(crate) settings: Settings,
+    pub(crate) views: Views,
     pub(crate) metrics: Arc<Metrics>,
     /// Cancelled when watches are to end.
     pub(crate) drain: CancellationToken,
@@ -61,6 +57,100 @@ impl Service {
         mut http: http::Request<Body>,
     ) -> Result<Response<Body>, Status> {
         let caller = self.gate.admit(http.headers_mut())?;
-        forward::forward(&caller, request, http, &self.drain).await
+        match route(request, self.views.scope().policy()) {
+            Plan::Forward => self.forward(&caller, request, http).await,
+            Plan::Collection(target) => {
+                Box::pin(self.collection(&caller, request, target, http)).await
+            }
+            Plan::DerivedObject => {
+                match Box::pin(self.views.derived_object(&caller, request, http.headers())).await? {
+                    Some(response) => Ok(response),
+                    None => self.forward(&caller, request, http).await,
+                }
+            }
+            Plan::AccessReview => {
+                Box::pin(self.review(&caller, request, Reviewed::Access, http)).await
+            }
+            Plan::RulesReview => {
+                Box::pin(self.review(&caller, request, Reviewed::Rules, http)).await
+            }
+        }
+    }
+
+    async fn forward(
+        &self,
+        caller: &Caller,
+        request: &Request,
+        http: http::Request<Body>,
+    ) -> Result<Response<Body>, Status> {
+        let mut response = forward::forward(caller, request, http, &self.drain).await?;
+        if let (StatusCode::FORBIDDEN, Some(target)) = (response.status(), &request.target) {
+            let warning = Box::pin(self.views.explain_refusal(
+                &caller.client,
+                request.verb,
+                target,
+            ))
+            .await;
+            if let Some(warning) = warning {
+                response.headers_mut().append(header::WARNING, warning);
+            }
+        }
+        Ok(response)
+    }
+
+    async fn collection(
+        &self,
+        caller: &Caller,
+        request: &Request,
+        target: &Target,
+        mut http: http::Request<Body>,
+    ) -> Result<Response<Body>, Status> {
+        match self
+            .views
+            .collection(caller, request, target, http.headers())
+            .await
+        {
+            Ok(Answer::Whole(response)) => Ok(response),
+            Ok(Answer::Frames(encoding, frames, headers)) => {
+                let mut response = frames::respond(&mut http, encoding, frames);
+                response.headers_mut().extend(headers);
+                Ok(response)
+            }
+            Ok(Answer::Pass) => self.forward(caller, request, http).await,
+            Ok(Answer::Unknown) => {
+                match forward::forward(caller, request, http, &self.drain).await? {
+                    refusal if refusal.status().as_u16() >= 400 => Ok(refusal),
+                    _ => Err(Status::new(
+                        503,
+                        "this resource is not in the server's discovery yet, so it cannot be confined; try again",
+                    )),
+                }
+            }
+            Err(Failure {
+                original: Some(response),
+                ..
+            }) => Ok(forward::relay(*response)),
+            Err(Failure { status, .. }) => Err(status),
+        }
+    }
+
+    async fn review(
+        &self,
+        caller: &Caller,
+        request: &Request,
+        kind: Reviewed,
+        mut http: http::Request<Body>,
+    ) -> Result<Response<Body>, Status> {
+        let accept = view::accept(http.headers())?.for_object();
+        let headers = http.headers_mut();
+        headers.extend(HeaderValue::try_from(accept).map(|accept| (header::ACCEPT, accept)));
+        headers.remove(header::ACCEPT_ENCODING);
+        let response = self.forward(caller, request, http).await?;
+        if !response.status().is_success() {
+            return Ok(response);
+        }
+        self.views
+            .amend(caller.identity().await?, &caller.client, kind, response)
+            .await
     }
 }

@@ -1,0 +1,229 @@
+//! The upstream watch of one part. It reconnects from its own last version, unseen by the client.
+
+use std::{sync::Arc, time::Duration};
+
+use corral_api::{Encoding, Revision, Status};
+use corral_upstream::{Body, full};
+use corral_wire::{Event, EventType, Framer, Malformed};
+use http::{Request, header};
+use http_body_util::BodyExt;
+use tokio::{
+    sync::mpsc,
+    time::{Instant, sleep, timeout},
+};
+
+use super::{
+    failure::{Failure, encoding_of},
+    layout::Layout,
+    read::Read,
+    whole::whole,
+};
+use crate::metrics::Raised;
+
+/// How long the server has to begin its answer.
+const OPEN_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long a watch that the client waits for is retried, and how long one that broke.
+pub(super) const OPEN_PATIENCE: Duration = Duration::from_secs(3);
+const RECONNECT_PATIENCE: Duration = Duration::from_secs(30);
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// What a lane tells its stream.
+pub(super) enum Report {
+    Connected(bool),
+    Event(Event),
+    /// The stream has to end: with this error, or with none where the client should just resume.
+    End(Option<Status>),
+}
+
+/// An open upstream watch.
+pub(super) struct Connection {
+    pub(super) encoding: Encoding,
+    body: Body,
+}
+
+/// What the lanes of one stream share.
+pub(super) struct Lanes {
+    pub(super) read: Read,
+    pub(super) layout: Arc<Layout>,
+    pub(super) deadline: Option<Instant>,
+}
+
+impl Lanes {
+    /// Opens the watch of `part`, retrying passing faults for as long as `patience`.
+    pub(super) async fn connect(
+        &self,
+        part: &str,
+        from: Revision,
+        patience: Duration,
+    ) -> Result<Connection, Failure> {
+        let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
+        loop {
+            // Boxed, as the task that waits here goes on to live for as long as the watch.
+            match Box::pin(self.open(part, from)).await {
+                Err(failure) if failure.status.is_transient() && start.elapsed() < patience => {
+                    pause = back_off(pause.max(retry_after(&failure))).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Feeds the stream until either of them ends.
+    pub(super) async fn run(
+        self: Arc<Self>,
+        (index, part): (usize, String),
+        mut cursor: Revision,
+        mut opened: Option<Connection>,
+        encoding: Encoding,
+        reports: mpsc::Sender<(usize, Report)>,
+    ) {
+        let report = async |report| drop(reports.send((index, report)).await);
+        let (mut was_open, mut pause) = (false, FIRST_PAUSE);
+        let error = loop {
+            let connection = match opened.take() {
+                Some(connection) => Ok(connection),
+                None => self.connect(&part, cursor, RECONNECT_PATIENCE).await,
+            };
+            let connection = match connection {
+                Ok(connection) if connection.encoding == encoding => connection,
+                Ok(_) => {
+                    break Some(
+                        Malformed::Structure("the parts of one watch differ in encoding").into(),
+                    );
+                }
+                Err(failure) if failure.code() == 403 && was_open => {
+                    return self.read.viewpoint.revoke(&self.layout, &part);
+                }
+                // Resuming brings a fresh token, or gets the client the server's own answer.
+                Err(failure)
+                    if failure.status.is_transient() || matches!(failure.code(), 401 | 404) =>
+                {
+                    break None;
+                }
+                Err(failure) => break Some(failure.status),
+            };
+            was_open = true;
+            report(Report::Connected(true)).await;
+            let (since, open) = (
+                Instant::now(),
+                Raised::new(&self.read.metrics.upstream_watches),
+            );
+            if let Err(status) = relay(connection, &mut cursor, index, &reports).await {
+                break Some(status);
+            }
+            drop(open);
+            report(Report::Connected(false)).await;
+            self.read.metrics.upstream_reconnects.inc();
+            tracing::debug!(resource = %self.read.target.resource, part, "an upstream watch ended; resuming it at {cursor}");
+            pause = if since.elapsed() > LONGEST_PAUSE {
+                FIRST_PAUSE
+            } else {
+                back_off(pause).await
+            };
+        };
+        report(Report::End(error)).await;
+    }
+
+    async fn open(&self, part: &str, from: Revision) -> Result<Connection, Failure> {
+        let read = &self.read;
+        let _permit = read.tenant.watches_opening.acquire().await;
+        let mut query = read
+            .query
+            .clone()
+            .with("watch", true)
+            .with("allowWatchBookmarks", true)
+            .with("resourceVersion", from);
+        // The server sends a bookmark just before a deadline, which lets the client resume from there.
+        if let Some(deadline) = self.deadline {
+            query = query.with(
+                "timeoutSeconds",
+                deadline.saturating_duration_since(Instant::now()).as_secs() + 1,
+            );
+        }
+        let request = Request::get(self.layout.uri(&read.target, part, query))
+            .header(header::ACCEPT, read.accept.for_object())
+            .header(header::ACCEPT_ENCODING, "identity")
+            .body(full(Default::default()))
+            .map_err(|error| {
+                Status::new(400, format!("cannot make the upstream watch: {error}"))
+            })?;
+        let answer = async {
+            let response = read
+                .client
+                .send(request, corral_upstream::Lane::Long)
+                .await?;
+            if !response.status().is_success() {
+                return Err(Failure::from_upstream(whole(response).await?));
+            }
+            let (head, body) = response.into_parts();
+            head.headers
+                .get_all(header::WARNING)
+                .iter()
+                .for_each(|warning| read.warn(warning));
+            Ok(Connection {
+                encoding: encoding_of(&head.headers)?,
+                body,
+            })
+        };
+        let late = |_| {
+            Status::new(
+                504,
+                format!("the server did not begin a watch within {OPEN_TIMEOUT:?}"),
+            )
+        };
+        timeout(OPEN_TIMEOUT, answer).await.map_err(late)?
+    }
+}
+
+/// Passes on whole events until the connection ends. `Ok` if it is worth opening again.
+async fn relay(
+    Connection { encoding, mut body }: Connection,
+    cursor: &mut Revision,
+    index: usize,
+    reports: &mpsc::Sender<(usize, Report)>,
+) -> Result<(), Status> {
+    let mut framer = Framer::new(encoding);
+    while let Some(Ok(chunk)) = body.frame().await {
+        let mut chunk = chunk.into_data().unwrap_or_default();
+        while let Some(frame) = framer.next(&mut chunk)? {
+            let event = Event::parse(encoding, frame)?;
+            if let EventType::Error(status) = event.kind {
+                return if status.is_transient() {
+                    Ok(())
+                } else {
+                    Err(status)
+                };
+            }
+            let revision = event.revision.ok_or(Malformed::Structure(
+                "an event has no numeric resourceVersion",
+            ))?;
+            *cursor = revision.max(*cursor);
+            drop(reports.send((index, Report::Event(event))).await);
+        }
+    }
+    Ok(())
+}
+
+/// Waits for about `pause`, and returns the next one.
+async fn back_off(pause: Duration) -> Duration {
+    sleep(
+        pause
+            .min(LONGEST_PAUSE)
+            .mul_f64(1.0 + fastrand::f64() / 2.0),
+    )
+    .await;
+    pause.min(LONGEST_PAUSE) * 2
+}
+
+fn retry_after(failure: &Failure) -> Duration {
+    let header = failure
+        .original
+        .as_ref()
+        .and_then(|response| response.headers().get(header::RETRY_AFTER));
+    Duration::from_secs(
+        header
+            .and_then(|value| value.to_str().ok()?.parse().ok())
+            .unwrap_or(0),
+    )
+}

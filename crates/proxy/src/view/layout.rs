@@ -1,0 +1,173 @@
+//! The upstream requests that make up one view, for one caller, at one moment.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+};
+
+use corral_api::{FieldSelector, GroupResource, Query, ResourceAttributes, Target, Verb};
+use corral_scope::{Membership, OnForbidden, Parts, Snapshot, Standing, View};
+
+/// How a view is cut into parts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Split {
+    /// Not at all: the caller may read the whole cluster, and we filter.
+    Whole,
+    /// A request in each namespace.
+    ByNamespace,
+    /// A request for each name, which `resourceNames` can allow.
+    ByName,
+    /// A GET and a watch of each Namespace, which is all that a Role can allow.
+    NamespaceObjects,
+}
+
+/// The parts of one view.
+#[derive(Debug)]
+pub(super) struct Layout {
+    pub(super) split: Split,
+    pub(super) scope: Arc<Snapshot>,
+    /// In the server's order.
+    pub(super) parts: Arc<[String]>,
+}
+
+impl Layout {
+    pub(super) fn new(view: &View, cluster_wide: bool, scope: Arc<Snapshot>) -> Self {
+        let mut namespaces: Vec<_> = scope.candidates().keys().cloned().collect();
+        let (split, parts) = match view {
+            View::Names(names) => (Split::ByName, names.clone()),
+            _ if cluster_wide => (Split::Whole, vec![String::new()]),
+            View::Namespaces => (Split::NamespaceObjects, namespaces),
+            _ => {
+                // The store sorts by `namespace/name`, so `a-b` comes before `a`.
+                namespaces.sort_by_cached_key(|namespace| format!("{namespace}/"));
+                (Split::ByNamespace, namespaces)
+            }
+        };
+        Self {
+            split,
+            scope,
+            parts: parts.into(),
+        }
+    }
+
+    pub(super) fn membership(&self) -> Membership<'_> {
+        match self.split {
+            Split::Whole => Membership::Filtered(self.scope.filter_digest()),
+            _ => Membership::Parts(&self.parts),
+        }
+    }
+
+    /// The scope, where what comes from upstream has to be filtered by it.
+    pub(super) fn filter(&self) -> Option<Arc<Snapshot>> {
+        (self.split == Split::Whole).then(|| self.scope.clone())
+    }
+
+    /// The parts that a request with `query` has to read: all, unless it selects just one.
+    pub(super) fn parts_for(&self, query: &Query) -> Parts {
+        let field = if self.split == Split::ByNamespace {
+            "metadata.namespace"
+        } else {
+            "metadata.name"
+        };
+        let selector = query
+            .text("fieldSelector")
+            .parse::<FieldSelector>()
+            .unwrap_or_default();
+        let selected = self
+            .parts
+            .iter()
+            .find(|part| selector.required(field) == Some(part));
+        let names = selected.map_or_else(|| self.parts.clone(), |part| [part.clone()].into());
+        let mut digest = DefaultHasher::new();
+        (
+            self.split,
+            &names,
+            self.filter().map(|scope| scope.filter_digest()),
+        )
+            .hash(&mut digest);
+        Parts {
+            names,
+            filter: self.filter(),
+            digest: digest.finish(),
+        }
+    }
+
+    /// Whether `part` was asked for by name, and not merely matched.
+    pub(super) fn is_named(&self, part: &str) -> bool {
+        self.split == Split::ByName || self.scope.candidates().get(part) == Some(&Standing::Named)
+    }
+
+    /// Whether a 403 from `part` fails the whole read.
+    pub(super) fn requires(&self, part: &str) -> bool {
+        self.split == Split::Whole
+            || (self.scope.policy().on_forbidden == OnForbidden::Fail && self.is_named(part))
+    }
+
+    /// The path and query with which to list or watch `part`.
+    pub(super) fn uri(&self, target: &Target, part: &str, query: Query) -> String {
+        let (root, resource) = (target.group_version().path(), &target.resource.resource);
+        let by_name = |query: Query| {
+            let selector =
+                FieldSelector::narrow(query.text("fieldSelector"), "metadata.name", part);
+            query.with("fieldSelector", selector)
+        };
+        match self.split {
+            Split::Whole => format!("{root}/{resource}?{query}"),
+            Split::ByNamespace => format!("{root}/namespaces/{part}/{resource}?{query}"),
+            Split::ByName => format!("{root}/{resource}?{}", by_name(query)),
+            Split::NamespaceObjects => format!("{root}/watch/namespaces/{part}?{}", by_name(query)),
+        }
+    }
+
+    /// What the authorizer is asked when `part` is listed or watched.
+    pub(super) fn action(
+        &self,
+        verb: Verb,
+        resource: &GroupResource,
+        part: &str,
+    ) -> ResourceAttributes {
+        let (verb, namespace, name) = match (self.split, verb) {
+            (Split::Whole | Split::ByNamespace, _) => (verb, part, ""),
+            (Split::ByName, _) => (verb, "", part),
+            (Split::NamespaceObjects, Verb::List) => (Verb::Get, part, part),
+            (Split::NamespaceObjects, _) => (verb, part, part),
+        };
+        ResourceAttributes {
+            namespace: namespace.into(),
+            name: name.into(),
+            ..ResourceAttributes::new(verb, resource)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use corral_scope::Policy;
+
+    use super::*;
+
+    fn layout(view: &View) -> Layout {
+        Layout::new(
+            view,
+            false,
+            Snapshot::of_names(Policy::default(), ["a", "a-b", "a0"]).into(),
+        )
+    }
+
+    #[test]
+    fn parts_are_in_the_order_of_the_stores_keys() {
+        assert_eq!(*layout(&View::Namespaced).parts, ["a-b", "a", "a0"]);
+        assert_eq!(*layout(&View::Namespaces).parts, ["a", "a-b", "a0"]);
+    }
+
+    #[test]
+    fn a_selector_on_the_namespace_only_ever_narrows() {
+        let parts = |selector| {
+            let query = Query::default().with("fieldSelector", selector);
+            layout(&View::Namespaced).parts_for(&query).names.to_vec()
+        };
+        assert_eq!(parts("metadata.namespace=a"), ["a"]);
+        assert_eq!(parts("metadata.namespace=outside"), ["a-b", "a", "a0"]);
+        assert_eq!(parts("metadata.namespace!=a"), ["a-b", "a", "a0"]);
+    }
+}

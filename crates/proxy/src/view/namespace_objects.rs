@@ -1,0 +1,128 @@
+//! One Namespace, read by GET and dressed as a list, for a caller who may not list Namespaces.
+//!
+//! A GET cannot ask for a revision. But an object whose own version is at most R, read when the
+//! store was already at R, is the object as it was at R.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use corral_api::{FieldSelector, Freshness, LabelSelector, Revision, Status};
+use corral_wire::{Malformed, Page};
+use http::Response;
+use serde::Deserialize;
+
+use super::{
+    failure::{Failure, encoding_of},
+    layout::Layout,
+    read::Read,
+};
+use crate::revision;
+
+/// What selectors can ask of a Namespace.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Selectable {
+    metadata: Metadata,
+    status: Phase,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Metadata {
+    resource_version: String,
+    labels: BTreeMap<String, String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Phase {
+    phase: String,
+}
+
+/// The list that holds Namespace `name`, or nothing if it is absent or not selected.
+pub(super) async fn fetch(
+    read: &Read,
+    layout: &Layout,
+    name: &str,
+    freshness: Freshness,
+) -> Result<Page, Failure> {
+    let revision = match freshness {
+        Freshness::Exact(revision) => Some(revision),
+        _ => {
+            // A refusal is cheaper to find than a revision.
+            get(read, name, "application/json").await?;
+            let namespaces: Vec<_> = std::iter::once(name.to_owned())
+                .chain(layout.parts.iter().cloned())
+                .collect();
+            revision::current(&read.client, &namespaces).await?
+        }
+    };
+    let unchanged = |version: &str| match revision {
+        Some(revision) if Revision::parse(version) > Some(revision) => Err(Status::expired(
+            format!("too old resource version: namespace {name} has changed since {revision}"),
+        )),
+        _ => Ok(()),
+    };
+    let mut page = Page::of_items(&read.shape, Vec::new())?;
+    if is_selected(read, name, unchanged).await?
+        && let Some(response) = get(read, name, &read.accept.for_object()).await?
+    {
+        page = Page::of_object(encoding_of(response.headers())?, response.body())?;
+        for item in &page.items {
+            unchanged(&page.shape.meta(item)?.resource_version)?;
+        }
+    }
+    page.version = revision
+        .map(|revision| revision.to_string())
+        .unwrap_or_default();
+    Ok(page)
+}
+
+async fn is_selected(
+    read: &Read,
+    name: &str,
+    unchanged: impl Fn(&str) -> Result<(), Status>,
+) -> Result<bool, Failure> {
+    let bad = |error| Status::new(400, format!("{error}"));
+    let labels: LabelSelector = read.query.text("labelSelector").parse().map_err(bad)?;
+    let fields: FieldSelector = read.query.text("fieldSelector").parse().map_err(bad)?;
+    if let Some(field) = fields
+        .fields()
+        .find(|field| !["metadata.name", "status.phase"].contains(field))
+    {
+        return Err(Status::new(400, format!("field label not supported: {field}")).into());
+    }
+    if labels.is_empty() && fields.fields().next().is_none() {
+        return Ok(true);
+    }
+    let Some(response) = get(read, name, "application/json").await? else {
+        return Ok(false);
+    };
+    let object: Selectable = serde_json::from_slice(response.body()).map_err(Malformed::from)?;
+    unchanged(&object.metadata.resource_version)?;
+    let value_of = |field: &str| {
+        if field == "metadata.name" {
+            name
+        } else {
+            object.status.phase.as_str()
+        }
+    };
+    Ok(labels.matches(&object.metadata.labels) && fields.matches(value_of))
+}
+
+async fn get(read: &Read, name: &str, accept: &str) -> Result<Option<Response<Bytes>>, Failure> {
+    let query = read
+        .query
+        .clone()
+        .without(&["labelSelector", "fieldSelector"])
+        .with("pretty", false);
+    let response = read
+        .client
+        .read(&format!("/api/v1/namespaces/{name}?{query}"), accept, false)
+        .await?;
+    match response.status().as_u16() {
+        200 => Ok(Some(response)),
+        404 => Ok(None),
+        _ => Err(Failure::from_upstream(response)),
+    }
+}

@@ -1,0 +1,173 @@
+//! Makes the server's answers to self reviews agree with what the views serve.
+
+use std::sync::Arc;
+
+use corral_api::{GroupResource, ResourceAttributes, ResourceRule, Status, Verb};
+use corral_scope::{FAN_OUT, View};
+use corral_upstream::{Body, Client, full};
+use corral_wire::review::Review;
+use futures_util::{StreamExt, stream};
+use http::{Response, header};
+
+use super::{Views, failure::encoding_of, whole::whole};
+
+/// Which review a response answers.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Reviewed {
+    Access,
+    Rules,
+}
+
+impl Views {
+    /// `response`, the server's answer to a review, changed where a view would answer otherwise.
+    pub(crate) async fn amend(
+        &self,
+        identity: Arc<str>,
+        client: &Client,
+        kind: Reviewed,
+        response: Response<Body>,
+    ) -> Result<Response<Body>, Status> {
+        let encoding = encoding_of(response.headers())?;
+        let (mut head, body) = whole(response).await?.into_parts();
+        let review = Review {
+            encoding,
+            body: &body,
+        };
+        let amended = match kind {
+            Reviewed::Access => match self.answer(&identity, client, review.question()?).await? {
+                Some(true) => review.with_answer(true, "served by kube-corral from its scope")?,
+                Some(false) => review.with_answer(false, "")?,
+                None => body,
+            },
+            Reviewed::Rules => review.with_rules(&self.added_rules(&identity, client).await?)?,
+        };
+        head.headers.remove(header::CONTENT_LENGTH);
+        Ok(Response::from_parts(head, full(amended)))
+    }
+
+    /// Whether we would serve what is asked. `None` where the server's answer stands.
+    async fn answer(
+        &self,
+        identity: &Arc<str>,
+        client: &Client,
+        asked: ResourceAttributes,
+    ) -> Result<Option<bool>, Status> {
+        let resource = GroupResource::new(&asked.group, &asked.resource);
+        let scope = self.scope();
+        let verb = match asked.verb.as_str() {
+            _ if !asked.subresource.is_empty() => return Ok(None),
+            "get" if View::of(&resource, false, scope.policy()) == Some(View::Derived) => {
+                return Ok(Some(true));
+            }
+            _ if !asked.name.is_empty() => return Ok(None),
+            "list" => Verb::List,
+            "watch" => Verb::Watch,
+            _ => return Ok(None),
+        };
+        let Some(found) = self.catalog.find(client, &resource).await? else {
+            return Ok(None);
+        };
+        let in_namespace = !asked.namespace.is_empty();
+        match View::of(&resource, found.namespaced, scope.policy()) {
+            _ if found.namespaced && in_namespace => Ok(None),
+            Some(view) => self
+                .serves(identity, client, verb, &resource, view)
+                .await
+                .map(Some),
+            // Some clients name a namespace beside a cluster-scoped resource, where it has no say.
+            None if in_namespace => client
+                .can_i(&ResourceAttributes::new(verb, &resource))
+                .await
+                .map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Rules for the cluster-scoped reads that we serve. Those of a namespace are the server's.
+    async fn added_rules(
+        &self,
+        identity: &Arc<str>,
+        client: &Client,
+    ) -> Result<Vec<ResourceRule>, Status> {
+        let scope = self.scope();
+        let resources = match scope.policy().cluster_resources.as_slice() {
+            [] => vec![GroupResource::new("", "namespaces")],
+            _ => self.catalog.cluster_scoped(client).await?,
+        };
+        let mut rules = Vec::new();
+        for resource in resources {
+            let Some(view) = View::of(&resource, false, scope.policy()) else {
+                continue;
+            };
+            let mut verbs = Vec::from_iter((view == View::Derived).then(|| "get".to_owned()));
+            for verb in [Verb::List, Verb::Watch] {
+                if self
+                    .serves(identity, client, verb, &resource, view.clone())
+                    .await?
+                {
+                    verbs.push(verb.as_str().to_owned());
+                }
+            }
+            if !verbs.is_empty() {
+                let (api_groups, resources) = (vec![resource.group], vec![resource.resource]);
+                rules.push(ResourceRule {
+                    verbs,
+                    api_groups,
+                    resources,
+                    resource_names: Vec::new(),
+                });
+            }
+        }
+        Ok(rules)
+    }
+
+    /// A view is served if the caller may read one of its parts, and each that is required.
+    async fn serves(
+        &self,
+        identity: &Arc<str>,
+        client: &Client,
+        verb: Verb,
+        resource: &GroupResource,
+        view: View,
+    ) -> Result<bool, Status> {
+        if matches!(view, View::Empty | View::Derived) {
+            return Ok(true);
+        }
+        let (_, viewpoint) = self.tenants.enter(identity.clone(), client, resource, view);
+        viewpoint
+            .learn_reach(client, std::time::Duration::ZERO)
+            .await?;
+        let (layout, _) = viewpoint.layout();
+        let actions = layout
+            .parts
+            .iter()
+            .map(|part| (layout.requires(part), layout.action(verb, resource, part)));
+        let (required, optional): (Vec<_>, Vec<_>) = actions.partition(|(required, _)| *required);
+        match (required.is_empty(), optional.is_empty()) {
+            (true, true) => Ok(true),
+            (true, false) => any_is(client, optional, true).await,
+            (false, _) => any_is(client, required, false)
+                .await
+                .map(|refused| !refused),
+        }
+    }
+}
+
+/// Whether the server gives `answer` to any of `actions`.
+async fn any_is(
+    client: &Client,
+    actions: Vec<(bool, ResourceAttributes)>,
+    answer: bool,
+) -> Result<bool, Status> {
+    let questions: Vec<_> = actions
+        .iter()
+        .map(|(_, action)| client.can_i(action))
+        .collect();
+    let mut answers = stream::iter(questions).buffer_unordered(FAN_OUT);
+    while let Some(allowed) = answers.next().await {
+        if allowed? == answer {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,236 @@
+//! Drives one merged watch: what the lanes report goes through the merge and out to the client.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use corral_api::{Encoding, Status};
+use corral_scope::{Arrival, Output, WatchMerge};
+use corral_wire::{Event, EventType, EventWriter, Page, status};
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+    time::{Instant, sleep_until},
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    lane::{Lanes, Report},
+    viewpoint::Notice,
+    watch::Opened,
+};
+
+/// How many frames may wait, on the way in and on the way out.
+const QUEUE: usize = 32;
+/// A client that takes nothing for this long is dropped, which frees its upstream watches.
+const STALL: Duration = Duration::from_secs(60);
+
+/// Why a stream stops.
+enum Stop {
+    /// The client may resume.
+    Cleanly,
+    /// The client has gone, or does not read.
+    Unheard,
+    With(Status),
+}
+
+impl<E: Into<Status>> From<E> for Stop {
+    fn from(error: E) -> Self {
+        Self::With(error.into())
+    }
+}
+
+struct Stream {
+    lanes: Arc<Lanes>,
+    merge: WatchMerge<Event>,
+    writer: EventWriter,
+    bookmarks: bool,
+    born: Instant,
+    reports: mpsc::Receiver<(usize, Report)>,
+    notices: watch::Receiver<Notice>,
+    frames: mpsc::Sender<Bytes>,
+    drain: CancellationToken,
+    /// Dropping these closes the upstream watches.
+    _tasks: JoinSet<()>,
+}
+
+/// Starts the stream, which runs until it ends or the receiver is dropped.
+pub(super) fn start(
+    opened: Opened,
+    bookmarks: bool,
+    window: Duration,
+    drain: CancellationToken,
+) -> Result<mpsc::Receiver<Bytes>, Status> {
+    let Opened {
+        lanes,
+        epoch,
+        encoding,
+        positions,
+        parts,
+        existing,
+        end_mark,
+    } = opened;
+    let read = &lanes.read;
+    let notices = read.viewpoint.notices.subscribe();
+    // Only watched views follow the scope, and it may have changed while this one was opening.
+    read.viewpoint.layout();
+    let names: Vec<_> = parts.iter().map(|(part, _)| part.clone()).collect();
+    let merge = read.viewpoint.with(|history| {
+        history
+            .check(epoch)
+            .map(|()| WatchMerge::open(history, &read.selectors(), &names, &positions, window))
+    })?;
+    let (report, reports) = mpsc::channel(QUEUE);
+    let mut tasks = JoinSet::new();
+    for (index, (part, connection)) in parts.into_iter().enumerate() {
+        let from = positions.start(&part);
+        tasks.spawn(
+            lanes
+                .clone()
+                .run((index, part), from, connection, encoding, report.clone()),
+        );
+    }
+    let writer = EventWriter::new(
+        existing.as_ref().map(|page| page.shape.clone()),
+        read.hide_row_objects,
+    );
+    let (frames, receiver) = mpsc::channel(QUEUE);
+    let mut stream = Stream {
+        lanes,
+        merge,
+        writer,
+        bookmarks,
+        born: Instant::now(),
+        reports,
+        notices,
+        frames,
+        drain,
+        _tasks: tasks,
+    };
+    tokio::spawn(async move {
+        let Err(stop) = async {
+            stream.send_existing(existing).await?;
+            if let Some(revision) = end_mark {
+                let mark = stream.writer.bookmark(revision, true)?;
+                stream.send(mark).await?;
+            }
+            stream.follow().await
+        }
+        .await;
+        stream.finish(stop, encoding).await;
+    });
+    Ok(receiver)
+}
+
+impl Stream {
+    async fn send_existing(&mut self, page: Option<Page>) -> Result<(), Stop> {
+        for item in page.into_iter().flat_map(|page| page.items) {
+            let frame = self.writer.item("ADDED", &item)?;
+            self.send(frame).await?;
+        }
+        Ok(())
+    }
+
+    async fn follow(&mut self) -> Result<std::convert::Infallible, Stop> {
+        loop {
+            // What has arrived goes into the hold first, so that it is put in order.
+            for _ in 0..QUEUE {
+                let Ok((lane, report)) = self.reports.try_recv() else {
+                    break;
+                };
+                self.take(lane, report)?;
+            }
+            self.release(self.born.elapsed()).await?;
+            let ripe = self
+                .merge
+                .deadline()
+                .and_then(|age| self.born.checked_add(age));
+            tokio::select! {
+                Some((lane, report)) = self.reports.recv() => self.take(lane, report)?,
+                () = until(ripe) => {}
+                () = until(self.lanes.deadline) => return Err(Stop::Cleanly),
+                () = self.drain.cancelled() => return Err(Stop::Cleanly),
+                () = self.frames.closed() => return Err(Stop::Unheard),
+                Ok(()) = self.notices.changed() => {
+                    if *self.notices.borrow() == Notice::Unverifiable {
+                        return Err(Stop::Cleanly);
+                    }
+                }
+            }
+        }
+    }
+
+    fn take(&mut self, lane: usize, report: Report) -> Result<(), Stop> {
+        let event = match report {
+            Report::Event(event) => event,
+            Report::Connected(connected) => {
+                self.merge.set_connected(lane, connected);
+                return Ok(());
+            }
+            Report::End(error) => return Err(error.map_or(Stop::Cleanly, Stop::With)),
+        };
+        self.writer.learn(&event)?;
+        let (revision, size) = (event.revision.unwrap_or_default(), event.size());
+        let arrival = match self.lanes.layout.filter() {
+            _ if event.kind == EventType::Bookmark => Arrival::Bookmark,
+            Some(scope) if !scope.contains(&event.home) => Arrival::Filtered,
+            _ => Arrival::Event(event, size),
+        };
+        Ok(self
+            .merge
+            .handle(lane, revision, arrival, self.born.elapsed())?)
+    }
+
+    /// Writes all that has waited long enough by the stream's age `now`.
+    async fn release(&mut self, now: Duration) -> Result<(), Stop> {
+        while let Some(output) = self
+            .lanes
+            .read
+            .viewpoint
+            .with(|history| self.merge.poll(history, now))?
+        {
+            let frame = match output {
+                Output::Event(event) => self.writer.forward(event)?,
+                Output::Bookmark(revision) if self.bookmarks => {
+                    self.writer.bookmark(revision, false)?
+                }
+                Output::Bookmark(_) => continue,
+            };
+            self.send(frame).await?;
+        }
+        Ok(())
+    }
+
+    async fn send(&self, frame: Bytes) -> Result<(), Stop> {
+        self.frames
+            .send_timeout(frame, STALL)
+            .await
+            .map_err(|_| Stop::Unheard)
+    }
+
+    async fn finish(mut self, stop: Stop, encoding: Encoding) {
+        let stop = match stop {
+            Stop::Cleanly => self.release(Duration::MAX).await.err(),
+            stop => Some(stop),
+        };
+        if let Some(Stop::With(error)) = stop {
+            tracing::debug!(resource = %self.lanes.read.target.resource, "a merged watch ends with {}: {error}", error.code);
+            self.lanes
+                .read
+                .metrics
+                .watches_expired
+                .inc_by((error.code == 410).into());
+            drop(self.send(status::event(encoding, &error)).await);
+        }
+        self.lanes
+            .read
+            .viewpoint
+            .with(|history| self.merge.close(history));
+    }
+}
+
+async fn until(moment: Option<Instant>) {
+    match moment {
+        Some(moment) => sleep_until(moment).await,
+        None => std::future::pending().await,
+    }
+}

@@ -1,0 +1,161 @@
+//! One identity's view of one resource: its layout and its history, kept in step with the scope.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::{Duration, Instant},
+};
+
+use corral_api::{GroupResource, ResourceAttributes, Status, Verb};
+use corral_scope::{Access, Epoch, History, Snapshot, View};
+use corral_upstream::Client;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::layout::{Layout, Split};
+
+/// What open streams are told.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Notice {
+    /// The history has a new epoch.
+    NewEpoch,
+    /// The caller's credentials have expired, so its access can no longer be checked.
+    Unverifiable,
+}
+
+pub(super) struct Viewpoint {
+    pub(super) resource: GroupResource,
+    view: View,
+    scope: watch::Receiver<Arc<Snapshot>>,
+    state: Mutex<State>,
+    /// Each open stream holds a receiver.
+    pub(super) notices: watch::Sender<Notice>,
+    /// Set once the history has its first fence.
+    pub(super) fenced: OnceLock<()>,
+}
+
+struct State {
+    history: History,
+    layout: Option<Arc<Layout>>,
+    cluster_wide: bool,
+    /// When the server last said whether the caller may list the whole cluster.
+    asked: Option<Instant>,
+    /// Parts that joined the scope, and that nobody has asked about yet.
+    newcomers: Vec<String>,
+    used: Instant,
+}
+
+impl Viewpoint {
+    pub(super) fn new(
+        resource: GroupResource,
+        view: View,
+        scope: watch::Receiver<Arc<Snapshot>>,
+    ) -> Self {
+        let state = State {
+            history: History::default(),
+            layout: None,
+            cluster_wide: false,
+            asked: None,
+            newcomers: Vec::new(),
+            used: Instant::now(),
+        };
+        Self {
+            resource,
+            view,
+            scope,
+            state: state.into(),
+            notices: watch::Sender::new(Notice::NewEpoch),
+            fenced: OnceLock::new(),
+        }
+    }
+
+    /// Asks whether the caller may list the whole cluster, unless we know from within `max_age`.
+    pub(super) async fn learn_reach(
+        &self,
+        client: &Client,
+        max_age: Duration,
+    ) -> Result<(), Status> {
+        let asked = self.change(|state| {
+            state.used = Instant::now();
+            state.asked
+        });
+        if matches!(self.view, View::Names(_)) || asked.is_some_and(|at| at.elapsed() < max_age) {
+            return Ok(());
+        }
+        let cluster_wide = match client
+            .can_i(&ResourceAttributes::new(Verb::List, &self.resource))
+            .await
+        {
+            // Where reviews are not allowed, a fan-out still gives the right answer.
+            Err(status) if status.code == 403 => false,
+            answer => answer?,
+        };
+        self.change(|state| {
+            state.asked = Some(Instant::now());
+            if std::mem::replace(&mut state.cluster_wide, cluster_wide) != cluster_wide {
+                state.layout = None;
+            }
+        });
+        Ok(())
+    }
+
+    /// The layout for the scope as it is now, and the epoch in which it holds.
+    pub(super) fn layout(&self) -> (Arc<Layout>, Epoch) {
+        self.change(|state| {
+            let scope = self.scope.borrow().clone();
+            let current = state
+                .layout
+                .clone()
+                .filter(|layout| Arc::ptr_eq(&layout.scope, &scope));
+            let layout = current.unwrap_or_else(|| {
+                let layout = Arc::new(Layout::new(&self.view, state.cluster_wide, scope));
+                let added = state.history.align(layout.membership());
+                if self.is_watched() {
+                    state.newcomers.extend(added);
+                }
+                state.layout.insert(layout).clone()
+            });
+            (layout, state.history.epoch())
+        })
+    }
+
+    pub(super) fn take_newcomers(&self) -> Vec<String> {
+        std::mem::take(&mut self.state.lock().newcomers)
+    }
+
+    /// Works on the history, and wakes the streams if that ends their epoch.
+    pub(super) fn with<T>(&self, work: impl FnOnce(&mut History) -> T) -> T {
+        self.change(|state| work(&mut state.history))
+    }
+
+    pub(super) fn access(&self, part: &str) -> Option<Access> {
+        self.with(|history| history.parts().get(part).copied())
+    }
+
+    /// Ends the streams that include `part`, which the caller may no longer watch.
+    pub(super) fn revoke(&self, layout: &Layout, part: &str) {
+        self.with(|history| match layout.split {
+            Split::Whole => history.start_epoch(),
+            _ => drop(history.observe(part, false)),
+        });
+    }
+
+    pub(super) fn is_watched(&self) -> bool {
+        self.notices.receiver_count() > 0
+    }
+
+    /// How long it is since a request, or the check of an open watch, used it.
+    pub(super) fn idle_time(&self) -> Duration {
+        self.state.lock().used.elapsed()
+    }
+
+    fn change<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
+        let mut state = self.state.lock();
+        let epoch = state.history.epoch();
+        let result = work(&mut state);
+        if state.history.epoch() != epoch && self.is_watched() {
+            tracing::info!(resource = %self.resource, "what the caller can see has changed; its watches must list again");
+            self.notices.send_replace(Notice::NewEpoch);
+        }
+        result
+    }
+}
