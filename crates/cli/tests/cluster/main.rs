@@ -7,5 +7,7 @@
 mod confine;
 #[allow(dead_code)]
 mod encodings;
+mod errors;
+mod passthrough;
 #[allow(dead_code)]
 mod tenant;
