@@ -1,9 +1,10 @@
 //! What can go wrong around an install: webhooks, neighbours, and what an earlier one left behind.
 
-use corral_testkit::{Client, Lab, eventually, eventually_eq, scratch_file};
+use corral_testkit::{Client, Lab, eventually, eventually_eq, run, scratch_file};
 use serde_json::json;
 
 use super::tenant::Tenant;
+use crate::tenant::BINARY;
 
 /// The status of creating a Widget. No webhook server runs, so one that is sent there fails with 500.
 fn create_widget(client: &Client, group: &str, namespace: &str) -> u16 {
@@ -71,7 +72,7 @@ fn two_tenants_install_one_chart_side_by_side() {
 }
 
 #[test]
-fn the_request_removes_what_an_unconfined_install_left_behind() {
+fn doctor_flags_a_leftover_cluster_wide_binding_and_the_request_removes_it() {
     let tenant = Tenant::new();
     let chart = scratch_file("chart.yaml", &tenant.chart);
     Lab::shared()
@@ -83,12 +84,13 @@ fn the_request_removes_what_an_unconfined_install_left_behind() {
     eventually("the old binding still grants", || {
         tenant.operator_lists("secrets", "").then_some(())
     });
+    let operator = Lab::shared().service_account(&tenant.home, &tenant.home);
+    let doctor = || run(operator.client.command(BINARY).args(["doctor", "--namespaces", &tenant.team])).success();
+    assert!(doctor().contains(&format!("ClusterRoleBinding \"{}\"", tenant.home)), "{}", doctor());
+
     tenant.follow_request("delete");
-    eventually_eq(
-        "the old binding is gone",
-        || tenant.operator_lists("secrets", ""),
-        false,
-    );
+    eventually_eq("the old binding is gone", || tenant.operator_lists("secrets", ""), false);
+    assert!(!doctor().contains("Beyond the scope"), "{}", doctor());
     tenant.assert_confined("secrets");
 }
 
