@@ -100,6 +100,14 @@ pub struct Roles {
 }
 
 impl RoleRef {
+    /// The reference to the ClusterRole `name`.
+    pub fn cluster(name: &str) -> Self {
+        Self {
+            namespace: None,
+            name: name.into(),
+        }
+    }
+
     /// The reference to a Role or ClusterRole object. A Role with no namespace is in `home`.
     pub fn to(role: &Object, home: &str) -> Self {
         let namespace = (role.kind() == "Role").then(|| role.namespace().unwrap_or(home).into());

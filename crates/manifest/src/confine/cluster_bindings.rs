@@ -6,15 +6,14 @@ use std::{
     slice,
 };
 
-use corral_api::{ClusterMode, ClusterRule};
-use corral_rbac::{Reach, Rights, risk::Where};
+use corral_rbac::{Rights, builtin};
 
 use super::{
     generate::{self, Generator},
     helm,
-    plan::{CRDS, Plan},
+    narrow::narrow,
+    plan::Plan,
     role_bindings,
-    split::{self, Split},
     workloads::View,
 };
 use crate::{
@@ -31,7 +30,16 @@ struct Holding<'a> {
 }
 
 /// Replaces the bindings, and returns what the sidecar must show to each subject that needs one.
-pub(super) fn replace(plan: &mut Plan, bindings: &[Binding]) -> BTreeMap<Subject, View> {
+pub(super) fn replace(
+    plan: &mut Plan,
+    bindings: &[Binding],
+    live: &BTreeSet<String>,
+) -> BTreeMap<Subject, View> {
+    for role in bindings.iter().map(|binding| &binding.role) {
+        if plan.roles.is_aggregated(role) && !live.contains(&role.name) {
+            plan.report.caution(Caution::Flattened, &role.name);
+        }
+    }
     let holdings = gather(plan, bindings);
     let mut views = BTreeMap::<Subject, View>::new();
     for ((subject, is_hook), holding) in &holdings {
@@ -81,9 +89,7 @@ fn gather<'a>(plan: &mut Plan, bindings: &'a [Binding]) -> BTreeMap<(Subject, bo
     let mut holdings = BTreeMap::<_, Holding>::new();
     for binding in bindings {
         let rights = plan.roles.rights(&binding.role);
-        if plan.roles.is_aggregated(&binding.role) {
-            plan.report.caution(Caution::Flattened, &binding.role.name);
-        }
+
         for subject in &binding.subjects {
             let is_hook = helm::is_hook(&binding.object);
             let holding = holdings.entry((subject.clone(), is_hook)).or_default();
@@ -98,89 +104,6 @@ fn gather<'a>(plan: &mut Plan, bindings: &'a [Binding]) -> BTreeMap<(Subject, bo
         }
     }
     holdings
-}
-
-/// The rights to bind in the scope and cluster-wide, with all that is lost reported.
-fn narrow(
-    plan: &mut Plan,
-    subjects: &[Subject],
-    rights: &Rights,
-    view: &mut View,
-) -> (Rights, Rights) {
-    plan.report.held_before(subjects, rights);
-    let Split {
-        scoped,
-        mut cluster,
-        dropped,
-    } = Split::of(plan, rights);
-    for (why, rights) in dropped {
-        view.needed |= matches!(why, Dropped::Derived | Dropped::Empty | Dropped::OtherNames)
-            && !rights.is_empty();
-        plan.report.drop_rights(subjects, &rights, why);
-    }
-    for right in scoped
-        .iter()
-        .filter(|right| plan.catalog.reach(right) == Reach::Unknown)
-    {
-        plan.report
-            .caution(Caution::UnknownResource, split::resource_of(right));
-    }
-    for right in scoped
-        .iter()
-        .filter(|right| plan.catalog.reach(right) == Reach::Wildcard)
-    {
-        if !plan.options.confines(&split::resource_of(right)) {
-            plan.report.caution(Caution::WildcardConfinedWhole, right);
-        }
-    }
-    if plan.options.no_cluster_objects {
-        cluster = stand_in(plan, subjects, &cluster, view);
-    }
-    let cluster = plan.restrict(subjects, cluster, Where::Cluster, &Rights::default());
-    // An existing role is taken to hold whatever the report says that it must.
-    let held = if plan.options.cluster_role.is_some() {
-        scoped.clone()
-    } else {
-        plan.grantable.clone()
-    };
-    (
-        plan.restrict(subjects, scoped, Where::Namespace, &held),
-        cluster,
-    )
-}
-
-/// Has the sidecar answer the cluster-scoped lists that nobody will grant. Returns the rights for
-/// which nothing stands in.
-fn stand_in(plan: &mut Plan, subjects: &[Subject], cluster: &Rights, view: &mut View) -> Rights {
-    let mut rest = cluster.clone();
-    for right in cluster
-        .iter()
-        .filter(|right| right.subresource().is_none() && right.name().is_none())
-    {
-        let resource = split::resource_of(right);
-        let (mode, why) = match resource.group.as_str() {
-            CRDS => (ClusterMode::Derive, Dropped::Derived),
-            _ => (ClusterMode::Empty, Dropped::Empty),
-        };
-        let answered: Rights = split::reads(right)
-            .filter(|read| read.verb != "get" || mode == ClusterMode::Derive)
-            .collect();
-        if answered.is_empty() || plan.catalog.reach(right) != Reach::Cluster {
-            continue;
-        }
-        let group = if resource.group.is_empty() {
-            "core"
-        } else {
-            &resource.group
-        };
-        if let Ok(rule) = ClusterRule::new(&format!("{group}/{}", resource.resource), mode) {
-            view.needed = true;
-            view.modes.insert(rule.to_string());
-            plan.report.drop_rights(subjects, &answered, why);
-            rest = rest.subtract(&answered);
-        }
-    }
-    rest
 }
 
 /// What the installer holds goes into Roles of hers; the rest into a ClusterRole of the admin's.
@@ -207,10 +130,7 @@ fn bind_in_scope(
         }
     }
     if !lacking.is_empty() {
-        let role = RoleRef {
-            namespace: None,
-            name: format!("{name}:namespaced"),
-        };
+        let role = RoleRef::cluster(&format!("{name}:namespaced"));
         plan.ask(generator.role(&role, &lacking), Reason::RightsSheLacks);
         bind_everywhere(
             plan,
@@ -256,10 +176,12 @@ fn bind_existing(
     plan.report.held_cluster_wide(subjects, cluster);
     plan.report.existing_role_needs.extend(scoped.clone());
     if !scoped.is_empty() {
-        let role = RoleRef {
-            namespace: None,
-            name: role.into(),
-        };
+        let role = RoleRef::cluster(role);
+        plan.report.held_in_scope(
+            subjects,
+            &builtin::cluster_role(&role.name).unwrap_or_default(),
+            true,
+        );
         bind_everywhere(
             plan,
             &format!("{name}:{}", role.name),

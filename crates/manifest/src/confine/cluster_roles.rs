@@ -8,7 +8,7 @@ use corral_rbac::{
     risk::{self, Where},
 };
 
-use super::{generate, plan::Plan};
+use super::{aggregates, generate, plan::Plan};
 use crate::{
     Object, RoleRef,
     report::{Caution, Reason},
@@ -33,18 +33,8 @@ pub(super) fn place(
     let binds_later = rights.contains(&Right::new("create", RBAC, "clusterrolebindings"));
 
     for mut role in roles {
-        let mut family = BTreeSet::from([role.name()]);
-        let mut pending = vec![role.name()];
-        while let Some(name) = pending.pop() {
-            let above = parents.get(name).into_iter().flatten().map(String::as_str);
-            pending.extend(above.filter(|parent| family.insert(parent)));
-        }
-        let is_own = |name: &str| {
-            plan.roles.is_own(&RoleRef {
-                namespace: None,
-                name: name.into(),
-            })
-        };
+        let family = aggregates::family(&parents, role.name());
+        let is_own = |name: &str| plan.roles.is_own(&RoleRef::cluster(name));
         let extends_built_in = family.iter().any(|name| !is_own(name));
         let tops = || family.iter().filter(|name| !parents.contains_key(**name));
         let reason = if family.iter().any(|name| still_bound.contains(*name)) {

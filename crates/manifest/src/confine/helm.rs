@@ -21,6 +21,13 @@ pub(super) fn is_hook(object: &Object) -> bool {
         .is_some()
 }
 
+/// Whether `object` is a hook for deletion, rollback or tests, and not for installing.
+pub(super) fn runs_later(object: &Object) -> bool {
+    object
+        .annotation(HOOK)
+        .is_some_and(|events| !events.contains("install") && !events.contains("upgrade"))
+}
+
 /// Makes a hook an ordinary object, since the admin applies it once and outside any release.
 pub(super) fn unhook(object: &mut Object) {
     object.edit(|value| {

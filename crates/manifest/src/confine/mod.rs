@@ -3,11 +3,13 @@
 //! No subject gains a right that the input did not give it, except by `--cluster-role`,
 //! `--delegate-to` and `--custom-resources-to`. Every right or object taken away is in the report.
 
+mod aggregates;
 mod cluster_bindings;
 mod cluster_roles;
 mod generate;
 mod helm;
 mod installer;
+mod narrow;
 mod offers;
 mod options;
 mod placement;
@@ -59,7 +61,7 @@ pub fn confine(
     for object in &mut objects {
         placement::prepare(&mut plan, object)?;
     }
-    let input = Input::sort(objects, home)?;
+    let mut input = Input::sort(objects, home)?;
 
     let bound = input
         .cluster_bindings
@@ -70,7 +72,13 @@ pub fn confine(
         .filter(|role| role.namespace.is_none())
         .map(|role| role.name.clone())
         .collect();
-    let views = cluster_bindings::replace(&mut plan, &input.cluster_bindings);
+    let live = aggregates::keep_live(
+        &mut plan,
+        &mut input.cluster_roles,
+        &input.cluster_bindings,
+        &input.role_bindings,
+    );
+    let views = cluster_bindings::replace(&mut plan, &input.cluster_bindings, &live);
     let still_bound = role_bindings::place(&mut plan, input.roles, input.role_bindings);
     cluster_roles::place(&mut plan, input.cluster_roles, &consumed, &still_bound);
     offers::custom_resources(&mut plan);

@@ -143,7 +143,7 @@ fn matching<'a>(
 
 fn unknown(flag: &str, pattern: &ResourcePattern, catalog: &Catalog) -> Error {
     let hint = match did_you_mean(pattern.resource(), catalog.iter().map(|known| &known.name)) {
-        none if none.is_empty() => "; name it in full, as in clusterissuers.cert-manager.io".into(),
+        none if none.is_empty() => "; name it in full, as in clusterissuers.cert-manager.io, or leave a whole group cluster-wide with --skip-resources 'GROUP/*'".into(),
         hint => hint,
     };
     Error::Options(format!("{flag}: no known resource matches {pattern}{hint}"))

@@ -1,14 +1,14 @@
 //! Who applies each object that is not RBAC: the tenant if she may, and otherwise the admin.
 
 use super::{
-    Error,
+    Error, helm,
     plan::{CRDS, Plan},
 };
 use crate::{
     Object,
     report::{Caution, Reason},
     roles::RBAC,
-    yaml,
+    sidecar, yaml,
 };
 
 /// Gives `object` an explicit namespace if it needs one, and refuses what cannot be confined.
@@ -17,13 +17,18 @@ pub(super) fn prepare(plan: &mut Plan, object: &mut Object) -> Result<(), Error>
         let cause = "its rights are inside the object and OLM grants them, so confine cannot narrow them; use the operator's chart or plain manifests";
         return Err(yaml::Error::within(object, "/kind", cause).into());
     }
-    if object.group() == RBAC {
-        for ambiguity in object.ambiguities() {
-            plan.report.caution(
-                Caution::AmbiguousYaml,
-                format!("{object}, line {}: {}", ambiguity.line, ambiguity.what),
-            );
-        }
+    let is_rbac = object.group() == RBAC;
+    for ambiguity in object
+        .ambiguities()
+        .iter()
+        .filter(|found| is_rbac || found.what == yaml::IGNORED_CONTENT)
+    {
+        plan.report.caution(
+            Caution::AmbiguousYaml,
+            format!("{object}, line {}: {}", ambiguity.line, ambiguity.what),
+        );
+    }
+    if is_rbac {
         object.disambiguate();
     }
     // The server ignores a namespace on a cluster-scoped object, so an unknown kind can take one.
@@ -38,6 +43,7 @@ pub(super) fn prepare(plan: &mut Plan, object: &mut Object) -> Result<(), Error>
 }
 
 pub(super) fn place(plan: &mut Plan, object: Object) {
+    warn_of_workload(plan, &object);
     let namespace = object.namespace().unwrap_or_default();
     let reason = match plan.catalog.by_kind(object.group(), object.kind()) {
         None => {
@@ -73,6 +79,32 @@ pub(super) fn place(plan: &mut Plan, object: Object) {
         |catalog: &corral_rbac::Catalog| catalog.by_kind(object.group(), object.kind()).is_some();
     plan.report.applies_twice |= served(&plan.catalog) && !served(&plan.installer.catalog);
     plan.ask(object, reason);
+}
+
+fn warn_of_workload(plan: &mut Plan, object: &Object) {
+    let Some(pod) = sidecar::pod_spec(object.value()) else {
+        return;
+    };
+    let entries = |key| pod[key].as_array().into_iter().flatten();
+    let on_node = ["hostNetwork", "hostPID", "hostIPC"]
+        .iter()
+        .any(|key| pod[key] == true)
+        || entries("volumes").any(|volume| volume["hostPath"].is_object())
+        || entries("containers")
+            .chain(entries("initContainers"))
+            .any(|container| container["securityContext"]["privileged"] == true);
+    let outside = object
+        .namespace()
+        .is_some_and(|namespace| !plan.in_scope(namespace));
+    for (applies, caution) in [
+        (on_node, Caution::NodeAccess),
+        (outside, Caution::ForeignWorkload),
+        (helm::runs_later(object), Caution::LateHook),
+    ] {
+        if applies {
+            plan.report.caution(caution, object);
+        }
+    }
 }
 
 fn cluster_reason(object: &Object) -> Reason {

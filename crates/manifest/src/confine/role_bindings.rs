@@ -104,14 +104,20 @@ fn narrow(plan: &mut Plan, namespace: &str, rights: Rights, subjects: &[Subject]
     let held = plan.installer.rights.get(namespace).unwrap_or(&nothing);
     let (void, rights) = rights
         .partition(|right| plan.catalog.reach(right) == Reach::Nonexistent && !held.covers(right));
-    let held = if plan.options.no_cluster_objects {
-        held.clone()
-    } else {
-        Rights::default()
-    };
+    let held = held.clone();
+    let (idle, rights) = rights.partition(|right| {
+        plan.options.no_cluster_objects && !held.covers(right) && has_no_effect(plan, right)
+    });
+    plan.report.drop_rights(subjects, &idle, Dropped::NoEffect);
     plan.report
         .drop_rights(subjects, &void, Dropped::Nonexistent);
     plan.restrict(subjects, rights, plan.place_of(Some(namespace)), &held)
+}
+
+/// Whether a right does nothing when bound in a namespace.
+fn has_no_effect(plan: &Plan, right: &Right) -> bool {
+    plan.catalog.reach(right) == Reach::Cluster
+        && !matches!(right.base_resource(), Some("namespaces" | "clusterroles"))
 }
 
 fn may_grant(plan: &Plan, namespace: &str, rights: &Rights) -> bool {

@@ -93,6 +93,12 @@ impl Report {
             why: "They are neither in the input nor built in. Read them before you bind them.",
             rules: unread,
         });
+        let growing = self.alike(self.growing.iter().map(|(subject, role)| (subject, role)));
+        self.escapes.push(Escape {
+title: "gain whatever is added to its aggregated roles",
+why: "A ClusterRole with the right label extends them cluster-wide, on confined resources too.",
+rules: growing.iter().map(|(who, role)| format!("{who}: role {role}")).collect(),
+});
         let seen = self.unlimited_webhooks.iter();
         self.escapes.push(Escape {
             title: "see or block requests from outside the scope",

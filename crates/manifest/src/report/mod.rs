@@ -52,6 +52,8 @@ pub struct Report {
     dropped: BTreeMap<Dropped, BTreeMap<Option<Subject>, Rights>>,
     /// Roles that we could not read, and whether they are still bound.
     unread: BTreeMap<(String, bool), BTreeSet<Subject>>,
+    /// Aggregated roles that stay bound cluster-wide.
+    growing: BTreeSet<(Subject, String)>,
     unlimited_webhooks: BTreeMap<String, BTreeSet<String>>,
     cautions: BTreeMap<Caution, BTreeSet<String>>,
     /// Bindings that must not outlive the conversion: the namespace, if any, and the name.
@@ -129,6 +131,7 @@ impl Report {
         let shared = matches!(
             reason,
             Reason::Admission
+                | Reason::LiveAggregate
                 | Reason::ApiService
                 | Reason::ClusterScoped
                 | Reason::ForeignNamespace
@@ -175,6 +178,14 @@ impl Report {
             .entry((role.into(), bound))
             .or_default()
             .extend(subjects.iter().cloned());
+    }
+
+    pub(crate) fn grows(&mut self, role: &str, subjects: &[Subject]) {
+        self.growing.extend(
+            subjects
+                .iter()
+                .map(|subject| (subject.clone(), role.into())),
+        );
     }
 
     pub(crate) fn unlimited_webhook(&mut self, name: &str, sees: impl Iterator<Item = String>) {

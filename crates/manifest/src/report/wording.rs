@@ -9,6 +9,7 @@ pub(crate) enum Reason {
     ApiService,
     ClusterScoped,
     ClusterRights,
+    LiveAggregate,
     RightsSheLacks,
     ExistingRole,
     UnreadRole,
@@ -32,6 +33,9 @@ impl Reason {
             Self::ClusterRights => "Rights that only a cluster-wide binding can grant",
             Self::RightsSheLacks => {
                 "Rights inside the scope that the tenant lacks, and so can't grant"
+            }
+            Self::LiveAggregate => {
+                "Aggregated roles that stay bound cluster-wide, less the confined resources"
             }
             Self::ExistingRole => "Bindings to your existing role, inside the scope",
             Self::UnreadRole => "Bindings to roles that are not in the input, and went unread",
@@ -68,6 +72,7 @@ pub(crate) enum Dropped {
     Derived,
     Wildcard,
     UrlWrites,
+    NoEffect,
     Nonexistent,
 }
 
@@ -88,9 +93,10 @@ impl Dropped {
             Self::OtherNames => "Kept on the names given to --cluster-resource only",
             Self::Derived => "Answered by the sidecar from discovery",
             Self::Wildcard => {
-                "Cluster-scoped, and given only by a wildcard (--keep-cluster keeps one)"
+                "Cluster-scoped, and given only by a wildcard, as on any such resource unknown here (--keep-cluster keeps one)"
             }
             Self::UrlWrites => "Of every verb on every URL, get is kept",
+            Self::NoEffect => "Cluster-scoped, so a Role never granted them",
             Self::Nonexistent => "Kubernetes has no such resource",
         }
     }
@@ -110,6 +116,9 @@ pub(crate) enum Caution {
     NotHerNamespace,
     AmbiguousYaml,
     DangerousAggregate,
+    ForeignWorkload,
+    NodeAccess,
+    LateHook,
     PartialView,
     NoWorkload,
     Sidecar,
@@ -132,10 +141,19 @@ impl Caution {
                 "The tenant can't write Roles and RoleBindings in these namespaces, so they fall to the admin"
             }
             Self::AmbiguousYaml => {
-                "kubectl and kustomize read this RBAC differently; the output says what kubectl reads"
+                "kubectl and kustomize read these differently; the output says what kubectl reads"
             }
             Self::DangerousAggregate => {
                 "These optional roles would let every holder of a built-in role escape; leave them out"
+            }
+            Self::ForeignWorkload => {
+                "These workloads run outside the scope. If their namespace is the tenant's, name it with -n"
+            }
+            Self::NodeAccess => {
+                "These pods ask for access to their node, which RBAC does not confine; Pod Security admission decides"
+            }
+            Self::LateHook => {
+                "These are hooks for deletion, rollback or tests. kubectl apply would run them at once, so take them out unless Helm applies the file"
             }
             Self::PartialView => {
                 "These see only the scope, yet write cluster-scoped objects, and may prune what they can't see"

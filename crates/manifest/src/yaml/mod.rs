@@ -28,6 +28,9 @@ pub const MAX_DEPTH: usize = 120;
 /// The most memory that anchors and aliases may copy in one file.
 pub const MAX_ALIAS_BYTES: usize = 64 << 20;
 
+pub(crate) const IGNORED_CONTENT: &str =
+    "content after the end of the document, which kubectl ignores";
+
 /// Input that kubectl or the server would refuse, or that is past a limit.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{at}: {cause}")]

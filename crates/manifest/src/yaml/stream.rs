@@ -49,6 +49,12 @@ fn decode(bytes: &[u8]) -> Result<String, Fault> {
         ));
     }
     let mut text = text.replace("\r\n", "\n");
+    if let Some(offset) = text.find("\r---") {
+        return Err(Fault::new(
+            line_at(&text, offset),
+            "lines end in a bare CR, so kubectl would read only the first document; save it with LF or CRLF",
+        ));
+    }
     if !text.ends_with('\n') {
         text.push('\n');
     }

@@ -115,6 +115,7 @@ fn bad_input_is_refused_with_its_line_and_cause() {
         ),
         ("a: &a [*a]\n", "in.yaml:4: an alias refers"),
         ("a: &a 1\n---\nb: *a\n", "in.yaml:6: broken YAML"),
+        ("a: 1\r---\rb: 2\r", "in.yaml:4: lines end in a bare CR"),
         ("--- a\n", "in.yaml:4: only a comment"),
         ("---\nreplicas: 1\n", "in.yaml:5: not a Kubernetes object"),
         (

@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 use serde_json::{Map, Value};
 
-use super::{Fault, MAX_ALIAS_BYTES, MAX_DEPTH, scalar};
+use super::{Fault, IGNORED_CONTENT, MAX_ALIAS_BYTES, MAX_DEPTH, scalar};
 use crate::Ambiguity;
 
 /// A parsed document. Lines are counted from its start.
@@ -40,7 +40,7 @@ pub(super) fn parse(text: &str, copied: &mut usize) -> Result<Tree, Fault> {
         };
     }
     if cut_short {
-        builder.ambiguous("content after the end of the document, which kubectl ignores");
+        builder.ambiguous(IGNORED_CONTENT);
     }
     Ok(Tree {
         value,

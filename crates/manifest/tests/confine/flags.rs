@@ -190,3 +190,56 @@ fn options_that_do_not_fit_the_input_are_refused_with_the_remedy() {
         assert!(message.contains(expected), "{message}");
     }
 }
+
+#[test]
+fn naming_resources_keeps_an_aggregated_role_live_without_them() {
+    let selector = "aggregationRule: {clusterRoleSelectors: [{matchLabels: {part: 'true'}}]}";
+    let part = |name, resources| {
+        role(
+            "ClusterRole",
+            &format!("{name}, labels: {{part: 'true'}}"),
+            &[&format!(
+                "{{apiGroups: [''], resources: [{resources}], verbs: [list]}}"
+            )],
+        )
+    };
+    let input = document(&format!("{RBAC}/v1"), "ClusterRole", "whole", selector)
+        + &part("first", "secrets, pods")
+        + &binding("ClusterRoleBinding", "b", "ClusterRole/whole");
+    let confined = run(&input, |options| options.resources = parsed(&["secrets"]));
+    let later = [both(&confined), read(&part("later", "nodes"))].concat();
+    assert_eq!(granted(&later, None).describe(), ["list on nodes, pods"]);
+    assert!(may(&confined, "team", "list", "", "secrets"));
+    assert_reports(&confined, "added to its aggregated roles");
+
+    let shared = input + &binding("RoleBinding", "r, namespace: other", "ClusterRole/first");
+    let copied = run(&shared, |options| options.resources = parsed(&["secrets"]));
+    assert!(may(&copied, "other", "list", "", "secrets"));
+    assert_eq!(cluster_wide(&copied), ["list on pods"]);
+    assert_reports(&copied, "copied as they stand");
+}
+
+#[test]
+fn an_existing_role_that_is_built_in_counts_in_the_verdict() {
+    let verdict = |role: &str| {
+        run(&operator(&[PODS]), |options| {
+            options.cluster_role = Some(role.into())
+        })
+        .report
+        .verdict()
+    };
+    assert_eq!(
+        [verdict("view"), verdict("cluster-admin")],
+        [Verdict::Confined, Verdict::CanEscape]
+    );
+}
+
+#[test]
+fn a_cluster_scoped_rule_in_a_role_is_no_loss() {
+    let confined = run(
+        &(role("Role", "r", &[PODS, NODES]) + &binding("RoleBinding", "r", "Role/r")),
+        |options| options.no_cluster_objects = true,
+    );
+    assert!(confined.report.losses().is_empty() && may(&confined, "ops", "list", "", "pods"));
+    assert_reports(&confined, "a Role never granted them");
+}

@@ -166,3 +166,26 @@ fn what_cannot_be_confined_is_refused_with_its_line() {
         assert!(message.contains(expected), "{message}");
     }
 }
+
+#[test]
+fn what_rbac_does_not_confine_is_called_out() {
+    let input = workload(
+        "batch/v1",
+        "Job",
+        "tidy, annotations: {helm.sh/hook: pre-delete}",
+        "a",
+    ) + &workload("apps/v1", "DaemonSet", "agent, namespace: other", "a")
+        .replace("containers:", "hostPID: true, containers:")
+        + &operator(&["{apiGroups: [other.io], resources: ['*'], verbs: [get]}"])
+        + "...\nhidden: 1\n";
+    let confined = run(&input, |_| {});
+    for text in [
+        "applies the file: `Job ops/tidy`",
+        "decides: `DaemonSet other/agent`",
+        "-n: `DaemonSet other/agent`",
+        "`*.other.io`",
+        "which kubectl ignores",
+    ] {
+        assert_reports(&confined, text);
+    }
+}

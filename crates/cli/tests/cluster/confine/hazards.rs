@@ -85,11 +85,25 @@ fn doctor_flags_a_leftover_cluster_wide_binding_and_the_request_removes_it() {
         tenant.operator_lists("secrets", "").then_some(())
     });
     let operator = Lab::shared().service_account(&tenant.home, &tenant.home);
-    let doctor = || run(operator.client.command(BINARY).args(["doctor", "--namespaces", &tenant.team])).success();
-    assert!(doctor().contains(&format!("ClusterRoleBinding \"{}\"", tenant.home)), "{}", doctor());
+    let doctor = || {
+        run(operator
+            .client
+            .command(BINARY)
+            .args(["doctor", "--namespaces", &tenant.team]))
+        .success()
+    };
+    assert!(
+        doctor().contains(&format!("ClusterRoleBinding \"{}\"", tenant.home)),
+        "{}",
+        doctor()
+    );
 
     tenant.follow_request("delete");
-    eventually_eq("the old binding is gone", || tenant.operator_lists("secrets", ""), false);
+    eventually_eq(
+        "the old binding is gone",
+        || tenant.operator_lists("secrets", ""),
+        false,
+    );
     assert!(!doctor().contains("Beyond the scope"), "{}", doctor());
     tenant.assert_confined("secrets");
 }
