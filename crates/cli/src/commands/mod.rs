@@ -1,5 +1,6 @@
 //! The commands, a module each.
 
+mod adapters;
 pub(crate) mod confine;
 mod doctor;
 mod proxy;
@@ -22,6 +23,12 @@ pub(crate) enum Command {
     // Rewriting.
     /// Rewrite an install so that a namespace admin can apply it, and it stays in her namespaces
     Confine(confine::Args),
+    /// Confine an install into a Helm chart, or into patches for a Flux HelmRelease
+    Export(adapters::export::Args),
+    /// Confine what Helm renders: the post-renderer of Helm 3, and of the Helm 4 plugin
+    PostRender(adapters::post_render::Args),
+    /// Confine what kustomize builds, as a KRM function
+    Krm,
 }
 
 impl Command {
@@ -32,6 +39,9 @@ impl Command {
             Self::Doctor(args) => doctor::run(args).await,
             // Rewriting.
             Self::Confine(args) => confine::run(args).await,
+            Self::Export(args) => adapters::export::run(args).await,
+            Self::PostRender(args) => adapters::post_render::run(args).await,
+            Self::Krm => adapters::krm::run().await,
         }
     }
 

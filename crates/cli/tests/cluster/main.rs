@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 
+mod adapters;
 mod confine;
 #[allow(dead_code)]
 mod encodings;

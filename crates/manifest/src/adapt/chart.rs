@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::{Object, yaml};
 
-/// Each file of the chart, by its path within the chart's folder.
+/// Each file of the chart, by its path, which starts with `chart/`.
 pub fn files(
     name: &str,
     version: &str,
@@ -25,8 +25,8 @@ pub fn files(
 "#
     );
     [
-        ("Chart.yaml", yaml::to_string(&chart)),
-        ("objects.yaml", yaml::write(tenant)),
-        ("templates/objects.yaml", template),
+        ("chart/Chart.yaml", yaml::to_string(&chart)),
+        ("chart/objects.yaml", yaml::write(tenant)),
+        ("chart/templates/objects.yaml", template),
     ]
 }

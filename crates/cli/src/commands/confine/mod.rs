@@ -51,11 +51,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         }
         return Ok(ExitCode::SUCCESS);
     };
-    let current = confined.admin.iter().chain(&confined.tenant);
-    confined
-        .report
-        .supersede(&output::earlier_bindings(dir), current);
-    output::write_dir(dir, &confined)?;
+    output::write_dir(dir, &mut confined, Vec::new())?;
     let [tenant, admin, request] = [output::TENANT, output::ADMIN, output::REQUEST]
         .map(|name| dir.join(name).display().to_string());
     if needs_admin {

@@ -15,9 +15,16 @@ pub(crate) const TENANT: &str = "tenant.yaml";
 pub(crate) const ADMIN: &str = "admin.yaml";
 pub(crate) const REQUEST: &str = "request.md";
 
-/// Writes the three files into `dir`. An earlier `admin.yaml` goes if nothing is needed now.
-pub(crate) fn write_dir(dir: &Path, confined: &Confined) -> Result<()> {
-    let files = [
+/// Writes the three files into `dir`, and `more` by their paths within it. An earlier `admin.yaml`
+/// goes if nothing is needed now, and the request names the earlier bindings that are now stale.
+pub(crate) fn write_dir(
+    dir: &Path,
+    confined: &mut Confined,
+    more: Vec<(&str, String)>,
+) -> Result<()> {
+    let current = confined.admin.iter().chain(&confined.tenant);
+    confined.report.supersede(&earlier_bindings(dir), current);
+    let mut files = vec![
         (TENANT, Some(yaml::write(&confined.tenant))),
         (
             ADMIN,
@@ -25,6 +32,7 @@ pub(crate) fn write_dir(dir: &Path, confined: &Confined) -> Result<()> {
         ),
         (REQUEST, Some(confined.report.markdown())),
     ];
+    files.extend(more.into_iter().map(|(path, text)| (path, Some(text))));
     replace(dir, &files).with_context(|| format!("cannot write into {}", dir.display()))
 }
 
@@ -33,16 +41,18 @@ fn replace(dir: &Path, files: &[(&str, Option<String>)]) -> Result<()> {
     let staging = tempfile::Builder::new()
         .prefix(".confine")
         .tempdir_in(dir)?;
+    let staged = |name: &str| staging.path().join(name.replace('/', "_"));
     for (name, text) in files {
         ensure!(!dir.join(name).is_dir(), "{name} is a folder");
         if let Some(text) = text {
-            fs::write(staging.path().join(name), text)?;
+            fs::create_dir_all(dir.join(name).parent().unwrap_or(dir))?;
+            fs::write(staged(name), text)?;
         }
     }
     for (name, text) in files {
         let target = dir.join(name);
         if text.is_some() {
-            fs::rename(staging.path().join(name), target)?;
+            fs::rename(staged(name), target)?;
         } else if target.exists() {
             fs::remove_file(target)?;
         }
@@ -51,7 +61,7 @@ fn replace(dir: &Path, files: &[(&str, Option<String>)]) -> Result<()> {
 }
 
 /// The bindings of an earlier run into `dir`. Files that don't read as manifests are not ours.
-pub(super) fn earlier_bindings(dir: &Path) -> Vec<Object> {
+fn earlier_bindings(dir: &Path) -> Vec<Object> {
     let read = |name| yaml::read(name, &fs::read(dir.join(name)).ok()?).ok();
     let objects = [ADMIN, TENANT].into_iter().filter_map(read).flatten();
     objects

@@ -1,0 +1,30 @@
+//! `confine` for the tools that people install with. Each is a thin shell over the one rewrite, and
+//! none lets the admin's part vanish unseen.
+
+pub(crate) mod export;
+mod kept;
+pub(crate) mod krm;
+pub(crate) mod post_render;
+
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use corral_manifest::Object;
+use corral_manifest::confine::Confined;
+
+use super::confine::{RewriteArgs, output};
+
+/// Confines `objects` and prints the summary. `None` if there are losses that nobody accepted.
+async fn rewrite(args: &RewriteArgs, objects: &[Object]) -> Result<Option<Confined>> {
+    let confined = args.rewrite(objects.to_vec()).await?;
+    output::summarize(&confined.report)?;
+    Ok(args.check_losses(&confined.report).then_some(confined))
+}
+
+fn print(text: &str) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+        .context("cannot write to standard output")
+}

@@ -1,0 +1,90 @@
+//! `post-render`: the post-renderer of Helm 3, and the command behind the Helm 4 plugin.
+//!
+//! It prints nothing unless Helm can carry out the whole result without deleting what holds data.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::{fs, io};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use corral_manifest::adapt::helm::Release;
+use corral_manifest::yaml;
+
+use super::kept;
+use crate::commands::confine::{RewriteArgs, input, output};
+
+/// Helm 4 never shows a post-renderer's messages.
+const ERROR_FILE: &str = "error.txt";
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The output of `helm template --include-crds` with the same values, for what Helm holds back
+    #[arg(long, value_name = "FILE")]
+    rendered: Option<PathBuf>,
+    /// For Helm 3, in place of --rendered: the chart has no hooks, or Helm runs with --no-hooks
+    #[arg(long, conflicts_with = "rendered")]
+    no_hooks: bool,
+    /// Don't check that the CRDs and Namespaces that leave the release would survive an upgrade
+    #[arg(long)]
+    assume_kept: bool,
+    /// Write tenant.yaml, admin.yaml and request.md here, and error.txt on failure
+    #[arg(long, short, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    rewrite: RewriteArgs,
+}
+
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    let result = render(&args).await;
+    if let Some(dir) = &args.out {
+        let file = dir.join(ERROR_FILE);
+        let noted = match &result {
+            Ok(_) => fs::remove_file(&file),
+            Err(error) => {
+                fs::create_dir_all(dir).and_then(|()| fs::write(&file, format!("{error:#}\n")))
+            }
+        };
+        if let Some(error) = noted
+            .err()
+            .filter(|error| error.kind() != io::ErrorKind::NotFound)
+        {
+            eprintln!("cannot update {}: {error}", file.display());
+        }
+    }
+    super::print(&result?)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn render(args: &Args) -> Result<String> {
+    let shown = input::read(&["-".into()])?;
+    let whole = args
+        .rendered
+        .clone()
+        .map(|file| input::read(&[file]))
+        .transpose()?;
+    let release = Release::new(shown, whole.unwrap_or_default(), &args.rewrite.namespace);
+    ensure!(
+        release.shows_hooks() || args.rendered.is_some() || args.no_hooks,
+        "Helm 3 hides hooks from a post-renderer. Save `helm template --include-crds` to a file and pass it as --rendered FILE, or pass --no-hooks if the chart has none"
+    );
+    let confined = super::rewrite(&args.rewrite, release.objects()).await?;
+    let mut confined = confined.context("rights or objects would be lost; `confine` with the same flags lists them, and --accept-losses accepts them")?;
+    let answer = release
+        .answer(&confined.tenant)
+        .map(yaml::write)
+        .map_err(|hooks| {
+            anyhow!("{hooks}. Use Helm 4, or install the result of `kube-corral export chart`")
+        })?;
+    match &args.out {
+        Some(dir) => output::write_dir(dir, &mut confined, Vec::new())?,
+        None if confined.admin.is_empty() => {}
+        None => bail!(
+            "{} objects need an admin, and Helm would not tell you; pass --out DIR for admin.yaml and request.md",
+            confined.admin.len()
+        ),
+    }
+    if !args.assume_kept {
+        kept::check(&args.rewrite, release.shown()).await?;
+    }
+    Ok(answer)
+}

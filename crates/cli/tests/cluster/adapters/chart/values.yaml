@@ -1,0 +1,3 @@
+image: widgets.example/operator:1
+hook: false
+extraContainer: false

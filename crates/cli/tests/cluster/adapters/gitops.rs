@@ -1,0 +1,152 @@
+//! kustomize with our function, the patches that Flux hands to kustomize, and Argo CD's plugin command.
+
+use std::fs;
+use std::path::Path;
+
+use corral_manifest::yaml;
+use corral_testkit::{Output, Tool, run, scratch_dir, scratch_file, tool};
+use serde_json::{Value, json};
+
+use super::site::{IMAGE, Site, in_repository};
+use crate::tenant::BINARY;
+
+fn kustomize(site: &Site, rendered: &Path, mut kustomization: Value) -> Output {
+    let folder = scratch_dir();
+    fs::copy(rendered, folder.join("rendered.yaml")).expect("a copy");
+    kustomization["resources"] = json!(["rendered.yaml"]);
+    fs::write(
+        folder.join("kustomization.yaml"),
+        yaml::to_string(&kustomization),
+    )
+    .expect("a kustomization");
+    let mut command = Site::command(&site.tenant.client, tool(Tool::Kustomize));
+    run(command
+        .args(["build", "--enable-alpha-plugins", "--enable-exec"])
+        .arg(folder))
+}
+
+fn with_function(spec: &Value) -> Value {
+    let function = yaml::to_string(&json!({"exec": {"path": BINARY, "args": ["krm"]}}));
+    let metadata =
+        json!({"name": "confine", "annotations": {"config.kubernetes.io/function": function}});
+    let config = json!({"apiVersion": "kube-corral/v1", "kind": "Confine", "metadata": metadata, "spec": spec});
+    json!({"transformers": [yaml::to_string(&config)]})
+}
+
+fn tenant_applies(site: &Site, manifests: &str) {
+    let file = scratch_file("tenant.yaml", manifests);
+    // As under Helm, objects that state no namespace go to the release's.
+    let mut config = site.tenant.client.kubeconfig_json();
+    config["contexts"][0]["context"]["namespace"] = site.home.clone().into();
+    let mut kubectl = site.tenant.client.command(tool(Tool::Kubectl));
+    kubectl.env("KUBECONFIG", scratch_file("kubeconfig", config.to_string()));
+    run(kubectl.args(["apply", "-f"]).arg(file)).success();
+}
+
+fn read_one(path: &Path) -> Value {
+    let text = fs::read_to_string(path).expect("the file");
+    yaml::read("file", text.as_bytes()).expect("an object")[0]
+        .value()
+        .clone()
+}
+
+#[test]
+fn kustomize_builds_either_part_through_the_function() {
+    let site = Site::new();
+    let rendered = site.render("hook=false");
+    let mut spec = json!({"namespace": site.home, "namespaces": [site.other], "image": IMAGE, "strict": false});
+    let undecided = kustomize(&site, &rendered, with_function(&spec));
+    assert!(
+        !undecided.status.success() && undecided.stderr.contains("part: tenant"),
+        "{}",
+        undecided.stderr
+    );
+
+    spec["part"] = "admin".into();
+    fs::write(
+        site.out.join("admin.yaml"),
+        kustomize(&site, &rendered, with_function(&spec)).success(),
+    )
+    .unwrap();
+    site.admin_applies_the_request();
+    spec["part"] = "tenant".into();
+    let built = kustomize(&site, &rendered, with_function(&spec)).success();
+    assert!(
+        !built.contains("config.k"),
+        "kustomize's bookkeeping is left in:\n{built}"
+    );
+    tenant_applies(&site, &built);
+    site.assert_confined();
+
+    spec["namespacs"] = "typo".into();
+    assert!(
+        kustomize(&site, &rendered, with_function(&spec))
+            .stderr
+            .contains("namespacs")
+    );
+}
+
+#[test]
+fn flux_patches_survive_a_new_image_and_fail_on_a_new_shape() {
+    let site = Site::new();
+    site.corral(
+        &["export", "flux", "--name=release"],
+        &site.render("hook=false"),
+    )
+    .success();
+    site.admin_applies_the_request();
+    let release = read_one(&site.out.join("flux/helmrelease-patch.yaml"));
+    let patched = |values| {
+        // Flux, like Helm, does not post-render `crds/`.
+        let objects = yaml::read("render", &fs::read(site.render(values)).unwrap()).unwrap();
+        let templated = yaml::write(
+            objects
+                .iter()
+                .filter(|object| !object.name().starts_with("gadgets.")),
+        );
+        kustomize(
+            &site,
+            &scratch_file("templated.yaml", templated),
+            release["spec"]["postRenderers"][0]["kustomize"].clone(),
+        )
+    };
+    tenant_applies(
+        &site,
+        &fs::read_to_string(site.out.join("flux/objects.yaml")).unwrap(),
+    );
+    tenant_applies(&site, &patched("image=newer").success());
+    site.assert_confined();
+    assert_eq!(site.operator_pod()["containers"][0]["image"], "newer");
+    assert!(patched("extraContainer=true").stderr.contains("test"));
+
+    let hooked = site.corral(
+        &["export", "flux", "--name=release"],
+        &site.render("hook=true"),
+    );
+    assert!(
+        hooked.status.code() == Some(2) && hooked.stderr.contains("export chart"),
+        "{}",
+        hooked.stderr
+    );
+}
+
+#[test]
+fn the_argo_cd_plugin_prints_what_the_tenant_may_apply() {
+    let site = Site::new();
+    let plugin = read_one(&in_repository("deploy/argocd/plugin.yaml"));
+    let step = |name: &str| {
+        let words: Vec<String> =
+            serde_json::from_value(plugin["spec"][name]["command"].clone()).unwrap();
+        let mut command = Site::command(&site.tenant.client, &words[0]);
+        command.envs([
+            ("ARGOCD_APP_NAME", "release"),
+            ("ARGOCD_APP_NAMESPACE", &site.home),
+            ("ARGOCD_ENV_NAMESPACES", &site.other),
+            ("ARGOCD_ENV_IMAGE", IMAGE),
+        ]);
+        run(command.args(&words[1..]).current_dir(&site.chart)).success()
+    };
+    step("init");
+    tenant_applies(&site, &step("generate"));
+    site.assert_confined();
+}

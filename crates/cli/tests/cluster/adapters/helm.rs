@@ -1,0 +1,214 @@
+//! A release's whole life as the tenant, under both versions of Helm.
+
+use std::path::Path;
+use std::process::Command;
+
+use corral_testkit::{Client, Lab, Process, Tool, eventually, run, scratch_dir, tool};
+use serde_json::json;
+
+use super::site::{IMAGE, Site, in_repository};
+use crate::tenant::BINARY;
+
+const NEW_IMAGE: &str = "widgets.example/operator:2";
+
+fn helm(site: &Site, version: Tool, who: &Client, action: &str) -> Command {
+    let mut helm = Site::command(who, tool(version));
+    helm.args([action, "release", "-n", &site.home]);
+    helm
+}
+
+/// `helm install` or `upgrade` through the post-renderer, in the way that each version needs.
+fn post_rendered(
+    site: &Site,
+    version: Tool,
+    who: &Client,
+    action: &str,
+    rendered: Option<&Path>,
+) -> Command {
+    let mut helm = helm(site, version, who, action);
+    helm.arg(&site.chart).arg("--skip-crds");
+    if let Tool::Helm4 = version {
+        let plugins = scratch_dir();
+        let mut install = Site::command(who, tool(version));
+        install
+            .env("HELM_DATA_HOME", &plugins)
+            .args(["plugin", "install"]);
+        run(install.arg(in_repository("deploy/helm-plugin"))).success();
+        helm.env("HELM_DATA_HOME", plugins)
+            .arg("--post-renderer=kube-corral");
+    } else {
+        helm.args([
+            "--post-renderer",
+            BINARY,
+            "--post-renderer-args=post-render",
+        ]);
+    }
+    let flags = site
+        .flags()
+        .into_iter()
+        .chain(rendered.map(|file| format!("--rendered={}", file.display())));
+    helm.args(flags.map(|flag| format!("--post-renderer-args={flag}")));
+    helm
+}
+
+/// There is no kubelet, so we stand in for the hook's pod, which must find its rights in place.
+fn install_with_hook(site: &Site, install: &Command) {
+    let mut helm = Process::spawn(install);
+    let job = helm.until("the hook", |_| {
+        Some(site.get("/apis/batch/v1", "jobs/migrate")).filter(|job| job.status == 200)
+    });
+    let sidecar = &job.json()["spec"]["template"]["spec"]["initContainers"][0];
+    assert_eq!(sidecar["image"], IMAGE);
+    assert!(
+        sidecar["args"].to_string().contains(&site.other),
+        "{sidecar}"
+    );
+    site.assert_reach("migrate", "configmaps", [200, 403]);
+    let time = "2026-01-01T00:00:00Z";
+    let conditions =
+        ["SuccessCriteriaMet", "Complete"].map(|kind| json!({"type": kind, "status": "True"}));
+    let done = json!({"status": {"startTime": time, "completionTime": time, "succeeded": 1, "conditions": conditions}});
+    Lab::shared()
+        .admin()
+        .patch(
+            &format!(
+                "/apis/batch/v1/namespaces/{}/jobs/migrate/status",
+                site.home
+            ),
+            &done,
+        )
+        .ok();
+    helm.wait().success();
+}
+
+fn assert_upgraded_then_uninstall(site: &Site, version: Tool) {
+    assert_eq!(site.operator_pod()["containers"][0]["image"], NEW_IMAGE);
+    site.assert_confined();
+    run(&helm(site, version, &site.tenant.client, "uninstall")).success();
+    site.assert_reach("operator", "secrets", [403, 403]);
+    eventually("the operator to go", || {
+        (site.get("/apis/apps/v1", "deployments/operator").status == 404).then_some(())
+    });
+}
+
+#[test]
+fn a_tenant_installs_upgrades_and_uninstalls_through_the_post_renderer() {
+    for (version, hook) in [(Tool::Helm3, false), (Tool::Helm4, true)] {
+        let (site, values) = (Site::new(), format!("hook={hook}"));
+        let rendered = site.render(&values);
+        site.corral(&["confine"], &rendered).success();
+        site.admin_applies_the_request();
+        let helm =
+            |action| post_rendered(&site, version, &site.tenant.client, action, Some(&rendered));
+        if hook {
+            install_with_hook(&site, helm("install").args(["--set", &values]));
+        } else {
+            run(&helm("install")).success();
+        }
+        site.assert_confined();
+        run(helm("upgrade").arg(format!("--set={values},image={NEW_IMAGE}"))).success();
+        assert_upgraded_then_uninstall(&site, version);
+    }
+}
+
+#[test]
+fn helm_3_is_refused_where_it_would_run_a_hook_unconfined() {
+    let site = Site::new();
+    let rendered = site.render("hook=true");
+    for (rendered, cause) in [
+        (None, "--rendered"),
+        (Some(rendered.as_path()), "Job migrate"),
+    ] {
+        let refused =
+            run(
+                post_rendered(&site, Tool::Helm3, &site.tenant.client, "install", rendered)
+                    .arg("--set=hook=true"),
+            );
+        assert!(
+            !refused.status.success() && refused.stderr.contains(cause),
+            "{}",
+            refused.stderr
+        );
+    }
+    assert_eq!(site.get("/api/v1", "serviceaccounts/migrate").status, 404);
+}
+
+#[test]
+fn an_exported_chart_brings_confined_hooks_to_either_helm() {
+    for version in [Tool::Helm3, Tool::Helm4] {
+        let site = Site::new();
+        let chart = site.out.join("chart");
+        site.corral(&["export", "chart"], &site.render("hook=true"))
+            .success();
+        site.admin_applies_the_request();
+        let misplaced = run(Site::command(&site.tenant.client, tool(version))
+            .args(["template", "-n", &site.other])
+            .arg(&chart));
+        assert!(
+            misplaced.stderr.contains("was confined for the namespace"),
+            "{}",
+            misplaced.stderr
+        );
+        install_with_hook(
+            &site,
+            helm(&site, version, &site.tenant.client, "install").arg(&chart),
+        );
+        site.corral(
+            &["export", "chart"],
+            &site.render(&format!("hook=true,image={NEW_IMAGE}")),
+        )
+        .success();
+        run(helm(&site, version, &site.tenant.client, "upgrade").arg(&chart)).success();
+        assert_upgraded_then_uninstall(&site, version);
+    }
+}
+
+#[test]
+fn converting_a_release_loses_no_custom_resource() {
+    for version in [Tool::Helm3, Tool::Helm4] {
+        let (site, admin) = (Site::new(), Lab::shared().admin());
+        run(helm(&site, version, admin, "install").arg(&site.chart)).success();
+        site.assert_reach("operator", "secrets", [200, 200]);
+        let api = format!("{}.example.com/v1", site.home);
+        let widget = json!({"apiVersion": api, "kind": "Widget", "metadata": {"name": "precious"}});
+        let widgets = format!("/apis/{api}/namespaces/{}/widgets", site.other);
+        eventually("the CRD to be served", || {
+            (admin.post(&widgets, &widget).status == 201).then_some(())
+        });
+
+        let mut upgrade = post_rendered(
+            &site,
+            version,
+            admin,
+            "upgrade",
+            Some(&site.render("hook=false")),
+        );
+        upgrade.arg(format!("--post-renderer-args=--as={}", site.tenant.name));
+        let refused = run(&upgrade);
+        assert!(!refused.status.success(), "{}", refused.stdout);
+        let reason = std::fs::read_to_string(site.out.join("error.txt")).unwrap();
+        assert!(
+            reason.contains("would delete these") && reason.contains("widgets."),
+            "{reason}"
+        );
+        site.admin_applies_the_request();
+        run(&upgrade).success();
+
+        site.assert_confined();
+        let crd = admin.get(&format!(
+            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.{}.example.com",
+            site.home
+        ));
+        assert!(crd.ok()["metadata"]["deletionTimestamp"].is_null());
+        admin.get(&format!("{widgets}/precious")).ok();
+        let mut hers = post_rendered(
+            &site,
+            version,
+            &site.tenant.client,
+            "upgrade",
+            Some(&site.render("hook=false")),
+        );
+        run(hers.arg(format!("--set=image={NEW_IMAGE}"))).success();
+        assert_upgraded_then_uninstall(&site, version);
+    }
+}

@@ -1,0 +1,5 @@
+//! Confined installs by way of real Helm 3, Helm 4 and kustomize.
+
+mod gitops;
+mod helm;
+mod site;
