@@ -1,5 +1,7 @@
 //! The main job, acted out on a real control plane. Every line of output comes from a real run.
 
+mod confine;
+
 use std::path::Path;
 use std::process::Command;
 
@@ -44,6 +46,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     kubectl.arg(tool(Tool::Kubectl)).args(["get", "pods", "-A"]);
     print!("{}", corral_testkit::run(&kubectl).success());
     println!("(They stay Pending: this cluster has no nodes.)");
+
+    confine::story(&lab, &binary)?;
 
     if args.keep {
         keep(&binary, &lab, &tenant)?;

@@ -4,6 +4,7 @@ mod bench;
 mod compat;
 mod corpus;
 mod demo;
+mod image;
 mod test;
 mod workspace;
 
@@ -18,6 +19,8 @@ enum Task {
     Demo(demo::Args),
     /// Measure a release build beside direct requests
     Bench(bench::Args),
+    /// Write the sidecar's OCI image
+    Image(image::Args),
     /// Run the slower clients, and the cluster tests on several Kubernetes releases
     Compat(compat::Args),
     /// Confine each install in a folder, and apply it to a real server
@@ -30,6 +33,7 @@ fn main() -> anyhow::Result<()> {
         Task::Corpus(args) => corpus::run(&args),
         Task::Demo(args) => demo::run(&args),
         Task::Bench(args) => bench::run(&args),
+        Task::Image(args) => image::run(&args),
         Task::Compat(args) => compat::run(&args),
     }
 }

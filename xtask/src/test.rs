@@ -46,6 +46,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         "tests",
         &mut cargo("test --locked --workspace --no-fail-fast"),
     )?;
+    crate::image::test()?;
     crate::corpus::run_beside_repository()
 }
 

@@ -1,0 +1,236 @@
+//! A kubelet acted out: a pod's volumes become folders, and its containers processes under
+//! bubblewrap that see the spec's mounts and environment and little else.
+//!
+//! Pods share this machine's loopback, so the sidecar's ports are swapped for free ones.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::net::TcpStream;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::{Client, Lab, Process, Tool, eventually, free_port, scratch_dir, tool, unique};
+
+/// The kind of user id that OpenShift assigns.
+const USER: &str = "1000670000";
+
+/// A pod whose volumes exist, and whose containers can be started one by one.
+pub struct Pod<'a> {
+    lab: &'a Lab,
+    namespace: String,
+    /// The spec, with the ports that it uses here.
+    pub spec: Value,
+    volumes: BTreeMap<String, PathBuf>,
+    /// The Secret that the current token is bound to. Deleting it ends the token.
+    token_anchor: String,
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+impl<'a> Pod<'a> {
+    /// Builds the volumes of a Pod as the API server stored it.
+    pub fn new(lab: &'a Lab, pod: &Value) -> Self {
+        let mut spec = pod["spec"].to_string().replace("0.0.0.0:", "127.0.0.1:");
+        let arguments = items(&pod["spec"]["initContainers"][0]["args"]).map(text);
+        for address in arguments.filter(|argument| argument.contains("listen=")) {
+            spec = spec.replace(
+                address.rsplit(':').next().expect("a port"),
+                &free_port().to_string(),
+            );
+        }
+        let volumes = items(&pod["spec"]["volumes"])
+            .map(|volume| (text(&volume["name"]).into(), scratch_dir()));
+        let mut pod = Self {
+            lab,
+            namespace: text(&pod["metadata"]["namespace"]).into(),
+            spec: serde_json::from_str(&spec).expect("the same spec"),
+            volumes: volumes.collect(),
+            token_anchor: String::new(),
+        };
+        pod.rotate_token();
+        pod
+    }
+
+    /// The folder behind a volume.
+    pub fn volume(&self, name: &str) -> &Path {
+        &self.volumes[name]
+    }
+
+    fn path(&self, object: &str) -> String {
+        format!("/api/v1/namespaces/{}/{object}", self.namespace)
+    }
+
+    /// Gives the pod a new token, and ends the old one.
+    pub fn rotate_token(&mut self) {
+        let admin = self.lab.admin();
+        let old = std::mem::replace(&mut self.token_anchor, unique("anchor"));
+        admin
+            .post(
+                &self.path("secrets"),
+                &json!({"metadata": {"name": self.token_anchor}}),
+            )
+            .ok();
+        self.sync_volumes();
+        if !old.is_empty() {
+            admin.delete(&self.path(&format!("secrets/{old}"))).ok();
+        }
+    }
+
+    /// Brings ConfigMap and projected volumes up to date.
+    pub fn sync_volumes(&self) {
+        for volume in items(&self.spec["volumes"]).filter(|volume| volume["emptyDir"].is_null()) {
+            let sources = items(&volume["projected"]["sources"])
+                .chain(volume.get("configMap").map(|_| volume));
+            publish(
+                self.volume(text(&volume["name"])),
+                sources.flat_map(|source| self.files(source)),
+            );
+        }
+    }
+
+    fn files(&self, source: &Value) -> Vec<(String, String)> {
+        let lab = self.lab;
+        let file =
+            |entry: &Value, contents: &str| vec![(text(&entry["path"]).into(), contents.into())];
+        if let Some(token) = source.get("serviceAccountToken") {
+            let anchor = json!({"apiVersion": "v1", "kind": "Secret", "name": self.token_anchor});
+            let request = json!({"spec": {"expirationSeconds": token["expirationSeconds"], "boundObjectRef": anchor}});
+            let path = self.path(&format!(
+                "serviceaccounts/{}/token",
+                text(&self.spec["serviceAccountName"])
+            ));
+            file(
+                token,
+                text(&lab.admin().post(&path, &request).ok()["status"]["token"]),
+            )
+        } else if let Some(downward) = source.get("downwardAPI") {
+            assert_eq!(
+                downward["items"][0]["fieldRef"]["fieldPath"],
+                "metadata.namespace"
+            );
+            file(&downward["items"][0], &self.namespace)
+        } else if source["configMap"]["name"] == "kube-root-ca.crt" {
+            // The lab does not run the controller that publishes it.
+            file(&source["configMap"]["items"][0], &lab.endpoint().ca)
+        } else {
+            let mut config_map = lab
+                .admin()
+                .get(&self.path(&format!(
+                    "configmaps/{}",
+                    text(&source["configMap"]["name"])
+                )))
+                .ok();
+            let data: BTreeMap<String, String> =
+                serde_json::from_value(config_map["data"].take()).expect("text");
+            data.into_iter().collect()
+        }
+    }
+
+    /// Waits for a killed sidecar to be gone, as the kubelet does before it starts another.
+    pub fn await_free_ports(&self) {
+        let arguments = items(&self.spec["initContainers"][0]["args"]).map(text);
+        for (_, address) in arguments.filter_map(|argument| argument.split_once("listen=")) {
+            eventually("the sidecar to end", || TcpStream::connect(address).err());
+        }
+    }
+
+    /// Starts a container whose image holds `program` as `/opt/NAME`, which is its entrypoint.
+    pub fn start(&self, container: &Value, program: &Path) -> Process {
+        let entrypoint = Path::new("/opt").join(program.file_name().expect("a file"));
+        let mut bwrap = Command::new(tool(Tool::Bubblewrap));
+        bwrap.args([
+            "--unshare-user",
+            "--unshare-pid",
+            "--die-with-parent",
+            "--clearenv",
+            "--uid",
+            USER,
+            "--dev",
+            "/dev",
+            "--proc",
+            "/proc",
+        ]);
+        for system in ["/usr", "/bin", "/lib", "/lib64"] {
+            bwrap.args(["--ro-bind-try", system, system]);
+        }
+        bwrap.arg("--ro-bind").arg(program).arg(&entrypoint);
+        for mount in items(&container["volumeMounts"]) {
+            bwrap.arg(if mount["readOnly"] == true {
+                "--ro-bind"
+            } else {
+                "--bind"
+            });
+            bwrap
+                .arg(self.volume(text(&mount["name"])))
+                .arg(text(&mount["mountPath"]));
+        }
+        if container["securityContext"]["readOnlyRootFilesystem"] == true {
+            bwrap.args(["--remount-ro", "/"]);
+        }
+        let (host, port) = self
+            .lab
+            .endpoint()
+            .address()
+            .split_once(':')
+            .expect("a port");
+        let given = [
+            ("PATH", "/opt:/usr/bin:/bin"),
+            ("KUBERNETES_SERVICE_HOST", host),
+            ("KUBERNETES_SERVICE_PORT", port),
+        ];
+        let own = items(&container["env"])
+            .map(|variable| (text(&variable["name"]), text(&variable["value"])));
+        for (name, value) in given.into_iter().chain(own) {
+            bwrap.args(["--setenv", name, value]);
+        }
+        if container["command"].is_null() {
+            bwrap.arg(entrypoint);
+        }
+        let mut process = Process::spawn(
+            bwrap.args(
+                items(&container["command"])
+                    .chain(items(&container["args"]))
+                    .map(text),
+            ),
+        );
+        for probe in ["startupProbe", "livenessProbe"]
+            .into_iter()
+            .filter_map(|kind| container[kind].get("httpGet"))
+        {
+            let prober = Client::plain(&format!("127.0.0.1:{}", probe["port"]));
+            process.until("its probe", |_| {
+                (prober
+                    .request("GET", text(&probe["path"]))
+                    .try_send()
+                    .ok()?
+                    .status
+                    == 200)
+                    .then_some(())
+            });
+        }
+        process
+    }
+}
+
+/// Replaces a volume's files all at once, as the kubelet does: each is a link through `..data`.
+fn publish(volume: &Path, files: impl Iterator<Item = (String, String)>) {
+    let version = unique("..version");
+    fs::create_dir(volume.join(&version)).expect("a folder");
+    for (name, contents) in files {
+        fs::write(volume.join(&version).join(&name), contents).expect("a file");
+        if !volume.join(&name).is_symlink() {
+            symlink(Path::new("..data").join(&name), volume.join(&name)).expect("a link");
+        }
+    }
+    symlink(version, volume.join("..next")).expect("a link");
+    fs::rename(volume.join("..next"), volume.join("..data")).expect("the swap");
+}
