@@ -172,6 +172,10 @@ impl<'a> Envelope<'a> {
         let unknown = bytes
             .strip_prefix(MAGIC)
             .ok_or(Malformed::Structure("the protobuf envelope is missing"))?;
+        // Without its message, a list that was cut short would read as an empty one.
+        if !fields(unknown).any(|field| field.is_ok_and(|field| field.number == 2)) {
+            return Err(TRUNCATED);
+        }
         let type_meta = field(unknown, 1)?;
         Ok(Self {
             api_version: text(type_meta, 1)?,

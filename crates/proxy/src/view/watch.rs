@@ -119,6 +119,10 @@ async fn resume(
             (true, _) => Err(Status::expired(
                 "too old resource version: the scope is empty now; list again",
             )),
+            // The scope was empty a moment ago, so the store's revision has not been read yet.
+            (false, _) if read.viewpoint.fenced.get().is_none() => {
+                Err(Status::expired("the scope changed; list again"))
+            }
             (false, _) => history.resume(&read.selectors(), revision),
         })?;
     let names = layout.parts_for(&read.query).names;

@@ -1,0 +1,16 @@
+//! Lists and frames, against prost and serde as independent readers and writers.
+
+mod frames;
+mod hostile;
+mod oracle;
+mod pages;
+
+use proptest::test_runner::{Config, RngSeed};
+
+fn seeded() -> Config {
+    Config {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}

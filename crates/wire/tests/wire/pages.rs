@@ -1,0 +1,55 @@
+use corral_api::Encoding;
+use corral_wire::Page;
+use proptest::prelude::*;
+
+use crate::oracle::{Style, things};
+
+proptest! {
+    #![proptest_config(crate::seeded())]
+
+    #[test]
+    fn joined_pages_are_the_bytes_of_one_list(
+        style in Style::any(),
+        parts in prop::collection::vec(things(), 1..4),
+        token in "(next)?",
+    ) {
+        let read = |part: &Vec<_>| Page::parse(style.encoding(), &style.list(part, "7", "upstream", Some(3))).unwrap();
+        let mut merged = read(&parts[0]);
+        prop_assert_eq!(merged.continue_token.as_deref(), Some("upstream"));
+        parts[1..].iter().for_each(|part| merged.append(read(part)).unwrap());
+        merged.version = "9".into();
+        merged.continue_token = Some(token.clone()).filter(|token| !token.is_empty());
+        prop_assert_eq!(merged.encode(), style.list(&parts.concat(), "9", &token, None));
+        for (item, thing) in merged.items.iter().zip(parts.concat()) {
+            let meta = merged.shape.meta(item).unwrap();
+            prop_assert_eq!([meta.namespace, meta.name, meta.resource_version], [thing.metadata.namespace, thing.metadata.name, thing.metadata.version]);
+        }
+    }
+}
+
+#[test]
+fn an_empty_list_that_says_null_takes_the_layout_of_a_full_one() {
+    let list = |items| {
+        format!(
+            r#"{{"kind":"AList","apiVersion":"v1","metadata":{{"resourceVersion":"1"}},"items":{items}}}"#
+        )
+    };
+    let read = |items| Page::parse(Encoding::Json, &list(items).into()).unwrap();
+    let mut merged = read("null");
+    assert_eq!(merged.encode(), list("null"));
+    merged.append(read("[{}]")).unwrap();
+    assert_eq!(merged.encode(), list("[{}]"));
+}
+
+#[test]
+fn lists_of_different_types_are_not_joined() {
+    let read =
+        |style: Style| Page::parse(style.encoding(), &style.list(&[], "1", "", None)).unwrap();
+    assert!(read(Style::BuiltIn).append(read(Style::Protobuf)).is_err());
+}
+
+#[test]
+fn an_object_is_not_taken_for_an_empty_list() {
+    let status = r#"{"kind":"Status","apiVersion":"v1","metadata":{},"status":"Success"}"#;
+    assert!(Page::parse(Encoding::Json, &status.into()).is_err());
+}
