@@ -109,3 +109,57 @@ async fn send(
         .await
         .unwrap_or(Ok(()))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use hyper::server::conn::http1;
+    use hyper::service::service_fn;
+    use tokio::io::DuplexStream;
+
+    use super::*;
+
+    async fn connect(binary: bool) -> (mpsc::Sender<Bytes>, WebSocketStream<DuplexStream>) {
+        let (near, far) = tokio::io::duplex(1 << 10);
+        let (sender, receiver) = mpsc::channel(1);
+        let receiver = parking_lot::Mutex::new(Some(receiver));
+        let handler = service_fn(move |mut request| {
+            let handshake = accept(&mut request).unwrap();
+            let response = handshake.respond(receiver.lock().take().unwrap(), binary);
+            std::future::ready(Ok::<_, Infallible>(response))
+        });
+        let connection = http1::Builder::new().serve_connection(TokioIo::new(far), handler);
+        tokio::spawn(connection.with_upgrades());
+        let (socket, _) = tokio_tungstenite::client_async("ws://localhost/", near)
+            .await
+            .unwrap();
+        (sender, socket)
+    }
+
+    #[tokio::test]
+    async fn each_event_is_one_message_and_the_end_is_a_normal_close() {
+        for (binary, expected) in [(false, Message::text("{}")), (true, Message::binary("{}"))] {
+            let (sender, mut socket) = connect(binary).await;
+            sender.send("{}".into()).await.unwrap();
+            drop(sender);
+            assert_eq!(socket.next().await.unwrap().unwrap(), expected);
+            let last = socket.next().await.unwrap().unwrap();
+            assert!(matches!(last, Message::Close(Some(frame)) if frame.code == CloseCode::Normal));
+        }
+    }
+
+    #[tokio::test]
+    async fn pings_are_answered_and_a_client_that_leaves_ends_the_watch() {
+        let (sender, mut socket) = connect(false).await;
+        socket.send(Message::Ping("p".into())).await.unwrap();
+        assert_eq!(
+            socket.next().await.unwrap().unwrap(),
+            Message::Pong("p".into())
+        );
+        socket.close(None).await.unwrap();
+        tokio::time::timeout(Duration::from_secs(60), sender.closed())
+            .await
+            .unwrap();
+    }
+}

@@ -136,7 +136,7 @@ impl Pool {
             Lease::Stream(slot) => match slot.sender().try_send_request(request).await {
                 Ok(response) => Ok(response.map(|body| holding(body, slot))),
                 Err(failure) => {
-                    if !failure.error().is_user() {
+                    if is_about_the_connection(failure.error()) {
                         slot.retire();
                     }
                     Err(failure)
@@ -261,10 +261,18 @@ async fn sweep(pool: Weak<Pool>) {
 
 /// Whether the server said that it did not act on the request.
 fn was_refused(error: &hyper::Error) -> bool {
-    let cause = error.source().and_then(|e| e.downcast_ref::<h2::Error>());
-    cause.is_some_and(|cause| match cause.reason() {
+    http2_cause(error).is_some_and(|cause| match cause.reason() {
         Some(h2::Reason::REFUSED_STREAM) => true,
         Some(h2::Reason::NO_ERROR) => cause.is_go_away() && cause.is_remote(),
         _ => false,
     })
+}
+
+fn is_about_the_connection(error: &hyper::Error) -> bool {
+    let one_stream = error.is_user() || http2_cause(error).is_some_and(h2::Error::is_reset);
+    !one_stream || was_refused(error)
+}
+
+fn http2_cause(error: &hyper::Error) -> Option<&h2::Error> {
+    error.source()?.downcast_ref()
 }

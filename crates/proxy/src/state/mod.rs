@@ -220,3 +220,6 @@ fn at(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> StateError
         cause,
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -211,3 +211,6 @@ fn choices<T>(all: &BTreeMap<String, T>) -> String {
 fn given(text: &str) -> Option<&str> {
     (!text.is_empty()).then_some(text)
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,125 @@
+//! Streams never wait for each other, and connections are neither wasted nor trusted for too long.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use corral_upstream::{Body, Client, Lane, full};
+use http::{Request, Response};
+use http_body_util::BodyExt;
+use serde_json::json;
+use tokio::task::JoinSet;
+
+use crate::server::{HTTP2, Server, Speaks, endless, header, in_time, reply, text};
+
+async fn watches(client: &Client, path: &'static str, count: usize) -> Vec<Response<Body>> {
+    let open = |client: Client| async move {
+        let request = Request::get(path).body(Body::default()).unwrap();
+        client.send(request, Lane::Long).await.unwrap()
+    };
+    in_time(JoinSet::from_iter((0..count).map(|_| open(client.clone()))).join_all()).await
+}
+
+#[tokio::test]
+async fn a_burst_of_watches_opens_just_the_connections_that_it_needs() {
+    for (streams, count, connections) in [(250, 250, 3), (10, 35, 4)] {
+        let server = Server::start(Speaks::Http2 { streams }, |_| endless("")).await;
+        let _open = watches(&server.client(json!({})), "/", count).await;
+        assert_eq!(server.connections(), connections);
+    }
+}
+
+#[tokio::test]
+async fn a_stream_is_free_again_once_its_body_is_dropped() {
+    let server = Server::start(HTTP2, |_| endless("")).await;
+    let client = server.client(json!({}));
+    for _ in 0..3 {
+        watches(&client, "/", 100).await;
+    }
+    assert_eq!(server.connections(), 1);
+}
+
+#[tokio::test]
+async fn streams_that_nobody_reads_starve_no_other() {
+    static MUCH: [u8; 1 << 20] = [0; 1 << 20];
+    let server = Server::start(HTTP2, |request| match request.uri().path() {
+        "/unread" => endless(&MUCH[..]),
+        _ => reply(200, &MUCH[..]),
+    })
+    .await;
+    let client = server.client(json!({}));
+    let _unread = watches(&client, "/unread", 99).await;
+    let last = watches(&client, "/", 1).await.remove(0);
+    assert_eq!(
+        in_time(last.collect()).await.unwrap().to_bytes().len(),
+        MUCH.len()
+    );
+    assert_eq!(server.connections(), 1);
+}
+
+#[tokio::test]
+async fn after_a_goaway_writes_go_on_and_each_arrives_once() {
+    let writes = Arc::new(AtomicUsize::new(0));
+    let counter = writes.clone();
+    let server = Server::start(HTTP2, move |_| {
+        counter.fetch_add(1, SeqCst);
+        reply(201, "")
+    })
+    .await;
+    let client = server.client(json!({}));
+    for _ in 0..20 {
+        let request = Request::post("/goaway").body(full("{}".into())).unwrap();
+        assert_eq!(
+            in_time(client.send(request, Lane::Short))
+                .await
+                .unwrap()
+                .status(),
+            201
+        );
+    }
+    assert_eq!(writes.load(SeqCst), 20);
+    assert!(server.connections() > 1);
+}
+
+#[tokio::test]
+async fn over_http1_watches_get_a_connection_each_and_idle_ones_are_reused() {
+    let server = Server::start(Speaks::Http1, |request| match request.uri().path() {
+        "/watch" => endless(""),
+        _ => reply(200, header(request, "host")),
+    })
+    .await;
+    let client = server.client(json!({}));
+    let _open = watches(&client, "/watch", 40).await;
+    for _ in 0..20 {
+        assert_eq!(text(&client, "/").await, server.address.to_string());
+    }
+    assert!(
+        (41..=43).contains(&server.connections()),
+        "{}",
+        server.connections()
+    );
+}
+
+#[tokio::test]
+async fn a_read_retries_passing_faults_and_unzips() {
+    let calls = AtomicUsize::new(0);
+    let server = Server::start(HTTP2, move |_| match calls.fetch_add(1, SeqCst) {
+        0 => reply(429, ""),
+        1 => reply(503, ""),
+        2 => {
+            let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            zipped.write_all(b"plain").unwrap();
+            let mut response = reply(200, zipped.finish().unwrap());
+            response
+                .headers_mut()
+                .insert("content-encoding", "gzip".parse().unwrap());
+            response
+        }
+        3 => reply(504, "Too large resource version"),
+        _ => reply(200, "retried"),
+    })
+    .await;
+    let client = server.client(json!({}));
+    assert_eq!(text(&client, "/").await, "plain");
+    assert_eq!(text(&client, "/").await, "Too large resource version");
+}
