@@ -12,7 +12,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::{Client, Lab, Process, Tool, eventually, free_port, scratch_dir, tool, unique};
+use crate::{
+    Client, Lab, Process, Tool, eventually, free_port, scratch_dir, scratch_file, tool, unique,
+};
 
 /// The kind of user id that OpenShift assigns.
 const USER: &str = "1000670000";
@@ -39,20 +41,12 @@ fn text(value: &Value) -> &str {
 impl<'a> Pod<'a> {
     /// Builds the volumes of a Pod as the API server stored it.
     pub fn new(lab: &'a Lab, pod: &Value) -> Self {
-        let mut spec = pod["spec"].to_string().replace("0.0.0.0:", "127.0.0.1:");
-        let arguments = items(&pod["spec"]["initContainers"][0]["args"]).map(text);
-        for address in arguments.filter(|argument| argument.contains("listen=")) {
-            spec = spec.replace(
-                address.rsplit(':').next().expect("a port"),
-                &free_port().to_string(),
-            );
-        }
         let volumes = items(&pod["spec"]["volumes"])
             .map(|volume| (text(&volume["name"]).into(), scratch_dir()));
         let mut pod = Self {
             lab,
             namespace: text(&pod["metadata"]["namespace"]).into(),
-            spec: serde_json::from_str(&spec).expect("the same spec"),
+            spec: on_free_ports(&pod["spec"]),
             volumes: volumes.collect(),
             token_anchor: String::new(),
         };
@@ -135,10 +129,20 @@ impl<'a> Pod<'a> {
         }
     }
 
+    fn hosts(&self) -> PathBuf {
+        let mut lines = String::from("127.0.0.1 localhost\n");
+        for alias in items(&self.spec["hostAliases"]) {
+            lines.extend(
+                items(&alias["hostnames"])
+                    .map(|name| format!("{} {}\n", text(&alias["ip"]), text(name))),
+            );
+        }
+        scratch_file("hosts", lines)
+    }
+
     /// Waits for a killed sidecar to be gone, as the kubelet does before it starts another.
     pub fn await_free_ports(&self) {
-        let arguments = items(&self.spec["initContainers"][0]["args"]).map(text);
-        for (_, address) in arguments.filter_map(|argument| argument.split_once("listen=")) {
+        for address in listeners(&self.spec) {
             eventually("the sidecar to end", || TcpStream::connect(address).err());
         }
     }
@@ -163,6 +167,7 @@ impl<'a> Pod<'a> {
             bwrap.args(["--ro-bind-try", system, system]);
         }
         bwrap.arg("--ro-bind").arg(program).arg(&entrypoint);
+        bwrap.arg("--ro-bind").arg(self.hosts()).arg("/etc/hosts");
         for mount in items(&container["volumeMounts"]) {
             bwrap.arg(if mount["readOnly"] == true {
                 "--ro-bind"
@@ -219,6 +224,27 @@ impl<'a> Pod<'a> {
         }
         process
     }
+}
+
+/// The addresses on which the sidecar listens.
+fn listeners(spec: &Value) -> impl Iterator<Item = &str> {
+    items(&spec["initContainers"][0]["args"])
+        .filter_map(|argument| Some(text(argument).split_once("listen=")?.1))
+}
+
+fn on_free_ports(spec: &Value) -> Value {
+    let ports = listeners(spec).filter_map(|address| address.rsplit(':').next());
+    let swaps: BTreeMap<_, _> = ports
+        .map(|port| (port.as_bytes(), free_port().to_string()))
+        .collect();
+    let json = spec.to_string().replace("0.0.0.0:", "127.0.0.1:");
+    let runs = json
+        .as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+    let swapped: Vec<_> = runs
+        .map(|run| swaps.get(run).map_or(run, String::as_bytes))
+        .collect();
+    serde_json::from_slice(&swapped.concat()).expect("the same spec")
 }
 
 /// Replaces a volume's files all at once, as the kubelet does: each is a link through `..data`.

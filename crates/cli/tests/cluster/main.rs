@@ -10,5 +10,6 @@ mod confine;
 mod encodings;
 mod errors;
 mod passthrough;
+mod sidecar;
 #[allow(dead_code)]
 mod tenant;
