@@ -86,7 +86,7 @@ fn start_etcd() -> (Process, String) {
     let mut etcd = Process::spawn(&command);
     let probe = Client::plain(client.trim_start_matches("http://"));
     etcd.until("health", |_| is_ok(&probe, "/health"));
-    (etcd, client)
+    (etcd.into_background(), client)
 }
 
 fn apiserver_command(ca: &Authority, tokens: &str) -> Command {
@@ -132,7 +132,7 @@ fn apiserver_command(ca: &Authority, tokens: &str) -> Command {
 fn start_apiserver(command: &Command, admin: &Client) -> Process {
     let mut apiserver = Process::spawn(command);
     apiserver.until("readiness", |_| is_ok(admin, "/readyz"));
-    apiserver
+    apiserver.into_background()
 }
 
 fn start_controllers(admin: &Client) -> Process {
@@ -153,7 +153,7 @@ fn start_controllers(admin: &Client) -> Process {
         let parts = ["controllerrevisions", "pods/exec", "rolebindings"];
         parts.iter().all(|part| role.contains(part)).then_some(())
     });
-    controllers
+    controllers.into_background()
 }
 
 fn is_ok(client: &Client, path: &str) -> Option<()> {

@@ -26,6 +26,8 @@ pub struct Process {
     child: Child,
     stdout: File,
     stderr: File,
+    /// Whether a failing test leaves out its output as long as it still runs.
+    background: bool,
 }
 
 /// What a finished program left.
@@ -98,7 +100,14 @@ impl Process {
             child,
             stdout,
             stderr,
+            background: false,
         }
+    }
+
+    /// Marks a server that has started well, whose log would only bury that of a failing test.
+    pub(crate) fn into_background(mut self) -> Self {
+        self.background = true;
+        self
     }
 
     /// The program's process id.
@@ -170,7 +179,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if std::thread::panicking() {
+        if std::thread::panicking() && !(self.background && self.is_running()) {
             let (out, err) = (last_lines(&self.stdout()), last_lines(&self.stderr()));
             eprintln!("--- {} wrote:\n{out}\n{err}", self.name);
         }

@@ -4,12 +4,22 @@
 
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
 
+mod access;
 mod adapters;
+mod cluster_resources;
 mod confine;
+mod controllers;
+mod credentials;
 #[allow(dead_code)]
 mod encodings;
 mod errors;
+mod informers;
+mod kubectl;
+mod operations;
 mod passthrough;
+mod reviews;
+mod run;
 mod sidecar;
 #[allow(dead_code)]
 mod tenant;
+mod watches;

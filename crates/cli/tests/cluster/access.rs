@@ -1,0 +1,169 @@
+//! The view follows the caller's rights: as they are granted, revoked, or held cluster-wide.
+
+use corral_testkit::{Front, Informer, Mode, eventually, objects_in};
+
+use crate::encodings::{ACCEPTS, fetch, initial_events, next_events, open, page};
+use crate::tenant::{ALL_MAPS, Tenant, assert_gone, from_now, streaming};
+
+const RECHECK: [&str; 2] = ["--recheck-interval", "500ms"];
+
+/// A tenant with one namespace, whose scope also names a second that it has no right to yet.
+fn hopeful() -> Tenant<'static> {
+    let mut tenant = Tenant::new(1);
+    tenant.namespaces.push(tenant.lab.namespace("team"));
+    tenant.write_everywhere("map");
+    tenant
+}
+
+#[test]
+fn running_informers_gain_a_granted_namespace_and_lose_a_revoked_one() {
+    let tenant = hopeful();
+    let (lab, proxy) = (tenant.lab, tenant.proxy(&RECHECK));
+    let informers = [Mode::ALL[0], Mode::ALL[3]].map(|mode| Informer::start(&proxy.client, mode));
+    let converge = |count: usize| {
+        informers
+            .iter()
+            .for_each(|informer| informer.converge(lab, &tenant.namespaces[..count]))
+    };
+    converge(1);
+    let grant = lab.grant(&tenant.user, &tenant.namespaces[1], "view");
+    converge(2);
+    tenant.write_everywhere("while-granted");
+    converge(2);
+    lab.revoke(grant);
+    converge(1);
+    tenant.write_everywhere("after");
+    converge(1);
+}
+
+#[test]
+fn an_informer_that_was_disconnected_during_a_grant_or_a_revocation_converges() {
+    let tenant = hopeful();
+    let (lab, proxy) = (tenant.lab, tenant.proxy(&RECHECK));
+    let front = Front::start(&proxy.client.endpoint);
+    let informer = Informer::start(&proxy.client.at(front.endpoint()), Mode::USUAL);
+    // On 429 client-go waits and resumes; on most other failures it would list again by itself.
+    let disconnect = || {
+        tenant.write(0, "last-seen");
+        informer.converge(lab, &tenant.namespaces[..1]);
+        front.fail("", 429);
+        front.cut();
+    };
+    disconnect();
+    let grant = lab.grant(&tenant.user, &tenant.namespaces[1], "view");
+    front.heal();
+    informer.converge(lab, &tenant.namespaces);
+
+    tenant.write(0, "last-seen");
+    informer.converge(lab, &tenant.namespaces);
+    front.fail("", 429);
+    front.cut();
+    lab.revoke(grant);
+    front.heal();
+    informer.converge(lab, &tenant.namespaces[..1]);
+}
+
+#[test]
+fn a_revoked_namespace_ends_an_open_watch_that_the_server_would_keep() {
+    let tenant = hopeful();
+    let grant = tenant
+        .lab
+        .grant(&tenant.user, &tenant.namespaces[1], "view");
+    let proxy = tenant.proxy(&RECHECK);
+    let mut watch = proxy.client.watch(&from_now(&proxy.client, ALL_MAPS));
+    tenant.write(1, "seen");
+    watch.change();
+    tenant.lab.revoke(grant);
+    assert_gone(&watch.change());
+    assert_eq!(watch.next(), None);
+}
+
+#[test]
+fn access_may_differ_by_resource() {
+    let tenant = hopeful();
+    tenant.lab.grant(
+        &tenant.user,
+        &tenant.namespaces[1],
+        &tenant.lab.reader_role(&["serviceaccounts"]),
+    );
+    let proxy = tenant.proxy(&[]);
+    assert_eq!(
+        objects_in(&proxy.client.get("/api/v1/serviceaccounts").ok()),
+        [tenant.key(0, "default"), tenant.key(1, "default")]
+    );
+    assert_eq!(
+        objects_in(&proxy.client.get(ALL_MAPS).ok()),
+        [tenant.key(0, "map")]
+    );
+}
+
+#[test]
+fn a_caller_with_the_cluster_wide_right_gets_one_filtered_request() {
+    let tenant = Tenant::new(3);
+    let keys = tenant.write_everywhere("map");
+    tenant
+        .lab
+        .grant_cluster(&tenant.user, &tenant.lab.reader_role(&["configmaps"]));
+    let (proxy, front) = tenant.proxy_behind_front(&[]);
+    for (done, accept) in ACCEPTS.into_iter().enumerate() {
+        assert_eq!(
+            page(&fetch(&proxy.client, ALL_MAPS, accept).body).keys,
+            keys,
+            "{accept}"
+        );
+        assert_eq!(front.seen("configmaps").len(), done + 1);
+    }
+    let mut watches = ACCEPTS.map(|accept| open(&proxy.client, &streaming(ALL_MAPS), accept));
+    for watch in &mut watches {
+        assert_eq!(next_events(watch, 4), initial_events(&keys));
+    }
+    tenant.write_in(&tenant.outside, "unseen");
+    tenant.write(1, "seen");
+    for watch in &mut watches {
+        assert_eq!(
+            next_events(watch, 1),
+            [format!("ADDED {}", tenant.key(1, "seen"))]
+        );
+    }
+    let fanned_out = front
+        .seen("configmaps")
+        .into_iter()
+        .find(|seen| seen.target.contains("/namespaces/"));
+    assert!(fanned_out.is_none(), "{fanned_out:?}");
+}
+
+#[test]
+fn losing_the_cluster_wide_right_falls_back_to_the_namespaces_that_remain() {
+    let tenant = hopeful();
+    let grant = tenant
+        .lab
+        .grant_cluster(&tenant.user, &tenant.lab.reader_role(&["configmaps"]));
+    let proxy = tenant.proxy(&RECHECK);
+    let informer = Informer::start(&proxy.client, Mode::USUAL);
+    informer.converge(tenant.lab, &tenant.namespaces);
+    tenant.lab.revoke(grant);
+    informer.converge(tenant.lab, &tenant.namespaces[..1]);
+}
+
+#[test]
+fn resources_left_out_of_the_merge_stay_cluster_wide_or_forbidden() {
+    let tenant = Tenant::new(2);
+    let keys = tenant.write_everywhere("map");
+    tenant
+        .lab
+        .grant_cluster(&tenant.user, &tenant.lab.reader_role(&["serviceaccounts"]));
+    for flags in [
+        ["--resources", "configmaps,deployments.apps"],
+        ["--skip-resources", "serviceaccounts,secrets"],
+    ] {
+        let proxy = tenant.proxy(&flags);
+        assert_eq!(objects_in(&proxy.client.get(ALL_MAPS).ok()), keys);
+        assert_eq!(proxy.client.get("/api/v1/secrets").status, 403);
+        let theirs = format!("{}/default", tenant.outside);
+        eventually("an unfiltered list", || {
+            objects_in(&proxy.client.get("/api/v1/serviceaccounts").ok())
+                .contains(&theirs)
+                .then_some(())
+        });
+    }
+}

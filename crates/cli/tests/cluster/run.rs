@@ -1,0 +1,87 @@
+//! `run` behaves as its command would alone, and leaves nothing behind.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::Command;
+
+use corral_testkit::{Client, Endpoint, Process, Signal, run};
+
+use crate::tenant::Tenant;
+
+fn shell(tenant: &Tenant, script: &str) -> Command {
+    let mut command = tenant.run();
+    command.args(["sh", "-c", script]);
+    command
+}
+
+#[test]
+fn input_output_and_exit_status_are_the_commands() {
+    let tenant = Tenant::new(1);
+    let output =
+        Process::spawn_with_input(&shell(&tenant, "cat; echo aside >&2; exit 42"), "typed").wait();
+    assert_eq!(
+        (output.status.code(), &*output.stdout, &*output.stderr),
+        (Some(42), "typed", "aside\n")
+    );
+
+    // A shell reports either of these as 137.
+    let killed = run(&shell(&tenant, "kill -9 $$")).status;
+    assert!(
+        killed.signal() == Some(9) || killed.code() == Some(137),
+        "{killed}"
+    );
+}
+
+#[test]
+fn signals_reach_the_command_while_the_proxy_still_serves() {
+    let tenant = Tenant::new(1);
+    let kubectl = corral_testkit::tool(corral_testkit::Tool::Kubectl);
+    for (signal, name) in [
+        (Signal::TERM, "TERM"),
+        (Signal::INT, "INT"),
+        (Signal::HUP, "HUP"),
+        (Signal::USR1, "USR1"),
+    ] {
+        let handler = format!(
+            "{} get --raw /api/v1/configmaps && exit 9",
+            kubectl.display()
+        );
+        let script = format!("trap '{handler}' {name}; echo ready; while :; do sleep 0.1; done");
+        let mut process = Process::spawn(&shell(&tenant, &script));
+        process.until_prints("ready");
+        process.signal(signal);
+        let output = process.wait();
+        assert_eq!(output.status.code(), Some(9), "{name}: {output:?}");
+    }
+}
+
+#[test]
+fn the_kubeconfig_is_private_named_by_the_placeholder_and_gone_afterwards() {
+    let tenant = Tenant::new(1);
+    let mut command = shell(
+        &tenant,
+        r#"echo "$KUBECONFIG"; echo "$0"; ls -l "$KUBECONFIG"; cat "$KUBECONFIG""#,
+    );
+    let printed = run(command.arg("--file={kubeconfig}")).success();
+    let [path, argument, listing, config] = printed.splitn(4, '\n').collect::<Vec<_>>()[..] else {
+        panic!("{printed}")
+    };
+    assert_eq!(argument, format!("--file={path}"));
+    assert!(listing.starts_with("-rw-------"), "{listing}");
+    assert!(!config.contains(tenant.user.token()));
+    assert!(!Path::new(path).parent().unwrap().exists());
+    let (endpoint, credential) = Endpoint::from_kubeconfig(config).unwrap();
+    assert!(
+        Client::new(endpoint, credential)
+            .request("GET", "/version")
+            .try_send()
+            .is_err()
+    );
+}
+
+#[test]
+fn a_command_that_cannot_start_is_named() {
+    let output = run(Tenant::new(1).run().arg("no-such-program"));
+    assert!(matches!(output.status.code(), Some(2 | 127)), "{output:?}");
+    assert!(output.stderr.contains("no-such-program"), "{output:?}");
+}
