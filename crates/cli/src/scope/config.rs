@@ -38,15 +38,21 @@ type List = Option<Spanned<Vec<Text>>>;
 pub(super) struct Config {
     /// The version of this format.
     #[schemars(with = "Option<u32>", range(min = 1, max = 1))]
-    version: Option<Spanned<u32>>,
+    version: Option<Text>,
     /// Names or globs. The default is the context's or the pod's namespace.
-    #[schemars(with = "Option<Vec<String>>", length(min = 1))]
+    #[schemars(
+        with = "Vec<String>",
+        length(min = 1),
+        skip_serializing_if = "Option::is_none"
+    )]
+    #[serde(default, deserialize_with = "written")]
     namespaces: List,
     /// Names or globs to take away. Alone, it means every other namespace.
     #[schemars(with = "Option<Vec<String>>")]
     skip_namespaces: List,
     /// Only namespaces with these labels.
-    #[schemars(with = "Option<Selector>")]
+    #[schemars(with = "Selector", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "written")]
     namespace_selector: Option<Spanned<Selector>>,
     /// A file of more names or globs, relative to this one. It is read again when it changes.
     namespaces_file: Option<PathBuf>,
@@ -73,6 +79,14 @@ enum ClusterRules {
     List(#[schemars(with = "Vec<String>")] Vec<Text>),
 }
 
+/// A key with no value, as an empty template loop leaves, must not pass for an absent one: the
+/// default would be a wider scope.
+fn written<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(input).map(Some)
+}
+
 pub(super) fn read(path: &Path) -> Result<Scope> {
     let mut bytes = Vec::new();
     let length = File::open(path)
@@ -90,7 +104,7 @@ pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Scope> {
     /// A later version may have keys that we don't know, so this is read first.
     #[derive(Deserialize)]
     struct Versioned {
-        version: Option<Spanned<u32>>,
+        version: Option<Text>,
     }
 
     let text = encoding_rs::UTF_8.decode(bytes).0;
@@ -152,13 +166,13 @@ impl Reader<'_> {
         })
     }
 
-    fn version(&self, version: Option<Spanned<u32>>) -> Result<()> {
+    fn version(&self, version: Option<Text>) -> Result<()> {
         match version {
             Some(Spanned {
                 value, referenced, ..
-            }) if value != VERSION => Err(self.fault(
+            }) if value != VERSION.to_string() => Err(self.fault(
                 referenced,
-                format!("version {value} is not known; this kube-corral reads version {VERSION}"),
+                format!("version {value:?} is not known; this kube-corral reads version {VERSION}"),
             )),
             _ => Ok(()),
         }
@@ -231,7 +245,13 @@ impl Reader<'_> {
                 };
                 format!("{field:?} is not a key{hint}")
             }
-            other => other.render_with_formatter(&serde_saphyr::UserMessageFormatter),
+            other => other
+                .render_with_formatter(&serde_saphyr::UserMessageFormatter)
+                .replace(
+                    "mapping start",
+                    "keys and values, as in `namespaces: [a, b]`",
+                )
+                .replace("sequence start", "a list, as in [a, b]"),
         };
         match error.location() {
             Some(at) => {

@@ -10,15 +10,18 @@ mod cluster_resources;
 mod confine;
 mod controllers;
 mod credentials;
+mod doctor;
 #[allow(dead_code)]
 mod encodings;
 mod errors;
 mod informers;
 mod kubectl;
+mod live_scope;
 mod operations;
 mod passthrough;
 mod reviews;
 mod run;
+mod scope_flags;
 mod sidecar;
 #[allow(dead_code)]
 mod tenant;

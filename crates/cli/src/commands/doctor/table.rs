@@ -1,19 +1,22 @@
-//! The report for a terminal. Resources with the same access share a row, and long lists of
-//! namespaces are cut, so its length does not grow with the scope.
+//! The report for a terminal. Resources with the same access share a row, and long lists
+//! are cut, so its length does not grow with the scope or the cluster.
 
 use std::{
+    borrow::Borrow,
     collections::{BTreeMap, BTreeSet},
     fmt::{self, Display, Formatter},
 };
 
 use corral_manifest::report::printable;
+use corral_rbac::Catalog;
 
 use super::report::{Report, Unmerged};
 
 const WIDTH: usize = 100;
 const LACKS_WIDTH: usize = 34;
 const NAMES_SHOWN: usize = 8;
-const GRANTS_SHOWN: usize = 3;
+const RESOURCES_SHOWN: usize = 40;
+const YAML_LINES_SHOWN: usize = 100;
 
 /// The first two cells of a row, and the resources in the third.
 type Row<'a> = (String, Vec<String>, Vec<&'a str>);
@@ -111,22 +114,25 @@ impl Report {
     fn write_grants(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let grants = &self.yaml.0;
         if grants.is_empty() {
-            return writeln!(f, "\nNo RBAC is lacking for this scope.");
+            return writeln!(f, "\nNo RBAC is lacking in the scope's namespaces.");
         }
         writeln!(
             f,
             "\n# This closes the gaps. Name what the program reads with --resources, to ask for no more."
         )?;
         writeln!(f, "# --format yaml prints it alone, for kubectl apply.")?;
-        grants
-            .iter()
-            .take(GRANTS_SHOWN)
-            .try_for_each(|grant| f.write_str(grant))?;
-        match grants.len().saturating_sub(GRANTS_SHOWN) {
+        let mut lines = 0;
+        let shown = grants.iter().take_while(|grant| {
+            lines += grant.lines().count();
+            lines <= YAML_LINES_SHOWN
+        });
+        let shown = shown.count().max(1);
+        f.write_str(&grants[..shown].concat())?;
+        match grants.len() - shown {
             0 => Ok(()),
             more => writeln!(
                 f,
-                "# Not shown: {more} more of these; --format yaml has them all."
+                "# Not shown: the roles for {more} more namespaces. --format yaml has them all."
             ),
         }
     }
@@ -173,7 +179,7 @@ fn table(f: &mut Formatter<'_>, title: &str, heading: &str, rows: &[Row<'_>]) ->
         let columns = [
             vec![label.clone()],
             lacks(gaps),
-            wrap(&resources.join(", "), third),
+            wrap(&first_of(&briefly(resources), RESOURCES_SHOWN), third),
         ];
         for index in 0..columns[1].len().max(columns[2].len()) {
             let [a, b, c] = columns
@@ -189,10 +195,27 @@ fn verbs(verbs: &BTreeSet<String>) -> String {
     Vec::from_iter(verbs.iter().map(String::as_str)).join(",")
 }
 
-fn some_of(names: &[String]) -> String {
-    let shown = printable(&names[..names.len().min(NAMES_SHOWN)].join(", "));
-    match names.len().saturating_sub(NAMES_SHOWN) {
-        _ if names.is_empty() => "no namespace".into(),
+/// Kubernetes' own resources go without their group, as people say them. The one name that two
+/// of them share keeps it.
+fn briefly<'a>(resources: &[&'a str]) -> Vec<&'a str> {
+    let builtin = Catalog::builtin();
+    let brief = |full: &&'a str| match full.split_once('.') {
+        Some((name, group)) if name != "events" && builtin.get(group, name).is_some() => name,
+        _ => *full,
+    };
+    resources.iter().map(brief).collect()
+}
+
+fn some_of(namespaces: &[String]) -> String {
+    match namespaces {
+        [] => "no namespace".into(),
+        names => first_of(names, NAMES_SHOWN),
+    }
+}
+
+fn first_of(names: &[impl Borrow<str>], most: usize) -> String {
+    let shown = printable(&names[..names.len().min(most)].join(", "));
+    match names.len().saturating_sub(most) {
         0 => shown,
         more => format!("{shown} and {more} more"),
     }

@@ -1,0 +1,197 @@
+//! `doctor` agrees with the server, and its YAML closes the gaps that it names.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use corral_testkit::{Client, Lab, eventually_eq, run, scratch_file};
+use serde_json::{Value, json};
+
+use crate::tenant::{BINARY, Tenant};
+
+#[track_caller]
+fn doctor(client: &Client, scope: &str, args: &[&str]) -> String {
+    let mut command = client.command(BINARY);
+    run(command.args(["doctor", "--namespaces", scope]).args(args)).success()
+}
+
+#[track_caller]
+fn report(client: &Client, scope: &str, args: &[&str]) -> Value {
+    serde_json::from_str(&doctor(
+        client,
+        scope,
+        &[args, &["--format", "json"]].concat(),
+    ))
+    .unwrap()
+}
+
+#[track_caller]
+fn row<'a>(rows: &'a Value, resource: &str) -> &'a Value {
+    let mut rows = rows.as_array().unwrap().iter();
+    rows.find(|row| row["resource"] == resource).unwrap()
+}
+
+#[test]
+fn gaps_are_reported_by_resource_namespace_and_verb() {
+    let tenant = Tenant::new(1);
+    let (lab, own) = (tenant.lab, &tenant.namespaces[0]);
+    let partial = lab.namespace("partial");
+    let rules = json!([{"apiGroups": [""], "resources": ["secrets"], "verbs": ["get", "list"]}]);
+    lab.grant(&tenant.user, &partial, &lab.role(rules));
+    let scope = format!("{own},{partial},{}", tenant.outside);
+
+    let found = report(&tenant.user.client, &scope, &[]);
+    assert_eq!(found["identity"], tenant.user.name);
+    let lacks = json!([
+        {"verbs": ["get", "list", "watch"], "namespaces": [tenant.outside]},
+        {"verbs": ["watch"], "namespaces": [partial]},
+    ]);
+    assert_eq!(
+        row(&found["resources"], "secrets"),
+        &json!({"resource": "secrets", "sees": [own], "lacks": lacks})
+    );
+    assert_eq!(
+        row(&found["clusterResources"], "nodes")["flag"],
+        "--cluster-resource nodes=empty"
+    );
+    assert_eq!(found["beyondScope"]["rights"], json!([]));
+
+    let table = doctor(&tenant.user.client, &scope, &["--resources", "secrets"]);
+    for expected in [
+        "1 of 3",
+        &format!("watch in {partial}"),
+        "kind: RoleBinding",
+    ] {
+        assert!(table.contains(expected), "{table}");
+    }
+}
+
+#[test]
+fn applying_the_yaml_closes_every_gap_and_a_later_one_keeps_them_closed() {
+    let lab = Lab::shared();
+    let (a, b) = (lab.namespace("team"), lab.namespace("team"));
+    let account = lab.service_account(&a, "operator");
+    lab.grant(&account, &a, "view");
+    let scope = format!("{a},{b}");
+    let close = |args: &[&str]| {
+        let yaml = || {
+            doctor(
+                &account.client,
+                &scope,
+                &[args, &["--format", "yaml"]].concat(),
+            )
+        };
+        let file = scratch_file("gaps.yaml", yaml());
+        lab.admin()
+            .kubectl(&["apply", "-f", file.to_str().unwrap()])
+            .success();
+        eventually_eq("no gap", yaml, "");
+    };
+    let first = [
+        "--resources=secrets",
+        "--cluster-resource=clusterroles=names:view",
+    ];
+    close(&first);
+    close(&["--resources=apps/*,roles", "--cluster-resource=nodes=pass"]);
+    assert!(doctor(&account.client, &scope, &first).contains("No RBAC is lacking"));
+
+    let roles = "/apis/rbac.authorization.k8s.io/v1/clusterroles";
+    for (path, status) in [
+        (format!("/api/v1/namespaces/{b}/secrets"), 200),
+        (format!("/apis/apps/v1/namespaces/{b}/deployments"), 200),
+        (format!("/api/v1/namespaces/{b}"), 200),
+        (format!("{roles}?fieldSelector=metadata.name=view"), 200),
+        ("/api/v1/nodes".into(), 200),
+        (format!("/api/v1/namespaces/{b}/pods"), 403),
+        ("/api/v1/secrets".into(), 403),
+        ("/api/v1/persistentvolumes".into(), 403),
+        (roles.into(), 403),
+    ] {
+        assert_eq!(account.client.get(&path).status, status, "{path}");
+    }
+}
+
+#[test]
+fn a_leftover_cluster_role_binding_is_named() {
+    let tenant = Tenant::new(1);
+    let rules = json!([
+        {"apiGroups": [""], "resources": ["secrets"], "verbs": ["list", "delete"]},
+        {"apiGroups": [""], "resources": ["pods/exec"], "verbs": ["create"]},
+    ]);
+    let role = tenant.lab.role(rules);
+    tenant.lab.grant_cluster(&tenant.user, &role);
+    let beyond = |args| report(&tenant.user.client, &tenant.scope(), args)["beyondScope"].take();
+
+    let found = beyond(&[]);
+    let (rights, reasons) = (found["rights"].to_string(), found["reasons"].to_string());
+    assert!(
+        ["delete", "secrets", "pods/exec"]
+            .iter()
+            .all(|word| rights.contains(word)),
+        "{rights}"
+    );
+    assert!(
+        reasons.contains("ClusterRoleBinding") && reasons.contains(&role),
+        "{reasons}"
+    );
+    assert_eq!(
+        beyond(&["--skip-resources=secrets,pods"])["rights"],
+        json!([])
+    );
+}
+
+#[test]
+fn rights_from_another_authorizer_are_found() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let config = json!({
+        "apiVersion": "v1", "kind": "Config", "current-context": "hook",
+        "clusters": [{"name": "hook", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],
+        "contexts": [{"name": "hook", "context": {"cluster": "hook"}}],
+    });
+    std::thread::spawn(move || {
+        listener
+            .incoming()
+            .flatten()
+            .for_each(|peer| drop(authorize(peer)))
+    });
+    let config = scratch_file("webhook.json", config.to_string());
+    let lab = Lab::with_flags(&[
+        "--authorization-mode=Webhook",
+        "--authorization-webhook-version=v1",
+        &format!("--authorization-webhook-config-file={}", config.display()),
+    ]);
+
+    let found = report(
+        &lab.user().client,
+        "granted,other",
+        &["--resources=secrets,pods"],
+    );
+    assert_eq!(
+        row(&found["resources"], "secrets")["sees"],
+        json!(["granted"])
+    );
+    assert_eq!(
+        row(&found["resources"], "pods")["sees"],
+        json!(["granted", "other"])
+    );
+    assert!(
+        found["beyondScope"]["rights"].to_string().contains("pods"),
+        "{found}"
+    );
+}
+
+/// A webhook authorizer that allows pods everywhere, and secrets in the namespace `granted`.
+fn authorize(mut peer: TcpStream) -> std::io::Result<()> {
+    let mut reader = BufReader::new(&peer);
+    let head = reader.by_ref().lines().map_while(Result::ok);
+    head.take_while(|line| !line.is_empty()).for_each(drop);
+    let mut body = serde_json::Deserializer::from_reader(reader).into_iter::<Value>();
+    let mut review = body.next().ok_or(std::io::ErrorKind::UnexpectedEof)??;
+    let action = &review["spec"]["resourceAttributes"];
+    let allowed = action["resource"] == "pods"
+        || (action["resource"] == "secrets" && action["namespace"] == "granted");
+    review["status"] = json!({"allowed": allowed});
+    write!(
+        peer,
+        "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n{review}"
+    )
+}
