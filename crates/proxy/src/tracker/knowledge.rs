@@ -9,6 +9,7 @@ use corral_scope::{Census, OnForbidden, Policy, Snapshot};
 
 use super::{
     Error,
+    log::in_a_line,
     metadata::{Change, Metadata},
 };
 
@@ -252,8 +253,8 @@ impl Knowledge {
         let unread = self.followed.iter().filter(|(name, fault)| {
             self.selects() && fault.is_some() && !self.existing.contains_key(*name)
         });
-        warnings.extend(unread.map(|(name, _)| {
-            format!("namespace {name} is left out, as its labels cannot be read; grant get and watch on namespaces with a Role in it")
+        warnings.extend(in_a_line(unread.map(|(name, _)| name)).map(|names| {
+            format!("left out, as their labels cannot be read: {names}; grant get and watch on namespaces with a Role in each")
         }));
         warnings
     }

@@ -44,7 +44,7 @@ enum Frame {
 }
 
 /// What became of a namespace.
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Change {
     Exists(Metadata),
     Deleted(String),

@@ -8,6 +8,7 @@ mod backoff;
 mod directory;
 mod file;
 mod knowledge;
+mod log;
 mod memory;
 mod metadata;
 mod named;
@@ -15,7 +16,7 @@ mod named;
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use corral_api::Status;
-use corral_scope::{Policy, Snapshot, Standing};
+use corral_scope::{Policy, Snapshot};
 use corral_upstream::Client;
 use tokio::{
     sync::{mpsc, watch},
@@ -30,7 +31,6 @@ use self::{
 };
 
 const QUEUE: usize = 1024;
-const NAMES_IN_A_LINE: usize = 20;
 
 /// What to track.
 #[derive(Debug, Clone, Default)]
@@ -81,7 +81,7 @@ pub async fn start(
         tracker.listen().await;
     };
     tracker.warn(None);
-    log_change(None, &first);
+    log::change(None, &first);
     let (sender, receiver) = watch::channel(Arc::new(first));
     tokio::spawn(tracker.run(sender));
     Ok(receiver)
@@ -141,7 +141,7 @@ impl Tracker {
             if let Ok(Some(next)) = next
                 && next != *last
             {
-                log_change(Some(&last), &next);
+                log::change(Some(&last), &next);
                 scope.send_replace(Arc::new(next));
             }
         }
@@ -181,43 +181,5 @@ impl Tracker {
             tracing::warn!("{warning}");
         }
         self.warned = warnings;
-    }
-}
-
-fn log_change(last: Option<&Snapshot>, next: &Snapshot) {
-    let was = |name: &String| last.and_then(|last| last.candidates().get(name));
-    let now = next.candidates();
-    let leaving = now
-        .iter()
-        .filter(|(name, standing)| **standing == Standing::Leaving && was(name) != Some(standing));
-    if let Some(names) = in_a_line(leaving.map(|(name, _)| name)) {
-        tracing::warn!("namespaces that are being deleted or do not exist: {names}");
-    }
-    if now.is_empty() && last.is_none_or(|last| !last.candidates().is_empty()) {
-        tracing::warn!("no namespace is in the scope at present");
-    }
-    let Some(last) = last else { return };
-    if let Some(names) = in_a_line(now.keys().filter(|name| was(name).is_none())) {
-        tracing::info!("joined the scope: {names}");
-    }
-    if let Some(names) = in_a_line(
-        last.candidates()
-            .keys()
-            .filter(|name| !now.contains_key(*name)),
-    ) {
-        tracing::info!("left the scope: {names}");
-    }
-}
-
-fn in_a_line<'a>(mut names: impl Iterator<Item = &'a String>) -> Option<String> {
-    let first: Vec<_> = names
-        .by_ref()
-        .take(NAMES_IN_A_LINE)
-        .map(String::as_str)
-        .collect();
-    match names.count() {
-        _ if first.is_empty() => None,
-        0 => Some(first.join(", ")),
-        more => Some(format!("{} and {more} more", first.join(", "))),
     }
 }

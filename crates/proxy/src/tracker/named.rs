@@ -63,53 +63,74 @@ impl Followers {
         self.tasks.retain(|name, _| names.contains(name.as_str()));
         for &name in names {
             self.tasks.entry(name.to_owned()).or_insert_with(|| {
-                let task = follow(self.shared.clone(), name.to_owned(), urgent(name));
-                AbortOnDropHandle::new(tokio::spawn(task))
+                let follower = Follower {
+                    shared: self.shared.clone(),
+                    name: name.to_owned(),
+                    last: None,
+                };
+                AbortOnDropHandle::new(tokio::spawn(follower.run(urgent(name))))
             });
         }
     }
 }
 
-async fn follow(shared: Arc<Shared>, name: String, mut urgent: bool) {
-    let mut backoff = Backoff::new();
-    loop {
-        let answer = shared.get(&name).await;
-        let fault = answer.as_ref().err().cloned();
-        let _ = shared.news.send(News::Followed(name.clone(), answer)).await;
-        urgent |= fault.is_none();
-        let fault = match fault {
-            None => shared.watch(&name).await.err(),
-            fault => fault,
-        };
-        match fault.map(|fault| fault.code) {
-            Some(403 | 404) => sleep(if urgent { POLL } else { IDLE_POLL }).await,
-            _ => backoff.pause().await,
-        }
-        shared.pace.lock().await.tick().await;
-    }
+/// One namespace's task.
+struct Follower {
+    shared: Arc<Shared>,
+    name: String,
+    last: Option<Result<Change, Status>>,
 }
 
-impl Shared {
-    async fn get(&self, name: &str) -> Result<Change, Status> {
-        let _turn = self.in_flight.acquire().await;
-        match metadata::get(&self.client, &format!("/api/v1/namespaces/{name}")).await {
+impl Follower {
+    async fn run(mut self, mut urgent: bool) {
+        let mut backoff = Backoff::new();
+        loop {
+            let answer = self.get().await;
+            let fault = answer.as_ref().err().cloned();
+            self.report(answer).await;
+            urgent |= fault.is_none();
+            let fault = match fault {
+                None => self.watch().await.err(),
+                fault => fault,
+            };
+            match fault.map(|fault| fault.code) {
+                Some(403 | 404) => sleep(if urgent { POLL } else { IDLE_POLL }).await,
+                _ => backoff.pause().await,
+            }
+            self.shared.pace.lock().await.tick().await;
+        }
+    }
+
+    /// Each report has the whole scope worked out again, so a repeated answer makes none.
+    async fn report(&mut self, answer: Result<Change, Status>) {
+        if self.last.as_ref() != Some(&answer) {
+            self.last = Some(answer.clone());
+            let _ = self
+                .shared
+                .news
+                .send(News::Followed(self.name.clone(), answer))
+                .await;
+        }
+    }
+
+    async fn get(&self) -> Result<Change, Status> {
+        let path = format!("/api/v1/namespaces/{}", self.name);
+        let _turn = self.shared.in_flight.acquire().await;
+        match metadata::get(&self.shared.client, &path).await {
             Ok(metadata) => Ok(Change::Exists(metadata)),
-            Err(status) if status.code == 404 => Ok(Change::Deleted(name.to_owned())),
+            Err(status) if status.code == 404 => Ok(Change::Deleted(self.name.clone())),
             Err(status) => Err(status),
         }
     }
 
     /// Only the legacy path is authorized as a request within the namespace.
-    async fn watch(&self, name: &str) -> Result<(), Status> {
-        let path = format!("/api/v1/watch/namespaces/{name}");
-        let turn = self.in_flight.acquire().await;
-        let mut changes = Changes::open(&self.client, &path, String::new()).await?;
+    async fn watch(&mut self) -> Result<(), Status> {
+        let path = format!("/api/v1/watch/namespaces/{}", self.name);
+        let turn = self.shared.in_flight.acquire().await;
+        let mut changes = Changes::open(&self.shared.client, &path, String::new()).await?;
         drop(turn);
         while let Some(change) = changes.next().await? {
-            let _ = self
-                .news
-                .send(News::Followed(name.to_owned(), Ok(change)))
-                .await;
+            self.report(Ok(change)).await;
         }
         Ok(())
     }

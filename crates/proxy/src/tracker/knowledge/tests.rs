@@ -116,6 +116,19 @@ fn labels_that_were_never_read_stop_the_start_only_under_fail() {
 }
 
 #[test]
+fn many_unreadable_namespaces_share_one_warning() {
+    let mut known = knowledge("a,b,c", Some("team=x"), OnForbidden::Skip);
+    for news in [News::Refused, forbidden("a"), forbidden("b")] {
+        known.hear(news);
+    }
+    let warnings = Vec::from_iter(known.warnings());
+    assert!(
+        matches!(&warnings[..], [only] if only.contains(": a, b;")),
+        "{warnings:?}"
+    );
+}
+
+#[test]
 fn a_deletion_is_forgotten_when_the_name_leaves_the_scope() {
     let mut known = knowledge("", None, OnForbidden::Fail);
     known.hear(News::Refused);
