@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use corral_testkit::{Client, Lab, Pod, Tool, User, eventually_eq, run, scratch_dir, tool};
+use anyhow::{Context, Result};
+use corral_testkit::{Client, Lab, Output, Pod, Tool, User, eventually_eq, run, scratch_dir, tool};
 use serde_json::json;
 
 const FLAGS: &str = "--image registry.example/kube-corral --out confined";
@@ -81,12 +81,17 @@ pub(super) fn story(lab: &Lab, binary: &Path) -> Result<()> {
         "\n10. Had a cluster-wide binding been left over from an earlier install, doctor would say so."
     );
     let leftover = lab.grant_cluster(&account, &lab.reader_role(&["secrets"]));
-    blue.show(
-        &account.client,
-        binary,
-        "doctor --namespaces blue-ops,blue-apps --resources secrets",
-        false,
-    );
+    let report = blue
+        .execute(
+            &account.client,
+            binary,
+            "doctor --namespaces blue-ops,blue-apps --resources secrets",
+        )
+        .stdout;
+    let warning = report
+        .split("\n\n")
+        .find(|part| part.starts_with("Beyond the scope"));
+    println!("…\n{}", warning.context("doctor missed the binding")?);
     lab.revoke(leftover);
     Ok(())
 }
@@ -115,8 +120,7 @@ impl<'a> Installer<'a> {
         })
     }
 
-    /// Runs a command line as `who`, and prints it with its output.
-    fn show(&self, who: &Client, program: &Path, line: &str, must_work: bool) {
+    fn execute(&self, who: &Client, program: &Path, line: &str) -> Output {
         println!(
             "$ {} {line}",
             program
@@ -124,14 +128,17 @@ impl<'a> Installer<'a> {
                 .and_then(OsStr::to_str)
                 .unwrap_or_default()
         );
-        let output = run(who
+        run(who
             .command(program)
             .args(line.split(' '))
-            .current_dir(&self.folder));
+            .current_dir(&self.folder))
+    }
+
+    /// Prints a command line and its output, which must go as the story says.
+    fn show(&self, who: &Client, program: &Path, line: &str, works: bool) {
+        let output = self.execute(who, program, line);
         print!("{}{}", output.stdout, output.stderr);
-        if must_work {
-            output.success();
-        }
+        assert_eq!(output.status.success(), works, "{line}");
     }
 
     fn corral(&self, line: &str) {

@@ -46,12 +46,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let (namespace, out) = (&args.rewrite.namespace, args.out.display());
     let (files, next) = match args.format {
         Format::Chart => (
-            Vec::from(chart::files(
-                &args.name,
-                &args.chart_version,
-                namespace,
-                &confined.tenant,
-            )),
+            chart::files(&args.name, &args.chart_version, namespace, &confined),
             format!("run helm upgrade --install RELEASE {out}/chart -n {namespace}"),
         ),
         Format::Flux => {
@@ -79,7 +74,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     output::write_dir(&args.out, &mut confined, files)?;
     if !confined.admin.is_empty() {
         eprintln!(
-            "First: have the admin read {out}/request.md and apply {out}/admin.yaml. Until then, upgrading an existing release deletes its CRDs."
+            "First: have the admin read {out}/request.md and apply {out}/admin.yaml. Until then, upgrading an existing release could delete its CRDs."
         );
     }
     eprintln!("Next: {next}");

@@ -163,52 +163,67 @@ fn an_exported_chart_brings_confined_hooks_to_either_helm() {
     }
 }
 
+/// An admin's unconfined release with one custom resource, whose path is returned.
+fn unconfined_release(site: &Site, version: Tool) -> String {
+    let admin = Lab::shared().admin();
+    run(helm(site, version, admin, "install").arg(&site.chart)).success();
+    site.assert_reach("operator", "secrets", [200, 200]);
+    let api = format!("{}.example.com/v1", site.home);
+    let widget = json!({"apiVersion": api, "kind": "Widget", "metadata": {"name": "precious"}});
+    let widgets = format!("/apis/{api}/namespaces/{}/widgets", site.other);
+    eventually("the CRD to be served", || {
+        (admin.post(&widgets, &widget).status == 201).then_some(())
+    });
+    format!("{widgets}/precious")
+}
+
+/// `upgrade` is refused until the admin's part is in, and then loses nothing.
+fn convert(site: &Site, upgrade: &Command, widget: &str) {
+    let (admin, refused) = (Lab::shared().admin(), run(upgrade));
+    let reason =
+        refused.stderr + &std::fs::read_to_string(site.out.join("error.txt")).unwrap_or_default();
+    assert!(
+        !refused.status.success() && reason.contains("would delete") && reason.contains("widgets."),
+        "{reason}"
+    );
+    site.admin_applies_the_request();
+    run(upgrade).success();
+    site.assert_confined();
+    let crd = format!(
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.{}.example.com",
+        site.home
+    );
+    assert!(admin.get(&crd).ok()["metadata"]["deletionTimestamp"].is_null());
+    admin.get(widget).ok();
+}
+
 #[test]
-fn converting_a_release_loses_no_custom_resource() {
+fn converting_a_release_by_post_renderer_loses_no_custom_resource() {
     for version in [Tool::Helm3, Tool::Helm4] {
-        let (site, admin) = (Site::new(), Lab::shared().admin());
-        run(helm(&site, version, admin, "install").arg(&site.chart)).success();
-        site.assert_reach("operator", "secrets", [200, 200]);
-        let api = format!("{}.example.com/v1", site.home);
-        let widget = json!({"apiVersion": api, "kind": "Widget", "metadata": {"name": "precious"}});
-        let widgets = format!("/apis/{api}/namespaces/{}/widgets", site.other);
-        eventually("the CRD to be served", || {
-            (admin.post(&widgets, &widget).status == 201).then_some(())
-        });
-
-        let mut upgrade = post_rendered(
-            &site,
-            version,
-            admin,
-            "upgrade",
-            Some(&site.render("hook=false")),
+        let site = Site::new();
+        let (widget, rendered) = (
+            unconfined_release(&site, version),
+            site.render("hook=false"),
         );
-        upgrade.arg(format!("--post-renderer-args=--as={}", site.tenant.name));
-        let refused = run(&upgrade);
-        assert!(!refused.status.success(), "{}", refused.stdout);
-        let reason = std::fs::read_to_string(site.out.join("error.txt")).unwrap();
-        assert!(
-            reason.contains("would delete these") && reason.contains("widgets."),
-            "{reason}"
-        );
-        site.admin_applies_the_request();
-        run(&upgrade).success();
-
-        site.assert_confined();
-        let crd = admin.get(&format!(
-            "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.{}.example.com",
-            site.home
-        ));
-        assert!(crd.ok()["metadata"]["deletionTimestamp"].is_null());
-        admin.get(&format!("{widgets}/precious")).ok();
-        let mut hers = post_rendered(
-            &site,
-            version,
-            &site.tenant.client,
-            "upgrade",
-            Some(&site.render("hook=false")),
-        );
-        run(hers.arg(format!("--set=image={NEW_IMAGE}"))).success();
+        let upgrade = |who| post_rendered(&site, version, who, "upgrade", Some(&rendered));
+        let for_her = format!("--post-renderer-args=--as={}", site.tenant.name);
+        convert(&site, upgrade(Lab::shared().admin()).arg(for_her), &widget);
+        run(upgrade(&site.tenant.client).arg(format!("--set=image={NEW_IMAGE}"))).success();
         assert_upgraded_then_uninstall(&site, version);
+    }
+}
+
+#[test]
+fn converting_a_release_to_an_exported_chart_loses_no_custom_resource() {
+    for version in [Tool::Helm3, Tool::Helm4] {
+        let site = Site::new();
+        let widget = unconfined_release(&site, version);
+        site.corral(&["export", "chart"], &site.render("hook=false"))
+            .success();
+        convert(
+            &site,
+            helm(&site, version, Lab::shared().admin(), "upgrade").arg(site.out.join("chart")),
+            &widget,
+        );
     }
 }
