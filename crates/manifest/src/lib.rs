@@ -2,8 +2,10 @@
 //!
 //! Nothing here touches a file, socket or clock, so the same input always gives the same output.
 
+mod access;
 pub mod adapt;
 pub mod confine;
+pub mod csv;
 mod object;
 pub mod report;
 mod roles;
@@ -11,6 +13,7 @@ pub mod sidecar;
 mod subject;
 pub mod yaml;
 
+pub use access::{Access, Held};
 pub use object::{Ambiguity, Object, Position};
 pub use report::Report;
 pub use roles::{Binding, RoleRef, Roles};

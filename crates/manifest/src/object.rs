@@ -30,6 +30,13 @@ pub struct Ambiguity {
     pub what: &'static str,
 }
 
+impl Ambiguity {
+    /// Whether tools disagree on which objects the document holds, not only on a field of one.
+    pub fn hides_objects(&self) -> bool {
+        self.what == yaml::IGNORED_CONTENT
+    }
+}
+
 /// The document that an object was read from. The items of a list share one.
 #[derive(Debug)]
 pub(crate) struct Document {
@@ -72,6 +79,16 @@ impl Object {
             text: verbatim.then(|| document.text.clone()),
             document: Some(document),
             pointer,
+        }
+    }
+
+    /// An object made from the field at a JSON pointer, whose positions lie within that field.
+    pub(crate) fn part(&self, pointer: &str, value: Value) -> Self {
+        Self {
+            value,
+            document: self.document.clone(),
+            pointer: format!("{}{pointer}", self.pointer),
+            text: None,
         }
     }
 

@@ -13,7 +13,7 @@ use corral_rbac::{Catalog, Right, Rights};
 
 pub use escapes::Verdict;
 pub use summary::{Line, Tone};
-pub use text::printable;
+pub use text::{block, code, plural, printable};
 pub(crate) use wording::{Caution, Dropped, Reason};
 
 use crate::{Object, Subject, confine::Options, roles::RBAC};

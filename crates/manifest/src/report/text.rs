@@ -26,7 +26,7 @@ fn without_backticks(text: &str) -> String {
 }
 
 /// Markdown code spans, separated by commas.
-pub(super) fn code<S: AsRef<str>>(texts: impl IntoIterator<Item = S>) -> String {
+pub fn code<S: AsRef<str>>(texts: impl IntoIterator<Item = S>) -> String {
     let spans: Vec<_> = texts
         .into_iter()
         .map(|text| format!("`{}`", without_backticks(text.as_ref())))
@@ -35,7 +35,7 @@ pub(super) fn code<S: AsRef<str>>(texts: impl IntoIterator<Item = S>) -> String 
 }
 
 /// A Markdown code block.
-pub(super) fn block<S: AsRef<str>>(language: &str, lines: impl IntoIterator<Item = S>) -> String {
+pub fn block<S: AsRef<str>>(language: &str, lines: impl IntoIterator<Item = S>) -> String {
     let lines: String = lines
         .into_iter()
         .map(|line| without_backticks(line.as_ref()) + "\n")
@@ -55,7 +55,8 @@ pub(super) fn word(text: &str) -> String {
     }
 }
 
-pub(super) fn plural(count: usize, noun: &str) -> String {
+/// A count and its noun: `1 rule`, `2 rules`.
+pub fn plural(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 

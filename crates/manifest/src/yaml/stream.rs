@@ -150,6 +150,13 @@ impl Reader {
         if tree.value.is_null() {
             return Ok(());
         }
+        let kind = tree.value["kind"].as_str().unwrap_or_default();
+        if tree.value.get("items").is_some() && !kind.ends_with("List") {
+            tree.ambiguities.push(crate::Ambiguity {
+                line: locate(text, "/items"),
+                what: "items in a kind that is no list, which kubectl applies in its place",
+            });
+        }
         for ambiguity in &mut tree.ambiguities {
             ambiguity.line += first_line - 1;
         }

@@ -72,14 +72,18 @@ fn collect(path: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
         files.push(path.into());
         return Ok(());
     }
+    // The rest of an OLM bundle is metadata and test settings, which are not installed.
+    if path.join("metadata/annotations.yaml").is_file() && path.join("manifests").is_dir() {
+        return collect(&path.join("manifests"), files);
+    }
     let name = path.display();
     ensure!(
         !path.join("Chart.yaml").exists(),
-        "{name} is an unrendered Helm chart; pipe `helm template --include-crds` into `confine -`"
+        "{name} is an unrendered Helm chart; pipe `helm template --include-crds` in, and give - as the file"
     );
     ensure!(
         !path.join("kustomization.yaml").exists(),
-        "{name} is an unbuilt kustomization; pipe `kustomize build` into `confine -`"
+        "{name} is an unbuilt kustomization; pipe `kustomize build` in, and give - as the file"
     );
     let entries = fs::read_dir(path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
     let mut entries = entries.with_context(|| format!("cannot read {name}"))?;

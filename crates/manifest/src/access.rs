@@ -1,0 +1,172 @@
+//! What each subject may do once a set of objects is applied, as the server's authorizer would
+//! answer: CSVs, aggregation, built-in roles and the groups of every account are all resolved.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use corral_rbac::{Catalog, Reach, Right, Rights};
+
+use crate::{Binding, Object, RoleRef, Roles, Subject, csv, roles::RBAC, sidecar, yaml::Error};
+
+/// The roles and bindings of a set of objects, resolved.
+#[derive(Debug)]
+pub struct Access {
+    /// The objects, with CSVs unfolded.
+    pub objects: Vec<Object>,
+    /// The namespace of whatever states none.
+    pub home: String,
+    /// What each role grants.
+    pub roles: Roles,
+    /// The bindings that hold once all are applied.
+    pub bindings: Vec<Binding>,
+    /// The built-in resources, and those of the objects' CRDs.
+    pub catalog: Catalog,
+}
+
+/// What one subject holds.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Held {
+    /// In every namespace, and on cluster-scoped resources and URLs.
+    pub cluster: Rights,
+    /// Through RoleBindings, less what a RoleBinding cannot confer.
+    pub namespaces: BTreeMap<String, Rights>,
+    /// Roles that are neither among the objects nor built in, with the namespace of the binding.
+    pub unread: BTreeSet<(Option<String>, RoleRef)>,
+}
+
+impl Held {
+    /// Everything that applies to a request in `namespace`.
+    pub fn within(&self, namespace: &str) -> Rights {
+        match self.namespaces.get(namespace) {
+            Some(local) => self.cluster.union(local),
+            None => self.cluster.clone(),
+        }
+    }
+}
+
+impl Access {
+    /// Resolves `objects`. What states no namespace is in `home`, and so is every CSV, installed
+    /// in the widest mode that it supports.
+    pub fn read(objects: &[Object], home: &str) -> Result<Self, Error> {
+        let objects = csv::unfold(objects, home, csv::Mode::Widest)?;
+        let mut catalog = Catalog::builtin();
+        let mut bindings = BTreeMap::new();
+        for (index, object) in objects.iter().enumerate() {
+            if object.is("apiextensions.k8s.io", "CustomResourceDefinition") {
+                catalog.add_crd(object.value());
+            } else if object.is(RBAC, "RoleBinding") || object.is(RBAC, "ClusterRoleBinding") {
+                let binding = Binding::read(object.clone(), home)?;
+                // A repeated binding replaces the earlier one, unless the server names them. The
+                // server refuses a change of role, so then either may be the one that stands.
+                let generated = object.text_at("/metadata/name").is_empty().then_some(index);
+                let (namespace, role) = (binding.namespace.clone(), binding.role.clone());
+                bindings.insert((namespace, object.name(), generated, role), binding);
+            }
+        }
+        let bindings = bindings.into_values().collect();
+        Ok(Self {
+            roles: Roles::read(&objects, home)?,
+            home: home.into(),
+            objects,
+            bindings,
+            catalog,
+        })
+    }
+
+    /// The namespace that the objects seem to be rendered for: the one that most of their service
+    /// accounts are in or are bound in, or else `default`.
+    pub fn likely_home(objects: &[Object]) -> String {
+        let accounts = objects
+            .iter()
+            .filter(|found| found.is("", "ServiceAccount"));
+        let (placed, unplaced): (Vec<_>, Vec<_>) =
+            accounts.partition(|account| account.namespace().is_some());
+        let subjects = objects.iter().filter(|object| object.group() == RBAC);
+        let subjects = subjects.filter_map(|binding| binding.value()["subjects"].as_array());
+        let (own, others): (Vec<_>, Vec<_>) = subjects
+            .flatten()
+            .partition(|subject| unplaced.iter().any(|own| subject["name"] == own.name()));
+        let stated = |subjects: Vec<&serde_json::Value>| {
+            commonest(
+                subjects
+                    .iter()
+                    .filter_map(|subject| subject["namespace"].as_str()),
+            )
+        };
+        let csvs = objects.iter().filter(|object| csv::is_csv(object));
+        stated(own)
+            .or_else(|| commonest(placed.iter().filter_map(|account| account.namespace())))
+            .or_else(|| {
+                commonest(
+                    csvs.filter_map(Object::namespace)
+                        .filter(|name| *name != "placeholder"),
+                )
+            })
+            .or_else(|| stated(others).filter(|_| !objects.iter().any(csv::is_csv)))
+            .unwrap_or_else(|| "default".into())
+    }
+
+    /// Whoever a binding names, and every account that is defined or that a workload runs as.
+    pub fn subjects(&self) -> BTreeSet<Subject> {
+        let bound = self.bindings.iter().flat_map(|binding| &binding.subjects);
+        let defined = self.objects.iter().filter_map(|object| {
+            let name = object.is("", "ServiceAccount").then(|| object.name());
+            let name = name.or_else(|| sidecar::service_account(object.value()))?;
+            Some(Subject::account(
+                object.namespace().unwrap_or(&self.home),
+                name,
+            ))
+        });
+        bound.cloned().chain(defined).collect()
+    }
+
+    /// What `subject` holds, in its own name and through the groups that the server puts it in.
+    pub fn of(&self, subject: &Subject) -> Held {
+        let reaches = |named: &Subject| {
+            named.includes(subject)
+                || matches!((named, subject), (Subject::Group(group), Subject::User(user))
+                    if group == if user == "system:anonymous" { "system:unauthenticated" } else { "system:authenticated" })
+        };
+        let bindings = self.bindings.iter();
+        self.through(bindings.filter(|binding| binding.subjects.iter().any(reaches)))
+    }
+
+    /// What some of the bindings grant together.
+    pub fn through<'a>(&self, bindings: impl IntoIterator<Item = &'a Binding>) -> Held {
+        let mut held = Held::default();
+        for binding in bindings {
+            match (self.roles.rights(&binding.role), &binding.namespace) {
+                (None, place) => _ = held.unread.insert((place.clone(), binding.role.clone())),
+                (Some(rights), None) => held.cluster.extend(rights),
+                (Some(rights), Some(namespace)) => {
+                    let local = held.namespaces.entry(namespace.clone()).or_default();
+                    local.extend(rights.into_iter().filter(|right| self.works_locally(right)));
+                }
+            }
+        }
+        held.namespaces.retain(|_, rights| !rights.is_empty());
+        held
+    }
+
+    /// Whether a RoleBinding can confer a right. A request for a Namespace is authorized inside
+    /// that namespace, and so is binding a ClusterRole there.
+    fn works_locally(&self, right: &Right) -> bool {
+        match self.catalog.reach(right) {
+            Reach::Url => false,
+            Reach::Cluster => {
+                (right.group(), right.base_resource()) == (Some(""), Some("namespaces"))
+                    || right.resource() == Some("clusterroles")
+                        && matches!(right.verb.as_str(), "bind" | "*")
+            }
+            _ => true,
+        }
+    }
+}
+
+fn commonest<'a>(names: impl Iterator<Item = &'a str>) -> Option<String> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for name in names.filter(|name| !name.is_empty()) {
+        *counts.entry(name).or_default() += 1;
+    }
+    let (name, _) = counts.into_iter().max_by_key(|(_, count)| *count)?;
+    Some(name.into())
+}

@@ -1,0 +1,116 @@
+//! A ClusterServiceVersion as the objects that OLM makes of it. Each keeps its position inside the
+//! CSV, so a message about a rule names the line on which the rule was written.
+
+use std::collections::BTreeSet;
+
+use serde_json::{Value, json};
+
+use crate::{Object, Subject, roles::RBAC, yaml::Error};
+
+const INSTALL: &str = "/spec/install/spec";
+
+/// Which namespaces an operator is installed for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    /// All of them if the CSV supports that. OLM then grants `permissions` cluster-wide.
+    Widest,
+    /// Its own.
+    OwnNamespace,
+}
+
+/// Whether the object is a ClusterServiceVersion.
+pub fn is_csv(object: &Object) -> bool {
+    object.is("operators.coreos.com", "ClusterServiceVersion")
+}
+
+/// Whether a CSV supports an install mode, such as `AllNamespaces`.
+pub fn supports(csv: &Object, mode: &str) -> bool {
+    let modes = csv.value()["spec"]["installModes"].as_array();
+    let mut modes = modes.into_iter().flatten();
+    modes.any(|entry| entry["type"] == mode && entry["supported"] == true)
+}
+
+/// `objects`, with each CSV replaced by its accounts, roles, bindings and Deployments in `home`.
+pub fn unfold(objects: &[Object], home: &str, mode: Mode) -> Result<Vec<Object>, Error> {
+    let mut unfolded = Vec::new();
+    for object in objects {
+        if !is_csv(object) {
+            unfolded.push(object.clone());
+            continue;
+        }
+        let promoted = mode == Mode::Widest && supports(object, "AllNamespaces");
+        let mut accounts = BTreeSet::new();
+        for (field, cluster_wide) in [("clusterPermissions", true), ("permissions", promoted)] {
+            for (index, (pointer, entry)) in entries(object, field)?.into_iter().enumerate() {
+                let account = required(object, &pointer, "serviceAccountName")?;
+                let name = format!("{}-{}-{index}", object.name(), field.to_lowercase());
+                let mut rules = entry["rules"].clone();
+                if let (true, "permissions", Some(rules)) = (promoted, field, rules.as_array_mut())
+                {
+                    // OLM adds this to each role that it promotes.
+                    let verbs = ["get", "list", "watch"];
+                    rules.push(
+                        json!({"apiGroups": [""], "resources": ["namespaces"], "verbs": verbs}),
+                    );
+                }
+                let subject = Subject::account(home, account);
+                let mut made = grant(&name, (!cluster_wide).then_some(home), rules, &subject);
+                if accounts.insert(account) {
+                    let metadata = json!({"name": account, "namespace": home});
+                    made.push(
+                        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata}),
+                    );
+                }
+                unfolded.extend(made.into_iter().map(|value| object.part(&pointer, value)));
+            }
+        }
+        for (pointer, entry) in entries(object, "deployments")? {
+            let metadata = json!({"name": required(object, &pointer, "name")?, "namespace": home});
+            let value = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": entry["spec"]});
+            unfolded.push(object.part(&pointer, value));
+        }
+    }
+    Ok(unfolded)
+}
+
+/// The entries of one list of the install strategy, each with its JSON pointer.
+fn entries<'a>(csv: &'a Object, field: &str) -> Result<Vec<(String, &'a Value)>, Error> {
+    let Some(Value::Object(install)) = csv.value().pointer(INSTALL) else {
+        return Err(Error::within(csv, INSTALL, "spec.install.spec is missing"));
+    };
+    let at = format!("{INSTALL}/{field}");
+    match install.get(field) {
+        None | Some(Value::Null) => Ok(Vec::new()),
+        Some(Value::Array(list)) => Ok((0..)
+            .map(|index| format!("{at}/{index}"))
+            .zip(list)
+            .collect()),
+        Some(_) => Err(Error::within(csv, &at, format!("{field} must be a list"))),
+    }
+}
+
+fn required<'a>(csv: &'a Object, entry: &str, field: &str) -> Result<&'a str, Error> {
+    match csv.text_at(&format!("{entry}/{field}")) {
+        "" => Err(Error::within(csv, entry, format!("{field} is missing"))),
+        text => Ok(text),
+    }
+}
+
+/// A role and its binding.
+fn grant(name: &str, namespace: Option<&str>, rules: Value, subject: &Subject) -> Vec<Value> {
+    let (kind, metadata) = match namespace {
+        Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
+        None => ("ClusterRole", json!({"name": name})),
+    };
+    let version = format!("{RBAC}/v1");
+    vec![
+        json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}),
+        json!({
+            "apiVersion": version,
+            "kind": format!("{kind}Binding"),
+            "metadata": metadata,
+            "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
+            "subjects": [subject.to_value()],
+        }),
+    ]
+}
