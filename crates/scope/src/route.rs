@@ -41,7 +41,7 @@ pub fn route<'a>(request: &'a Request, policy: &Policy) -> Plan<'a> {
 }
 
 /// What a cluster-wide read of one resource shows.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum View {
     /// The objects in the scope's namespaces.
     Namespaced,

@@ -1,9 +1,10 @@
 //! The view follows the caller's rights: as they are granted, revoked, or held cluster-wide.
 
-use corral_testkit::{Front, Informer, Mode, eventually, objects_in};
+use corral_testkit::{Front, Informer, Mode, eventually, object_key, objects_in};
+use serde_json::json;
 
 use crate::encodings::{ACCEPTS, fetch, initial_events, next_events, open, page};
-use crate::tenant::{ALL_MAPS, Tenant, assert_gone, from_now, streaming};
+use crate::tenant::{ALL_MAPS, Tenant, assert_gone, from_now, streaming, version, watch_from};
 
 const RECHECK: [&str; 2] = ["--recheck-interval", "500ms"];
 
@@ -166,4 +167,52 @@ fn resources_left_out_of_the_merge_stay_cluster_wide_or_forbidden() {
                 .then_some(())
         });
     }
+}
+
+#[test]
+fn a_right_on_one_name_serves_that_name_beside_a_view_of_all() {
+    let tenant = hopeful();
+    let rules = json!([{"apiGroups": [""], "resources": ["configmaps"], "resourceNames": ["map"], "verbs": ["list", "watch"]}]);
+    let (lab, (proxy, front)) = (tenant.lab, tenant.proxy_behind_front(&RECHECK));
+    lab.grant(&tenant.user, &tenant.namespaces[1], &lab.role(rules));
+    let by_name = "fieldSelector=metadata.name%3Dmap";
+    let list = proxy.client.get(&format!("{ALL_MAPS}?{by_name}")).ok();
+    assert_eq!(objects_in(&list), [0, 1].map(|n| tenant.key(n, "map")));
+    let from = watch_from(ALL_MAPS, &version(&list));
+    let mut one = proxy.client.watch(&format!("{from}&{by_name}"));
+    let mut all = proxy.client.watch(&from_now(&proxy.client, ALL_MAPS));
+    let reviews = || front.seen("selfsubjectrulesreviews").len();
+    let before = reviews();
+    eventually("two rounds of checks", || {
+        (reviews() > before + 4).then_some(())
+    });
+    tenant.write(1, "map");
+    assert_eq!(object_key(&one.change()["object"]), tenant.key(1, "map"));
+    tenant.write(0, "other");
+    assert_eq!(object_key(&all.change()["object"]), tenant.key(0, "other"));
+}
+
+#[test]
+fn a_refusal_by_admission_is_not_blamed_on_a_missing_rule() {
+    let tenant = Tenant::new(1);
+    let (namespace, proxy) = (&tenant.namespaces[0], tenant.proxy(&[]));
+    let create = |resource: &str, object| {
+        proxy.client.post(
+            &format!("/api/v1/namespaces/{namespace}/{resource}"),
+            &object,
+        )
+    };
+    let spec = json!({"serviceAccountName": "absent", "containers": [{"name": "c", "image": "i"}]});
+    assert_eq!(
+        create("pods", json!({"metadata": {"name": "p"}, "spec": spec})).status,
+        403
+    );
+    assert_eq!(
+        create("resourcequotas", json!({"metadata": {"name": "q"}})).status,
+        403
+    );
+    eventually("the remedy for quotas", || {
+        proxy.log().contains("[resourcequotas]").then_some(())
+    });
+    assert!(!proxy.log().contains("[pods]"), "{}", proxy.log());
 }

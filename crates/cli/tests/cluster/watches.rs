@@ -247,3 +247,14 @@ fn an_upstream_410_reaches_the_client_as_an_error_event() {
     assert_gone(&watch.change());
     assert_eq!(watch.next(), None);
 }
+
+#[test]
+fn a_namespace_whose_watch_keeps_ending_at_once_ends_the_clients_watch() {
+    let tenant = Tenant::new(2);
+    let (proxy, front) = tenant.proxy_behind_front(&[]);
+    let mut watch = proxy.client.watch(&from_now(&proxy.client, ALL_MAPS));
+    front.fail(&tenant.namespaces[1], 200);
+    front.cut();
+    assert_eq!(watch.frame(), None);
+    assert!(!watch.was_cut());
+}

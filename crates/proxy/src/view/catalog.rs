@@ -57,18 +57,28 @@ impl Catalog {
         client: &Client,
         resource: &GroupResource,
     ) -> Result<Option<ApiResource>, Status> {
+        let name = &resource.resource;
+        let remembered = self
+            .known
+            .lock()
+            .iter()
+            .find_map(|(version, (fetched, resources))| {
+                (version.group == resource.group && fetched.elapsed() < MAX_AGE)
+                    .then(|| named(resources, name))?
+            });
+        if remembered.is_some() {
+            return Ok(remembered);
+        }
         let versions = client.group_versions().await?;
-        for max_age in [MAX_AGE, Duration::ZERO] {
-            for version in versions
-                .iter()
-                .filter(|version| version.group == resource.group)
-            {
-                if let Some(found) = named(
-                    &self.resources(client, version, max_age).await?,
-                    &resource.resource,
-                ) {
-                    return Ok(Some(found));
-                }
+        for version in versions
+            .iter()
+            .filter(|version| version.group == resource.group)
+        {
+            if let Some(found) = named(
+                &self.resources(client, version, Duration::ZERO).await?,
+                name,
+            ) {
+                return Ok(Some(found));
             }
         }
         Ok(None)

@@ -105,22 +105,22 @@ impl Lanes {
             };
             was_open = true;
             report(Report::Connected(true)).await;
-            let (since, open) = (
-                Instant::now(),
-                Raised::new(&self.read.metrics.upstream_watches),
-            );
-            if let Err(status) = relay(connection, &mut cursor, index, &reports).await {
-                break Some(status);
-            }
+            let (since, before) = (Instant::now(), cursor);
+            let open = Raised::new(&self.read.metrics.upstream_watches);
+            let error = relay(connection, &mut cursor, index, &reports).await.err();
             drop(open);
+            if since.elapsed() > LONGEST_PAUSE || cursor > before {
+                pause = FIRST_PAUSE;
+            }
+            // A part that only ever fails must not look like a quiet one.
+            if pause > LONGEST_PAUSE || error.as_ref().is_some_and(|status| !status.is_transient())
+            {
+                break error;
+            }
             report(Report::Connected(false)).await;
             self.read.metrics.upstream_reconnects.inc();
             tracing::debug!(resource = %self.read.target.resource, part, "an upstream watch ended; resuming it at {cursor}");
-            pause = if since.elapsed() > LONGEST_PAUSE {
-                FIRST_PAUSE
-            } else {
-                back_off(pause).await
-            };
+            pause = back_off(pause).await;
         };
         report(Report::End(error)).await;
     }
@@ -176,7 +176,7 @@ impl Lanes {
     }
 }
 
-/// Passes on whole events until the connection ends. `Ok` if it is worth opening again.
+/// Passes on whole events until the connection ends, or the server sends an error.
 async fn relay(
     Connection { encoding, mut body }: Connection,
     cursor: &mut Revision,
@@ -189,11 +189,7 @@ async fn relay(
         while let Some(frame) = framer.next(&mut chunk)? {
             let event = Event::parse(encoding, frame)?;
             if let EventType::Error(status) = event.kind {
-                return if status.is_transient() {
-                    Ok(())
-                } else {
-                    Err(status)
-                };
+                return Err(status);
             }
             let revision = event.revision.ok_or(Malformed::Structure(
                 "an event has no numeric resourceVersion",

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use corral_api::{FieldSelector, GroupResource, Query, ResourceAttributes, Target, Verb};
+use corral_api::{FieldSelector, Query, Target};
 use corral_scope::{Membership, OnForbidden, Parts, Snapshot, Standing, View};
 
 /// How a view is cut into parts.
@@ -116,26 +116,6 @@ impl Layout {
             Split::ByNamespace => format!("{root}/namespaces/{part}/{resource}?{query}"),
             Split::ByName => format!("{root}/{resource}?{}", by_name(query)),
             Split::NamespaceObjects => format!("{root}/watch/namespaces/{part}?{}", by_name(query)),
-        }
-    }
-
-    /// What the authorizer is asked when `part` is listed or watched.
-    pub(super) fn action(
-        &self,
-        verb: Verb,
-        resource: &GroupResource,
-        part: &str,
-    ) -> ResourceAttributes {
-        let (verb, namespace, name) = match (self.split, verb) {
-            (Split::Whole | Split::ByNamespace, _) => (verb, part, ""),
-            (Split::ByName, _) => (verb, "", part),
-            (Split::NamespaceObjects, Verb::List) => (Verb::Get, part, part),
-            (Split::NamespaceObjects, _) => (verb, part, part),
-        };
-        ResourceAttributes {
-            namespace: namespace.into(),
-            name: name.into(),
-            ..ResourceAttributes::new(verb, resource)
         }
     }
 }

@@ -24,7 +24,8 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use corral_api::{
-    Accept, ApiResource, Encoding, ListOptions, Request, Status, Target, Verb, WatchOptions,
+    Accept, ApiResource, Encoding, FieldSelector, ListOptions, Request, ResourceAttributes, Status,
+    Target, Verb, WatchOptions,
 };
 use corral_scope::{Snapshot, View};
 use corral_upstream::{Body, Client, full};
@@ -33,7 +34,9 @@ use http::{HeaderMap, HeaderValue, Response, header};
 use tokio::sync::{mpsc, watch::Receiver};
 use tokio_util::sync::CancellationToken;
 
-use self::{catalog::Catalog, layout::Split, read::Read, remedy::Place, tenants::Tenants};
+use self::{
+    catalog::Catalog, layout::Split, read::Read, remedy::Place, tenants::Tenants, viewpoint::Topic,
+};
 pub(crate) use self::{failure::Failure, review::Reviewed};
 use crate::{
     Settings,
@@ -128,7 +131,21 @@ impl Views {
             });
         }
         let unconfined = view == View::Namespaces && !scope.policy().merges(&target.resource);
-        let (tenant, viewpoint) = self.tenants.enter(identity, client, &target.resource, view);
+        let fields = request
+            .query
+            .text("fieldSelector")
+            .parse::<FieldSelector>()
+            .unwrap_or_default();
+        let name = fields
+            .required("metadata.name")
+            .unwrap_or_default()
+            .to_owned();
+        let topic = Topic {
+            resource: target.resource.clone(),
+            view,
+            name,
+        };
+        let (tenant, viewpoint) = self.tenants.enter(identity, client, topic);
         viewpoint
             .learn_reach(client, self.tenants.recheck_interval)
             .await?;
@@ -188,6 +205,16 @@ impl Views {
         verb: Verb,
         target: &Target,
     ) -> Option<HeaderValue> {
+        // Admission refuses writes with 403 too, and no rule would help there.
+        let action = ResourceAttributes {
+            namespace: target.namespace.clone().unwrap_or_default(),
+            name: target.name.clone().unwrap_or_default(),
+            subresource: target.subresource.clone().unwrap_or_default(),
+            ..ResourceAttributes::new(verb, &target.resource)
+        };
+        if client.can_i(&action).await.ok()? {
+            return None;
+        }
         let place = match &target.namespace {
             Some(namespace) => Place::Namespace(namespace),
             None if self

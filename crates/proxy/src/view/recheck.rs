@@ -101,7 +101,12 @@ async fn round(
     for viewpoint in watched {
         viewpoint.learn_reach(client, Duration::ZERO).await?;
         let (layout, _) = viewpoint.layout();
-        for part in layout.parts.iter() {
+        // A part that no read has reached is in no stream.
+        for part in layout
+            .parts
+            .iter()
+            .filter(|part| viewpoint.access(part) != Some(Access::Untried))
+        {
             match layout.split {
                 Split::Whole | Split::ByName => check(client, viewpoint, &layout, part).await?,
                 _ => namespaces
@@ -151,7 +156,7 @@ fn allow(
 ) -> bool {
     needed(included)
         .iter()
-        .all(|verb| rules.allow(&layout.action(*verb, &viewpoint.resource, part)))
+        .all(|verb| rules.allow(&viewpoint.topic.action(*verb, layout.split, part)))
 }
 
 /// Asks the authorizer about one part, and makes the view agree.
@@ -164,7 +169,7 @@ async fn check(
     let included = layout.split == Split::Whole || viewpoint.access(part) == Some(Access::Included);
     for verb in needed(included) {
         if !client
-            .can_i(&layout.action(*verb, &viewpoint.resource, part))
+            .can_i(&viewpoint.topic.action(*verb, layout.split, part))
             .await?
         {
             if included {

@@ -9,7 +9,7 @@ use corral_wire::review::Review;
 use futures_util::{StreamExt, stream};
 use http::{Response, header};
 
-use super::{Views, failure::encoding_of, whole::whole};
+use super::{Views, failure::encoding_of, viewpoint::Topic, whole::whole};
 
 /// Which review a response answers.
 #[derive(Debug, Clone, Copy)]
@@ -59,23 +59,29 @@ impl Views {
             "get" if View::of(&resource, false, scope.policy()) == Some(View::Derived) => {
                 return Ok(Some(true));
             }
-            _ if !asked.name.is_empty() => return Ok(None),
+
             "list" => Verb::List,
             "watch" => Verb::Watch,
             _ => return Ok(None),
         };
-        let Some(found) = self.catalog.find(client, &resource).await? else {
+        // While a group's discovery is down, so are its lists, and the server's answer is as good as any.
+        let Ok(Some(found)) = self.catalog.find(client, &resource).await else {
             return Ok(None);
         };
         let in_namespace = !asked.namespace.is_empty();
         match View::of(&resource, found.namespaced, scope.policy()) {
             _ if found.namespaced && in_namespace => Ok(None),
-            Some(view) => self
-                .serves(identity, client, verb, &resource, view)
-                .await
-                .map(Some),
+            Some(View::Names(_) | View::Namespaces) if !asked.name.is_empty() => Ok(None),
+            Some(view) => {
+                let topic = Topic {
+                    resource,
+                    view,
+                    name: asked.name,
+                };
+                self.serves(identity, client, verb, topic).await.map(Some)
+            }
             // Some clients name a namespace beside a cluster-scoped resource, where it has no say.
-            None if in_namespace => client
+            None if in_namespace && asked.name.is_empty() => client
                 .can_i(&ResourceAttributes::new(verb, &resource))
                 .await
                 .map(Some),
@@ -100,11 +106,13 @@ impl Views {
                 continue;
             };
             let mut verbs = Vec::from_iter((view == View::Derived).then(|| "get".to_owned()));
+            let topic = Topic {
+                resource: resource.clone(),
+                view,
+                name: String::new(),
+            };
             for verb in [Verb::List, Verb::Watch] {
-                if self
-                    .serves(identity, client, verb, &resource, view.clone())
-                    .await?
-                {
+                if self.serves(identity, client, verb, topic.clone()).await? {
                     verbs.push(verb.as_str().to_owned());
                 }
             }
@@ -127,21 +135,22 @@ impl Views {
         identity: &Arc<str>,
         client: &Client,
         verb: Verb,
-        resource: &GroupResource,
-        view: View,
+        topic: Topic,
     ) -> Result<bool, Status> {
-        if matches!(view, View::Empty | View::Derived) {
+        if matches!(topic.view, View::Empty | View::Derived) {
             return Ok(true);
         }
-        let (_, viewpoint) = self.tenants.enter(identity.clone(), client, resource, view);
+        let (_, viewpoint) = self.tenants.enter(identity.clone(), client, topic);
         viewpoint
             .learn_reach(client, std::time::Duration::ZERO)
             .await?;
         let (layout, _) = viewpoint.layout();
-        let actions = layout
-            .parts
-            .iter()
-            .map(|part| (layout.requires(part), layout.action(verb, resource, part)));
+        let actions = layout.parts.iter().map(|part| {
+            (
+                layout.requires(part),
+                viewpoint.topic.action(verb, layout.split, part),
+            )
+        });
         let (required, optional): (Vec<_>, Vec<_>) = actions.partition(|(required, _)| *required);
         match (required.is_empty(), optional.is_empty()) {
             (true, true) => Ok(true),

@@ -3,12 +3,15 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use corral_api::{GroupResource, Revision};
-use corral_scope::{FAN_OUT, Snapshot, View};
+use corral_scope::{FAN_OUT, Snapshot};
 use corral_upstream::Client;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 
-use super::{recheck, viewpoint::Viewpoint};
+use super::{
+    recheck,
+    viewpoint::{Topic, Viewpoint},
+};
 
 /// Opening a watch costs the server less than a list does.
 pub(super) const WATCHES_OPENING: usize = 32;
@@ -21,8 +24,7 @@ pub(super) struct Tenant {
     pub(super) watches_opening: Semaphore,
     /// Its latest credentials. They are used for reviews only, never for another request's reads.
     reviewer: Mutex<Client>,
-    /// By resource and whether it is namespaced, which a CRD that is made anew can change.
-    viewpoints: Mutex<HashMap<(GroupResource, bool), Arc<Viewpoint>>>,
+    viewpoints: Mutex<HashMap<Topic, Arc<Viewpoint>>>,
 }
 
 impl Tenant {
@@ -71,8 +73,7 @@ impl Tenants {
         self: &Arc<Self>,
         identity: Arc<str>,
         client: &Client,
-        resource: &GroupResource,
-        view: View,
+        topic: Topic,
     ) -> (Arc<Tenant>, Arc<Viewpoint>) {
         let mut tenants = self.tenants.lock();
         let tenant = tenants.entry(identity.clone()).or_insert_with(|| {
@@ -88,10 +89,8 @@ impl Tenants {
         *tenant.reviewer.lock() = client.clone();
         let mut viewpoints = tenant.viewpoints.lock();
         let viewpoint = viewpoints
-            .entry((resource.clone(), view == View::Namespaced))
-            .or_insert_with(|| {
-                Arc::new(Viewpoint::new(resource.clone(), view, self.scope.clone()))
-            });
+            .entry(topic.clone())
+            .or_insert_with(|| Arc::new(Viewpoint::new(topic, self.scope.clone())));
         (tenant.clone(), viewpoint.clone())
     }
 
@@ -119,7 +118,7 @@ impl Tenants {
             let idle = Arc::strong_count(viewpoint) == 1 && viewpoint.idle_time() > FORGET_AFTER;
             if idle && viewpoint.fenced.get().is_some() {
                 self.raise_fence(
-                    &viewpoint.resource,
+                    &viewpoint.topic.resource,
                     viewpoint.with(|history| history.high()),
                 );
             }

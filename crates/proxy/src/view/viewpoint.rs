@@ -22,9 +22,34 @@ pub(super) enum Notice {
     Unverifiable,
 }
 
-pub(super) struct Viewpoint {
+/// What a view is of.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct Topic {
     pub(super) resource: GroupResource,
-    view: View,
+    pub(super) view: View,
+    /// The one object that a field selector asks for, if any. RBAC can allow it and not the rest.
+    pub(super) name: String,
+}
+
+impl Topic {
+    /// What the authorizer is asked when `part` of a view cut by `split` is listed or watched.
+    pub(super) fn action(&self, verb: Verb, split: Split, part: &str) -> ResourceAttributes {
+        let (verb, namespace, name) = match (split, verb) {
+            (Split::Whole | Split::ByNamespace, _) => (verb, part, self.name.as_str()),
+            (Split::ByName, _) => (verb, "", part),
+            (Split::NamespaceObjects, Verb::List) => (Verb::Get, part, part),
+            (Split::NamespaceObjects, _) => (verb, part, part),
+        };
+        ResourceAttributes {
+            namespace: namespace.into(),
+            name: name.into(),
+            ..ResourceAttributes::new(verb, &self.resource)
+        }
+    }
+}
+
+pub(super) struct Viewpoint {
+    pub(super) topic: Topic,
     scope: watch::Receiver<Arc<Snapshot>>,
     state: Mutex<State>,
     /// Each open stream holds a receiver.
@@ -45,11 +70,7 @@ struct State {
 }
 
 impl Viewpoint {
-    pub(super) fn new(
-        resource: GroupResource,
-        view: View,
-        scope: watch::Receiver<Arc<Snapshot>>,
-    ) -> Self {
+    pub(super) fn new(topic: Topic, scope: watch::Receiver<Arc<Snapshot>>) -> Self {
         let state = State {
             history: History::default(),
             layout: None,
@@ -59,8 +80,7 @@ impl Viewpoint {
             used: Instant::now(),
         };
         Self {
-            resource,
-            view,
+            topic,
             scope,
             state: state.into(),
             notices: watch::Sender::new(Notice::NewEpoch),
@@ -78,11 +98,13 @@ impl Viewpoint {
             state.used = Instant::now();
             state.asked
         });
-        if matches!(self.view, View::Names(_)) || asked.is_some_and(|at| at.elapsed() < max_age) {
+        if matches!(self.topic.view, View::Names(_))
+            || asked.is_some_and(|at| at.elapsed() < max_age)
+        {
             return Ok(());
         }
         let cluster_wide = match client
-            .can_i(&ResourceAttributes::new(Verb::List, &self.resource))
+            .can_i(&self.topic.action(Verb::List, Split::Whole, ""))
             .await
         {
             // Where reviews are not allowed, a fan-out still gives the right answer.
@@ -107,7 +129,7 @@ impl Viewpoint {
                 .clone()
                 .filter(|layout| Arc::ptr_eq(&layout.scope, &scope));
             let layout = current.unwrap_or_else(|| {
-                let layout = Arc::new(Layout::new(&self.view, state.cluster_wide, scope));
+                let layout = Arc::new(Layout::new(&self.topic.view, state.cluster_wide, scope));
                 let added = state.history.align(layout.membership());
                 if self.is_watched() {
                     state.newcomers.extend(added);
@@ -153,7 +175,7 @@ impl Viewpoint {
         let epoch = state.history.epoch();
         let result = work(&mut state);
         if state.history.epoch() != epoch && self.is_watched() {
-            tracing::info!(resource = %self.resource, "what the caller can see has changed; its watches must list again");
+            tracing::info!(resource = %self.topic.resource, "what the caller can see has changed; its watches must list again");
             self.notices.send_replace(Notice::NewEpoch);
         }
         result

@@ -120,9 +120,7 @@ async fn resume(
                 "too old resource version: the scope is empty now; list again",
             )),
             // The scope was empty a moment ago, so the store's revision has not been read yet.
-            (false, _) if read.viewpoint.fenced.get().is_none() => {
-                Err(Status::expired("the scope changed; list again"))
-            }
+            (false, _) if read.viewpoint.fenced.get().is_none() => Err(scope_changed()),
             (false, _) => history.resume(&read.selectors(), revision),
         })?;
     let names = layout.parts_for(&read.query).names;
@@ -147,7 +145,9 @@ async fn resume(
     }
     drop(attempts);
     read.viewpoint.with(|history| {
-        findings.commit(read, layout, epoch, history);
+        if !findings.commit(read, layout, epoch, history) {
+            return Err(scope_changed());
+        }
         history.check(epoch)
     })?;
     let encoding = match parts.first() {
@@ -198,6 +198,10 @@ async fn connect_if_listed<'a>(
         (_, outcome) => outcome,
     };
     Ok((part, outcome))
+}
+
+fn scope_changed() -> Status {
+    Status::expired("the scope changed while the watch was opening; list again")
 }
 
 fn revision_of(page: &Page) -> Result<Revision, Status> {
