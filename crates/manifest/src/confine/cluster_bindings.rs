@@ -122,7 +122,7 @@ fn bind_in_scope(
     for namespace in plan.options.scope().iter().filter(|_| !held.is_empty()) {
         for mut object in generator.grant(name, Some(namespace), &held, subjects) {
             plan.release.hook_like(&mut object, hooks);
-            if plan.installer.may_write_rbac(namespace) {
+            if plan.may_write_rbac(namespace) {
                 plan.keep(object);
             } else {
                 plan.ask(object, Reason::ForbiddenKind);

@@ -8,7 +8,10 @@ use corral_rbac::{
     risk::{self, Where},
 };
 
-use super::{aggregates, generate, plan::Plan};
+use super::{
+    aggregates, generate,
+    plan::{Bound, Plan},
+};
 use crate::{
     Object, RoleRef,
     report::{Caution, Reason},
@@ -70,7 +73,7 @@ fn guard_built_in(plan: &mut Plan, role: &mut Object) {
         return;
     }
     if plan.options.strict {
-        let safe = plan.restrict(&[], rights, Where::Namespace, &plan.grantable.clone());
+        let safe = plan.restrict(&[], rights, Bound::InScope);
         role.edit(|value| value["rules"] = generate::rules(&safe));
     } else {
         plan.report.caution(Caution::DangerousAggregate, &*role);

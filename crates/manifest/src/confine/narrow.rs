@@ -2,10 +2,10 @@
 //! reported.
 
 use corral_api::{ClusterMode, ClusterRule};
-use corral_rbac::{Reach, Rights, risk::Where};
+use corral_rbac::{Reach, Rights};
 
 use super::{
-    plan::{CRDS, Plan},
+    plan::{Bound, CRDS, Plan},
     split::{self, Split},
     workloads::View,
 };
@@ -36,17 +36,13 @@ pub(super) fn narrow(
     if plan.options.no_cluster_objects {
         cluster = stand_in(plan, subjects, &cluster, view);
     }
-    let cluster = plan.restrict(subjects, cluster, Where::Cluster, &Rights::default());
-    // An existing role is taken to hold whatever the report says that it must.
-    let held = if plan.options.cluster_role.is_some() {
-        scoped.clone()
+    let cluster = plan.restrict(subjects, cluster, Bound::Everywhere);
+    let bound = if plan.options.cluster_role.is_some() {
+        Bound::ByExistingRole
     } else {
-        plan.grantable.clone()
+        Bound::InScope
     };
-    (
-        plan.restrict(subjects, scoped, Where::Namespace, &held),
-        cluster,
-    )
+    (plan.restrict(subjects, scoped, bound), cluster)
 }
 
 /// Reports the rights that are bound in the scope only, though part of them may belong outside it.

@@ -18,6 +18,16 @@ use crate::{
 
 pub(super) const CRDS: &str = "apiextensions.k8s.io";
 
+/// Where rights are to be bound.
+#[derive(Clone, Copy)]
+pub(super) enum Bound<'a> {
+    Everywhere,
+    InScope,
+    /// In the scope, by a role that is taken to hold whatever the report says that it must.
+    ByExistingRole,
+    In(&'a str),
+}
+
 pub(super) struct Plan<'a> {
     pub(super) options: &'a Options,
     pub(super) roles: &'a Roles,
@@ -32,6 +42,7 @@ pub(super) struct Plan<'a> {
     pub(super) delegated: BTreeMap<String, BTreeSet<String>>,
     pub(super) release: helm::Release,
     pub(super) report: Report,
+    her_namespaces: BTreeSet<String>,
     tenant: Vec<Object>,
     admin: Vec<Object>,
 }
@@ -67,11 +78,10 @@ impl<'a> Plan<'a> {
                     .insert(object.name().to_owned());
             }
         }
-        for namespace in options
-            .scope()
-            .iter()
-            .filter(|namespace| !installer.may_write_rbac(namespace))
-        {
+        let scope = options.scope().into_iter();
+        let (her_namespaces, others): (BTreeSet<_>, _) =
+            scope.partition(|namespace| installer.may_write_rbac(namespace));
+        for namespace in others {
             report.caution(Caution::NotHerNamespace, namespace);
         }
         Ok(Self {
@@ -84,6 +94,7 @@ impl<'a> Plan<'a> {
             delegated: BTreeMap::new(),
             release: helm::Release::of(objects),
             report,
+            her_namespaces,
             tenant: Vec::new(),
             admin: Vec::new(),
         })
@@ -93,13 +104,9 @@ impl<'a> Plan<'a> {
         self.installer.rights.contains_key(namespace)
     }
 
-    /// Where rights bound in `namespace`, or else cluster-wide, are held.
-    pub(super) fn place_of(&self, namespace: Option<&str>) -> Where {
-        match namespace {
-            None => Where::Cluster,
-            Some(namespace) if self.in_scope(namespace) => Where::Namespace,
-            Some(_) => Where::ForeignNamespace,
-        }
+    /// Whether the installer may write Roles and RoleBindings in `namespace`.
+    pub(super) fn may_write_rbac(&self, namespace: &str) -> bool {
+        self.her_namespaces.contains(namespace)
     }
 
     fn crd_names(&self) -> Option<&BTreeSet<String>> {
@@ -140,22 +147,30 @@ impl<'a> Plan<'a> {
         self.admin.push(object);
     }
 
-    /// What `--strict` and `--no-cluster-objects` leave of `rights`, bound in a namespace where
-    /// the installer holds `held`, or elsewhere. The rest is reported as dropped.
+    /// What `--strict` and `--no-cluster-objects` leave of `rights`. The rest is reported as dropped.
     pub(super) fn restrict(
         &mut self,
         subjects: &[Subject],
         mut rights: Rights,
-        place: Where,
-        held: &Rights,
+        bound: Bound,
     ) -> Rights {
+        let nothing = Rights::default();
+        let (place, held) = match bound {
+            Bound::Everywhere => (Where::Cluster, Some(&nothing)),
+            Bound::InScope => (Where::Namespace, Some(&self.grantable)),
+            Bound::ByExistingRole => (Where::Namespace, None),
+            Bound::In(namespace) => match self.installer.rights.get(namespace) {
+                Some(held) => (Where::Namespace, Some(held)),
+                None => (Where::ForeignNamespace, Some(&nothing)),
+            },
+        };
         if self.options.strict {
             let safe = risk::without_escapes(&rights, place, &self.catalog);
             self.report
                 .drop_rights(subjects, &rights.subtract(&safe), Dropped::Escapes);
             rights = safe;
         }
-        if self.options.no_cluster_objects {
+        if let Some(held) = held.filter(|_| self.options.no_cluster_objects) {
             let why = if place == Where::Namespace {
                 Dropped::NotHeld
             } else {

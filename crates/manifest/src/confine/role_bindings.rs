@@ -7,7 +7,7 @@ use corral_rbac::{Reach, Right, Rights, builtin};
 
 use super::{
     generate::{self, Generator},
-    plan::Plan,
+    plan::{Bound, Plan},
 };
 use crate::{
     Binding, Object, RoleRef, Subject,
@@ -77,12 +77,7 @@ fn place_role(
 
 /// The server refuses a Role that holds URLs; only a cluster-wide binding can grant them.
 fn move_urls(plan: &mut Plan, role: &RoleRef, urls: &Rights, subjects: &[Subject]) {
-    let urls = plan.restrict(
-        subjects,
-        urls.clone(),
-        plan.place_of(None),
-        &Rights::default(),
-    );
+    let urls = plan.restrict(subjects, urls.clone(), Bound::Everywhere);
     if urls.is_empty() || subjects.is_empty() {
         return;
     }
@@ -100,18 +95,17 @@ fn move_urls(plan: &mut Plan, role: &RoleRef, urls: &Rights, subjects: &[Subject
 
 /// `rights` without what does not exist and would only get them refused, and what flags forbid.
 fn narrow(plan: &mut Plan, namespace: &str, rights: Rights, subjects: &[Subject]) -> Rights {
-    let nothing = Rights::default();
-    let held = plan.installer.rights.get(namespace).unwrap_or(&nothing);
-    let (void, rights) = rights
-        .partition(|right| plan.catalog.reach(right) == Reach::Nonexistent && !held.covers(right));
-    let held = held.clone();
+    let held = plan.installer.rights.get(namespace);
+    let lacks = |right: &Right| !held.is_some_and(|held| held.covers(right));
+    let (void, rights) =
+        rights.partition(|right| plan.catalog.reach(right) == Reach::Nonexistent && lacks(right));
     let (idle, rights) = rights.partition(|right| {
-        plan.options.no_cluster_objects && !held.covers(right) && has_no_effect(plan, right)
+        plan.options.no_cluster_objects && lacks(right) && has_no_effect(plan, right)
     });
     plan.report.drop_rights(subjects, &idle, Dropped::NoEffect);
     plan.report
         .drop_rights(subjects, &void, Dropped::Nonexistent);
-    plan.restrict(subjects, rights, plan.place_of(Some(namespace)), &held)
+    plan.restrict(subjects, rights, Bound::In(namespace))
 }
 
 /// Whether a right does nothing when bound in a namespace.
@@ -121,7 +115,7 @@ fn has_no_effect(plan: &Plan, right: &Right) -> bool {
 }
 
 fn may_grant(plan: &Plan, namespace: &str, rights: &Rights) -> bool {
-    plan.installer.may_write_rbac(namespace) && plan.installer.holds(namespace, rights)
+    plan.may_write_rbac(namespace) && plan.installer.holds(namespace, rights)
 }
 
 /// Places a Role or a binding that grants `rights` to `subjects`.
@@ -214,7 +208,7 @@ pub(super) fn may_bind(plan: &mut Plan, namespace: &str, role: &RoleRef) -> bool
     };
     let bind = Rights::from_iter([Right::new("bind", RBAC, resource).named(&role.name)]);
     let vouched = options.no_cluster_objects && options.cluster_role.as_ref() == Some(&role.name);
-    if !plan.installer.may_write_rbac(namespace) {
+    if !plan.may_write_rbac(namespace) {
         return false;
     }
     if options.delegate_to.is_some() && role.namespace.is_none() {

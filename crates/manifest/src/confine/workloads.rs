@@ -106,7 +106,7 @@ pub(super) fn inject(
         .collect();
     let mut idle: BTreeSet<_> = views
         .keys()
-        .filter(|subject| matches!(subject, Subject::Account { .. }))
+        .filter(|subject| matches!(subject, Subject::Account { namespace, .. } if plan.in_scope(namespace)))
         .collect();
     let mut config_maps = BTreeMap::new();
     for object in objects.iter_mut() {

@@ -263,3 +263,15 @@ fn a_hook_gets_its_scope_as_arguments_and_its_rbac_from_earlier_hooks() {
             .all(|object| object.annotation("helm.sh/hook").is_none())
     );
 }
+
+#[test]
+fn no_snippet_is_offered_for_an_account_outside_the_scope() {
+    let input = binding("ClusterRoleBinding", "b", "ClusterRole/view")
+        .replace("namespace: ops", "namespace: kube-system");
+    assert!(
+        !run(&input, |_| {})
+            .report
+            .markdown()
+            .contains("initContainers")
+    );
+}
