@@ -34,6 +34,9 @@ pub enum StartError {
         "--credentials caller forwards each caller's own identity, so it cannot impersonate; drop --as"
     )]
     Impersonating,
+    /// The server refuses the impersonation.
+    #[error("{0}; drop --as, or ask for the right to impersonate")]
+    MayNotImpersonate(Status),
     /// An address cannot be listened on.
     #[error("cannot listen on {address}: {cause}; choose another address with {flag}")]
     Listen {
@@ -229,6 +232,9 @@ async fn own_user(own: &Client, config: &Config) -> Result<String, StartError> {
     match own.username().await {
         Ok(user) => Ok(user),
         Err(status) if status.code == 401 => Err(StartError::Unauthorized(config.server(), status)),
+        Err(status) if status.code == 403 && status.message.contains("cannot impersonate") => {
+            Err(StartError::MayNotImpersonate(status))
+        }
         Err(status) if matches!(status.code, 403 | 404) => {
             tracing::warn!("the server does not say who we are: {:?}", status.message);
             Ok("the proxy's user".into())

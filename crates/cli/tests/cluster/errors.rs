@@ -57,6 +57,9 @@ fn a_bad_flag_is_named() {
         (["--order-window", "soon"], "--order-window"),
         (["--listen", "nowhere"], "--listen"),
         (["--context", "absent"], "absent"),
+        (["--as", "somebody"], "cannot impersonate"),
+        (["--kubeconfig", "/dev/null"], "/dev/null"),
+        (["--listen", ":0"], "loopback"),
         (
             ["--kubeconfig", "/nonexistent/config"],
             "/nonexistent/config",

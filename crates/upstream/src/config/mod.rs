@@ -39,7 +39,9 @@ pub struct Options {
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
     /// Nothing names a cluster.
-    #[error("no cluster is configured: give --kubeconfig, set KUBECONFIG, or run in a pod")]
+    #[error(
+        "no cluster is configured: no file at $KUBECONFIG or ~/.kube/config has a context, and this is not a pod; give --kubeconfig"
+    )]
     NotFound,
     /// A file cannot be read.
     #[error("cannot read {}: {cause}", path.display())]
@@ -93,6 +95,13 @@ impl Config {
                         choices(&merged.contexts)
                     )))
                 }
+                Err(ConfigError::NotFound) => Err(match options.kubeconfig.clone() {
+                    Some(path) => ConfigError::Malformed {
+                        path,
+                        problem: "it has no context".into(),
+                    },
+                    None => ConfigError::NotFound,
+                }),
                 outcome => outcome,
             };
         }

@@ -54,15 +54,16 @@ impl Caught {
     }
 
     fn has_reached(&self, child: Pid) -> bool {
-        let from_terminal = self.0.process.is_none_or(|sender| sender.pid == 0);
-        // A hang-up goes to the session's leader alone; keys go to the whole group.
-        let only_to_us = self.number() == SIGHUP && process::getsid(None) == Ok(process::getpid());
-        let is_terminal_signal = [SIGHUP, SIGINT, SIGQUIT].contains(&self.number());
-        is_terminal_signal
-            && from_terminal
-            && !only_to_us
+        let from_kernel = self.0.process.is_none_or(|sender| sender.pid == 0);
+        let leader = process::getsid(None) == Ok(process::getpid());
+        went_to_group(self.number(), from_kernel, leader)
             && process::getpgid(Some(child)) == Ok(process::getpgrp())
     }
+}
+
+/// A terminal's keys go to the whole group, but its hang-up goes to the session's leader alone.
+fn went_to_group(signal: i32, from_kernel: bool, session_leader: bool) -> bool {
+    from_kernel && (matches!(signal, SIGINT | SIGQUIT) || (signal == SIGHUP && !session_leader))
 }
 
 /// Known on Linux only.
@@ -71,4 +72,20 @@ fn ignores(signal: i32) -> bool {
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     let mask = mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
     mask.is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_the_terminal_gave_the_whole_group_is_held_back() {
+        let held = |from_kernel, leader| {
+            let signals = PASSED_ON.into_iter();
+            Vec::from_iter(signals.filter(|&signal| went_to_group(signal, from_kernel, leader)))
+        };
+        assert_eq!(held(true, false), [SIGHUP, SIGINT, SIGQUIT]);
+        assert_eq!(held(true, true), [SIGINT, SIGQUIT]);
+        assert!(held(false, false).is_empty() && held(false, true).is_empty());
+    }
 }
