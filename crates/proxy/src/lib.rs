@@ -15,6 +15,7 @@ mod settings;
 mod state;
 pub mod tracker;
 mod upgrade;
+mod upload;
 mod view;
 mod websocket;
 

@@ -5,16 +5,15 @@ use std::time::Instant;
 
 use corral_api::{Request, Status, Target};
 use corral_scope::{Plan, route};
-use corral_upstream::{Body, BoxError, holding};
+use corral_upstream::{Body, holding};
 use http::{HeaderValue, Response, StatusCode, header};
-use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio_util::sync::CancellationToken;
 
 use crate::gate::{Caller, Gate};
 use crate::metrics::{Metrics, Raised};
 use crate::view::{self, Answer, Failure, Reviewed, Views};
-use crate::{failure, forward, frames};
+use crate::{failure, forward, frames, upload};
 
 pub(crate) struct Service {
     pub(crate) gate: Gate,
@@ -30,7 +29,7 @@ impl Service {
         let (method, uri) = (http.method().clone(), http.uri().clone());
         let request = Request::parse(method.as_str(), uri.path(), uri.query().unwrap_or(""));
         let in_flight = Raised::new(&self.metrics.in_flight(request.verb));
-        let http = http.map(|body| body.map_err(BoxError::from).boxed());
+        let http = http.map(upload::body);
         // The query is never logged: that of an exec holds its command line.
         let (verb, path) = (request.verb.as_str(), uri.path());
         let response = self.answer(&request, http).await.unwrap_or_else(|status| {

@@ -119,6 +119,7 @@ impl Client {
         lane: Lane,
     ) -> Result<Response<Body>, Status> {
         let (mut head, body) = request.into_parts();
+        check_path(head.uri.path())?;
         head.headers.extend(HeaderMap::clone(&self.headers));
         (head.headers.entry(header::USER_AGENT)).or_insert(HeaderValue::from_static(USER_AGENT));
         if !self.transport.compression {
@@ -167,4 +168,17 @@ impl Client {
             Speaker::Nobody => Ok(Credential::default()),
         }
     }
+}
+
+/// Without its slash a path would run on into the server's name. A bad escape gets only a reset
+/// from the server, which would look like a fault of the connection.
+fn check_path(path: &str) -> Result<(), Status> {
+    let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
+    if path.starts_with('/') && path.split('%').skip(1).all(is_escape) {
+        return Ok(());
+    }
+    Err(Status::new(
+        400,
+        "a path must begin with a slash, and each % in it needs two hex digits",
+    ))
 }

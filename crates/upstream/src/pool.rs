@@ -104,10 +104,6 @@ impl Pool {
     fn address(&self, head: &Parts, body: Body, lease: &Lease) -> Result<Request<Body>, Status> {
         let endpoint = &self.route.endpoint;
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
-        // Anything else would run on into the server's name.
-        if !path.starts_with('/') {
-            return Err(Status::new(400, "the path must begin with a slash"));
-        }
         let mut request = Request::new(body);
         *request.method_mut() = head.method.clone();
         *request.headers_mut() = head.headers.clone();

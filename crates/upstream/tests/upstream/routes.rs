@@ -111,3 +111,13 @@ async fn each_kind_of_proxy_is_given_its_password_and_the_servers_name() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_malformed_path_is_a_bad_request_and_is_not_sent() {
+    let server = Server::start(HTTP2, |_| reply(200, "")).await;
+    for path in ["*", "/a/%zz", "/a%2"] {
+        let fault = client(&server, json!({})).read(path, "*/*", false).await;
+        assert_eq!(fault.unwrap_err().code, 400, "{path}");
+    }
+    assert_eq!(server.connections(), 0);
+}
