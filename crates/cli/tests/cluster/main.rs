@@ -10,17 +10,21 @@ mod cluster_resources;
 mod confine;
 mod controllers;
 mod credentials;
+mod differential;
 mod doctor;
 #[allow(dead_code)]
 mod encodings;
 mod errors;
 mod informers;
+mod kubeconfigs;
 mod kubectl;
+mod lists;
 mod live_scope;
 mod operations;
 mod passthrough;
 mod reviews;
 mod run;
+mod scale;
 mod scope_flags;
 mod sidecar;
 #[allow(dead_code)]
