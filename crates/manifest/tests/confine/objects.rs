@@ -189,3 +189,19 @@ fn what_rbac_does_not_confine_is_called_out() {
         assert_reports(&confined, text);
     }
 }
+
+#[test]
+fn a_wider_scope_changes_the_config_map_and_not_the_workload() {
+    let narrow = run(&operator(&[PODS]), |_| {}).tenant;
+    let wide = run(&operator(&[PODS]), |options| {
+        options.namespaces.push("more".into())
+    })
+    .tenant;
+    let (narrow, wide) = (&narrow[narrow.len() - 2..], &wide[wide.len() - 2..]);
+    assert_eq!(
+        names(wide),
+        ["ConfigMap ops/corral-scope-app", "Deployment ops/app"]
+    );
+    assert_eq!(wide[0].text_at("/data/namespaces"), "more\nops\nteam\n");
+    assert_eq!(wide[1].value(), narrow[1].value());
+}
