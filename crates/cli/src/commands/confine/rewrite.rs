@@ -13,6 +13,13 @@ use super::installer;
 use crate::{cluster::ClusterArgs, scope::ScopeArgs};
 
 #[derive(Debug, Clone, clap::Args)]
+#[command(
+    mut_arg("namespaces", |arg| arg.help("The other namespaces of the scope, by name: a,b")),
+    mut_arg("namespaces_file", |arg| arg.help("More names, one a line")),
+    mut_arg("skip_namespaces", |arg| arg.hide(true)),
+    mut_arg("namespace_selector", |arg| arg.hide(true)),
+    mut_arg("skip_resources", |arg| arg.help("Resources to leave cluster-wide"))
+)]
 pub(crate) struct RewriteArgs {
     /// The namespace installed into; always in the scope
     #[arg(long, short, value_name = "NAME", value_parser = namespace)]
