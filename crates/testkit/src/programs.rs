@@ -17,6 +17,8 @@ pub enum Program {
     Node,
     /// A controller-runtime operator.
     Operator,
+    /// Prints CustomResourceDefinitions as client-go decodes them.
+    Crds,
 }
 
 /// The folder that holds the test programs' source.
@@ -31,6 +33,7 @@ pub fn program(program: Program) -> PathBuf {
         Program::Informer => go_build("informer", "go", "./informer"),
         Program::Node => go_build("node", "go", "./node"),
         Program::Operator => go_build("operator", "go", "./operator"),
+        Program::Crds => go_build("crds", "go", "./crds"),
     }
 }
 

@@ -20,6 +20,8 @@ mod kubeconfigs;
 mod kubectl;
 mod lists;
 mod live_scope;
+#[allow(dead_code)]
+mod made;
 mod operations;
 mod passthrough;
 mod reviews;
@@ -27,6 +29,5 @@ mod run;
 mod scale;
 mod scope_flags;
 mod sidecar;
-#[allow(dead_code)]
 mod tenant;
 mod watches;

@@ -1,6 +1,7 @@
 //! Reads the cluster's custom resources from discovery and OpenAPI: all of them, or an error.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::Duration;
 
 use bytes::Bytes;
 use corral_api::{ApiResourceList, GroupVersion, Status};
@@ -11,6 +12,8 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 const JSON: &str = "application/json";
 /// A document can be several megabytes, and each is held whole while it is read.
 const IN_FLIGHT: usize = 4;
+const ATTEMPTS: u32 = 4;
+const PAUSE: Duration = Duration::from_millis(250);
 
 /// The OpenAPI documents read so far, each with the hash that it had.
 #[derive(Default)]
@@ -21,16 +24,33 @@ pub(super) struct Survey {
 }
 
 impl Survey {
+    /// A group that goes while it is being read answers 404, and is absent from the next reading.
+    /// A 404 is never passed on, as it would say that there are no CRDs.
     pub(super) async fn take(
         &mut self,
         client: &Client,
     ) -> Result<BTreeMap<String, Definition>, Status> {
+        let mut attempts = 1;
+        loop {
+            match self.attempt(client).await {
+                Err(failure) if failure.code == 404 && attempts == ATTEMPTS => {
+                    return Err(Status::new(503, failure.message));
+                }
+                Err(failure) if failure.code == 404 => attempts += 1,
+                outcome => return outcome,
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    async fn attempt(&mut self, client: &Client) -> Result<BTreeMap<String, Definition>, Status> {
+        if self.names.is_none() {
+            ready(client).await?;
+        }
         let mut definitions = self.definitions(client).await?;
-        let kept =
-            |names: &HashSet<String>| names.iter().all(|name| definitions.contains_key(name));
-        if !self.names.as_ref().is_some_and(kept) {
-            // A server that is starting answers discovery before it has loaded every definition.
-            fetch(client, "/readyz", "*/*").await?;
+        let mut known = self.names.iter().flatten();
+        if known.any(|name| !definitions.contains_key(name)) {
+            ready(client).await?;
             definitions = self.definitions(client).await?;
         }
         find_storage(client, &mut definitions).await?;
@@ -73,6 +93,11 @@ impl Survey {
         }
         Ok(discovery.definitions(|wanted| self.documents.get(wanted).map(|(_, parsed)| parsed)))
     }
+}
+
+/// A server that is starting answers discovery before it has loaded every definition.
+async fn ready(client: &Client) -> Result<(), Status> {
+    fetch(client, "/readyz", "*/*").await.map(drop)
 }
 
 /// Only the older form of discovery says which version is stored.
@@ -120,7 +145,6 @@ async fn document<T>(
     })
 }
 
-/// A 404 passed on would say that there are no CRDs, so only a refusal keeps its code.
 async fn fetch(client: &Client, path: &str, accept: &str) -> Result<Bytes, Status> {
     let response = client.read(path, accept, true).await?;
     let (code, remedy) = match response.status().as_u16() {
@@ -130,6 +154,7 @@ async fn fetch(client: &Client, path: &str, accept: &str) -> Result<Bytes, Statu
             403,
             "the caller needs the ClusterRoles system:discovery and system:public-info-viewer",
         ),
+        404 => (404, "try again"),
         _ => (503, "try again"),
     };
     let answer = response.status();
