@@ -3,7 +3,10 @@
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use corral_testkit::{Program, Tool, go_command, program, programs_dir, python_environment, tool};
+use corral_testkit::{
+    Follower, Program, Tool, go_command, kube_rs_cargo, program, programs_dir, python_environment,
+    tool,
+};
 
 use crate::workspace::{cargo, root, step};
 
@@ -13,6 +16,7 @@ const PYTHON_LINTERS: &[&str] = &[
     "mypy==2.5.0",
     "py-rattler==0.30.0",
     "kopf==1.45.2",
+    "kubernetes==37.0.3",
 ];
 
 #[derive(clap::Args)]
@@ -30,6 +34,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         &mut cargo("clippy --locked --workspace --all-targets -- -D warnings"),
     )?;
     lint_go()?;
+    lint_clients()?;
     if args.lint {
         return Ok(());
     }
@@ -39,6 +44,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         Program::Informer,
         Program::Node,
         Program::Operator,
+        Program::Crds,
     ] {
         program(each);
     }
@@ -64,6 +70,19 @@ fn lint_python() -> Result<()> {
     linter("ruff format --check --no-cache .")?;
     linter("ruff check --no-cache .")?;
     linter("mypy --strict --cache-dir=/dev/null crates/testkit/programs")
+}
+
+fn lint_clients() -> Result<()> {
+    // Its build runs Checkstyle, and javac with warnings denied.
+    Follower::Fabric8.command_line();
+    step(
+        "rustfmt (kube-rs program)",
+        &mut kube_rs_cargo("fmt --check"),
+    )?;
+    step(
+        "clippy (kube-rs program)",
+        &mut kube_rs_cargo("clippy --locked -- -D warnings"),
+    )
 }
 
 fn lint_go() -> Result<()> {

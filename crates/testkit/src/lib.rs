@@ -17,6 +17,7 @@ mod cache;
 mod client;
 mod control_plane;
 mod endpoint;
+mod followers;
 mod front;
 mod informer;
 mod lab;
@@ -37,6 +38,7 @@ mod websocket;
 
 pub use client::{Client, Reply, Request};
 pub use endpoint::{Credential, Endpoint};
+pub use followers::{Follower, kube_rs_cargo, python_clients};
 pub use front::{Front, FrontOptions, Seen};
 pub use informer::{Informer, Mode};
 pub use lab::{Lab, User, object_key, objects_in};
