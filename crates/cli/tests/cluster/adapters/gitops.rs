@@ -117,7 +117,11 @@ fn flux_patches_survive_a_new_image_and_fail_on_a_new_shape() {
     tenant_applies(&site, &patched("image=newer").success());
     site.assert_confined();
     assert_eq!(site.operator_pod()["containers"][0]["image"], "newer");
-    assert!(patched("extraContainer=true").stderr.contains("test"));
+    assert!(
+        patched("extraContainer=true")
+            .stderr
+            .contains("testing value")
+    );
 
     let hooked = site.corral(
         &["export", "flux", "--name=release"],
