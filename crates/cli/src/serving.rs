@@ -21,6 +21,9 @@ pub(crate) struct ServingArgs {
     /// Serve /healthz, /readyz and /metrics here, in plain HTTP
     #[arg(long, value_name = "ADDR", value_parser = address)]
     health_listen: Option<SocketAddr>,
+    /// Append the rights that each request needs to this file, for `learn`; no objects are stored
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
     /// How long an event waits for earlier ones from other namespaces
     #[arg(long, value_name = "DURATION", default_value = "20ms", value_parser = duration)]
     order_window: Duration,
@@ -53,6 +56,7 @@ impl ServingArgs {
             health_listen: self.health_listen,
             tls_names: Vec::new(),
             account: None,
+            record: self.record.clone(),
             order_window: self.order_window,
             recheck_interval: self.recheck_interval,
             drain_timeout: self.drain_timeout,

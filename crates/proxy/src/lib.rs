@@ -9,6 +9,7 @@ mod lifecycle;
 mod listener;
 mod made;
 mod metrics;
+mod record;
 mod revision;
 mod serve;
 mod settings;

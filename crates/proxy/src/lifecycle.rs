@@ -14,6 +14,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::gate::{CallerGate, Gate, OwnGate};
 use crate::health::Health;
+use crate::record::Recorder;
 use crate::serve::Service;
 use crate::state::{StateDir, StateError};
 use crate::view::Views;
@@ -55,6 +56,14 @@ pub enum StartError {
         "the credentials for {0} are expired or wrong ({1}); log in again, or choose another --context"
     )]
     Unauthorized(String, Status),
+    /// The recording cannot be written.
+    #[error("cannot record to {}: {cause}; give --record another file", path.display())]
+    Record {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: io::Error,
+    },
     /// The state folder cannot be used.
     #[error(transparent)]
     State(#[from] StateError),
@@ -134,6 +143,9 @@ impl Prepared {
     pub async fn serve(mut self) -> Result<Proxy, StartError> {
         let (settings, address) = (&self.settings, self.address);
         let tls = self.state.tls(address.ip(), &settings.tls_names)?;
+        let recorder = (settings.record.clone())
+            .map(|path| Recorder::open(&path).map_err(|cause| StartError::Record { path, cause }))
+            .transpose()?;
         let tracked = tracker::Settings {
             policy: settings.policy.clone(),
             namespaces_file: settings.namespaces_file.clone(),
@@ -147,6 +159,7 @@ impl Prepared {
         let (drain, connections) = (CancellationToken::new(), TaskTracker::new());
         let service = Service {
             gate: self.gate,
+            recorder,
             views: Views::new(
                 scope,
                 self.state.has_past(),

@@ -12,12 +12,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::gate::{Caller, Gate};
 use crate::metrics::{Metrics, Raised};
+use crate::record::Recorder;
 use crate::view::{self, Answer, Failure, Reviewed, Views};
 use crate::{failure, forward, frames, upload};
 
 pub(crate) struct Service {
     pub(crate) gate: Gate,
     pub(crate) views: Views,
+    pub(crate) recorder: Option<Arc<Recorder>>,
     pub(crate) metrics: Arc<Metrics>,
     /// Cancelled when watches are to end.
     pub(crate) drain: CancellationToken,
@@ -55,7 +57,10 @@ impl Service {
         request: &Request,
         mut http: http::Request<Body>,
     ) -> Result<Response<Body>, Status> {
-        let caller = self.gate.admit(http.headers_mut())?;
+        let caller = match &self.recorder {
+            Some(recorder) => Box::pin(recorder.admit(&self.gate, http.headers_mut())).await?,
+            None => self.gate.admit(http.headers_mut())?,
+        };
         match route(request, self.views.scope().policy()) {
             Plan::Forward => self.forward(&caller, request, http).await,
             Plan::Collection(target) => {
@@ -82,7 +87,11 @@ impl Service {
         request: &Request,
         http: http::Request<Body>,
     ) -> Result<Response<Body>, Status> {
-        let mut response = forward::forward(caller, request, http, &self.drain).await?;
+        let send = |http| forward::forward(caller, request, http, &self.drain);
+        let mut response = match &caller.witness {
+            Some(witness) => Box::pin(witness.forward(request, http, send)).await?,
+            None => send(http).await?,
+        };
         if let (StatusCode::FORBIDDEN, Some(target)) = (response.status(), &request.target) {
             let warning = Box::pin(self.views.explain_refusal(
                 &caller.client,

@@ -43,6 +43,8 @@ pub struct Settings {
     pub tls_names: Vec<String>,
     /// Set in a sidecar.
     pub account: Option<AccountDirs>,
+    /// Where to append a line for each request made upstream for a caller.
+    pub record: Option<PathBuf>,
     /// How long an event waits for earlier ones from other namespaces.
     pub order_window: Duration,
     /// How often the rights behind an open watch are checked.

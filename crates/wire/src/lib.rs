@@ -7,6 +7,7 @@ pub mod crd;
 mod event;
 mod framer;
 mod json;
+pub mod owners;
 mod page;
 pub mod protobuf;
 pub mod review;

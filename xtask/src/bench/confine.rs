@@ -4,16 +4,15 @@ use std::{
     fs::{self, File},
     io::{BufWriter, Write},
     path::Path,
-    process::{Command, Stdio},
-    time::Instant,
+    process::Command,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use corral_testkit::{Tool, scratch_dir, scratch_file, tool};
-use wait4::Wait4;
+
+use super::samples::best;
 
 const SAMPLE: &str = include_str!("../../../crates/cli/tests/fixtures/widget-operator.yaml");
-const ROUNDS: usize = 3;
 /// Each shape by the fields in each CRD's schema. The bytes of large charts are nearly all schemas.
 const SHAPES: [(&str, usize); 2] = [("schemas", 1000), ("small objects", 0)];
 
@@ -23,19 +22,23 @@ pub(super) fn report(binary: &Path) -> Result<()> {
     );
     let dir = scratch_dir();
     let (input, out) = (dir.join("in.yaml"), dir.join("out"));
+    let clear = || match out.exists() {
+        true => fs::remove_dir_all(&out),
+        false => Ok(()),
+    };
     for (shape, fields) in SHAPES {
         for megabytes in [1, 10, 20] {
             let operators = generate(&input, fields, megabytes * 1_000_000)?;
             let mut confine = Command::new(binary);
             confine.args("confine --offline -n ops --namespaces a,b --image corral".split(' '));
-            let [wall, cpu, peak] = best(confine.arg(&input).arg("--out").arg(&out), &out)?;
+            let [wall, cpu, peak] = best(confine.arg(&input).arg("--out").arg(&out), clear)?;
             let mut kubectl = Command::new(tool(Tool::Kubectl));
             kubectl.env("KUBECONFIG", scratch_file("empty", ""));
             let [_, theirs, _] = best(
                 kubectl
                     .args("label --local -o name absent- -f".split(' '))
                     .arg(&input),
-                &out,
+                || Ok(()),
             )?;
             println!(
                 "| {shape} | {megabytes} | {operators} | {wall:.2} | {cpu:.2} | {peak:.0} | {:.2}× |",
@@ -72,29 +75,4 @@ fn generate(path: &Path, fields: usize, bytes: usize) -> Result<usize> {
     }
     file.flush()?;
     Ok(copies)
-}
-
-/// The least seconds, CPU seconds and peak MiB over a few runs, each with no `out` folder.
-fn best(command: &mut Command, out: &Path) -> Result<[f64; 3]> {
-    let mut best = [f64::MAX; 3];
-    for _ in 0..ROUNDS {
-        if out.exists() {
-            fs::remove_dir_all(out)?;
-        }
-        let start = Instant::now();
-        let ended = command
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()?
-            .wait4()?;
-        ensure!(ended.status.success(), "{command:?} failed");
-        let usage = ended.rusage;
-        let figures = [
-            start.elapsed().as_secs_f64(),
-            (usage.utime + usage.stime).as_secs_f64(),
-            usage.maxrss as f64 / f64::from(1 << 20),
-        ];
-        best = std::array::from_fn(|index| best[index].min(figures[index]));
-    }
-    Ok(best)
 }

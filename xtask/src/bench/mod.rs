@@ -1,6 +1,7 @@
 //! A release build measured beside direct requests, in one run, as Markdown tables.
 
 mod confine;
+mod learn;
 mod memory;
 mod samples;
 mod speed;
@@ -28,6 +29,9 @@ pub(crate) struct Args {
     /// Measure only `confine`, which needs no cluster
     #[arg(long)]
     confine: bool,
+    /// Measure only `learn`, which needs no cluster, and 1.1 GB of scratch space
+    #[arg(long, conflicts_with = "confine")]
+    learn: bool,
 }
 
 /// A cluster of 1,000 namespaces, and a tenant who may read each.
@@ -46,6 +50,9 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     if args.confine {
         return confine::report(&binary);
     }
+    if args.learn {
+        return learn::report(&binary);
+    }
     if cfg!(debug_assertions) {
         // An unoptimised client would slow the direct requests, and flatter the proxy.
         let mut optimised = Command::new(build(RELEASE, "xtask")?);
@@ -53,6 +60,8 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         return step("bench", optimised.arg(binary));
     }
     // First, while this process is small: a child's peak memory starts from its parent's.
+    learn::report(&binary)?;
+    println!();
     confine::report(&binary)?;
     println!();
     let bench = Bench::set_up(&binary);

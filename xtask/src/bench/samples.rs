@@ -1,7 +1,13 @@
 //! Timing two ways of doing one thing, so that drift in the machine's speed hits both alike.
 
+use std::io;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use anyhow::{Result, ensure};
+use wait4::Wait4;
+
+const RUNS: usize = 3;
 const WARM_UP: usize = 2;
 
 pub(super) fn timed(work: impl FnOnce()) -> Duration {
@@ -44,4 +50,30 @@ pub(super) fn compare(
 fn percentiles(mut times: Vec<Duration>) -> [f64; 3] {
     times.sort();
     [10, 50, 90].map(|percent| times[times.len() * percent / 100].as_secs_f64() * 1000.0)
+}
+
+/// The least seconds, CPU seconds and peak MiB over a few runs, each after `prepare`.
+pub(super) fn best(
+    command: &mut Command,
+    prepare: impl Fn() -> io::Result<()>,
+) -> Result<[f64; 3]> {
+    let mut best = [f64::MAX; 3];
+    for _ in 0..RUNS {
+        prepare()?;
+        let start = Instant::now();
+        let ended = command
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?
+            .wait4()?;
+        ensure!(ended.status.success(), "{command:?} failed");
+        let usage = ended.rusage;
+        let figures = [
+            start.elapsed().as_secs_f64(),
+            (usage.utime + usage.stime).as_secs_f64(),
+            usage.maxrss as f64 / f64::from(1 << 20),
+        ];
+        best = std::array::from_fn(|index| best[index].min(figures[index]));
+    }
+    Ok(best)
 }

@@ -3,6 +3,7 @@
 mod adapters;
 pub(crate) mod confine;
 mod doctor;
+mod learn;
 mod proxy;
 mod run;
 
@@ -29,6 +30,8 @@ pub(crate) enum Command {
     PostRender(adapters::post_render::Args),
     /// Confine what kustomize builds, as a KRM function
     Krm,
+    /// Write the least RBAC that the requests in a recording or an audit log needed
+    Learn(learn::Args),
 }
 
 impl Command {
@@ -36,6 +39,7 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args).await,
             Self::Proxy(args) => proxy::run(args).await,
+            Self::Learn(args) => learn::run(&args),
             Self::Doctor(args) => doctor::run(args).await,
             // Rewriting.
             Self::Confine(args) => confine::run(args).await,

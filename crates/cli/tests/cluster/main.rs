@@ -18,6 +18,7 @@ mod errors;
 mod informers;
 mod kubeconfigs;
 mod kubectl;
+mod learn;
 mod lists;
 mod live_scope;
 #[allow(dead_code)]

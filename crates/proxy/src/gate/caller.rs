@@ -41,6 +41,7 @@ impl CallerGate {
         })?;
         Ok(Caller {
             client: (self.upstream.for_caller(authorization)).with_headers(presented.headers),
+            witness: None,
             identity: Identity::Asked(Lookup {
                 names: self.names.clone(),
                 digest: BASE64_URL_SAFE_NO_PAD.encode(digest(&SHA256, &presented.token)),

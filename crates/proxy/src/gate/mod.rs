@@ -15,6 +15,7 @@ pub(crate) use self::caller::CallerGate;
 use self::caller::Lookup;
 pub(crate) use self::own::OwnGate;
 use self::presented::Presented;
+use crate::record::Witness;
 
 pub(crate) enum Gate {
     Own(OwnGate),
@@ -37,6 +38,8 @@ impl Gate {
 pub(crate) struct Caller {
     /// Speaks as the caller, with their user agent and impersonation.
     pub(crate) client: Client,
+    /// Set under `--record`.
+    pub(crate) witness: Option<Arc<Witness>>,
     identity: Identity,
 }
 

@@ -35,6 +35,7 @@ impl OwnGate {
         }
         Ok(Caller {
             client: self.client.with_headers(presented.headers),
+            witness: None,
             identity: Identity::Known(format!("{}{}", self.user, presented.impersonation).into()),
         })
     }

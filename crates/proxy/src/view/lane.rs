@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use corral_api::{Encoding, Revision, Status};
+use corral_api::{Encoding, Revision, Status, Verb};
 use corral_upstream::{Body, full};
 use corral_wire::{Event, EventType, Framer, Malformed};
 use http::{Request, header};
@@ -60,7 +60,9 @@ impl Lanes {
         let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
             // Boxed, as the task that waits here goes on to live for as long as the watch.
-            match Box::pin(self.open(part, from)).await {
+            let outcome = Box::pin(self.open(part, from)).await;
+            self.read.record(&self.layout, Verb::Watch, part, &outcome);
+            match outcome {
                 Err(failure) if failure.status.is_transient() && start.elapsed() < patience => {
                     pause = back_off(pause.max(retry_after(&failure))).await;
                 }

@@ -12,6 +12,7 @@ mod list;
 mod namespace_objects;
 mod read;
 mod recheck;
+mod recorded;
 mod remedy;
 mod review;
 mod stream;
@@ -37,7 +38,7 @@ use tokio_util::sync::CancellationToken;
 use self::{
     catalog::Catalog, layout::Split, read::Read, remedy::Place, tenants::Tenants, viewpoint::Topic,
 };
-pub(crate) use self::{failure::Failure, review::Reviewed};
+pub(crate) use self::{failure::Failure, review::Reviewed, whole::whole};
 use crate::{
     Settings,
     gate::Caller,
@@ -156,6 +157,7 @@ impl Views {
         let (query, hide_row_objects) = Read::upstream_query(request);
         let read = Read {
             client: client.clone(),
+            witness: caller.witness.clone(),
             tenants: self.tenants.clone(),
             tenant,
             viewpoint,

@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use corral_api::{
     Accept, ApiResource, Form, Freshness, ListOptions, Query, Request, Revision, Status, Target,
+    Verb,
 };
 use corral_scope::Access;
 use corral_upstream::Client;
@@ -18,11 +19,12 @@ use super::{
     tenants::{Tenant, Tenants},
     viewpoint::Viewpoint,
 };
-use crate::metrics::Metrics;
+use crate::{metrics::Metrics, record::Witness};
 
 /// All that the upstream requests of one merged read have in common.
 pub(super) struct Read {
     pub(super) client: Client,
+    pub(super) witness: Option<Arc<Witness>>,
     pub(super) tenants: Arc<Tenants>,
     pub(super) tenant: Arc<Tenant>,
     pub(super) viewpoint: Arc<Viewpoint>,
@@ -72,6 +74,17 @@ impl Read {
 
     /// Lists one part.
     pub(super) async fn fetch(
+        &self,
+        layout: &Layout,
+        part: &str,
+        options: &ListOptions,
+    ) -> Result<Page, Failure> {
+        let outcome = self.list_part(layout, part, options).await;
+        self.record(layout, Verb::List, part, &outcome);
+        outcome
+    }
+
+    async fn list_part(
         &self,
         layout: &Layout,
         part: &str,

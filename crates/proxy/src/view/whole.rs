@@ -9,7 +9,7 @@ use http_body_util::BodyExt;
 /// Far more than any `Status` or review needs.
 const MAX_BYTES: usize = 16 << 20;
 
-pub(super) async fn whole(response: Response<Body>) -> Result<Response<Bytes>, Status> {
+pub(crate) async fn whole(response: Response<Body>) -> Result<Response<Bytes>, Status> {
     let (head, mut body) = response.into_parts();
     let mut bytes = BytesMut::new();
     while let Some(frame) = body.frame().await {

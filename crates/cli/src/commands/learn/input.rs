@@ -1,0 +1,135 @@
+//! Logs from files, folders and standard input, streamed. What is skipped is always reported.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use corral_learn::{Log, Usage};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::{counted, say};
+
+const CHUNK: usize = 256 << 10;
+const GZIP: [u8; 2] = [0x1f, 0x8b];
+
+/// Reads every log in `paths` into `usage`.
+pub(super) fn read(paths: &[PathBuf], usage: &mut Usage) -> Result<()> {
+    let mut files = Vec::new();
+    for path in paths {
+        collect(path, &mut files).with_context(|| format!("cannot read {}", path.display()))?;
+    }
+    let bar = progress_bar(&files)?;
+    for path in &files {
+        let name = match is_stdin(path) {
+            true => "(stdin)".into(),
+            false => path.display().to_string(),
+        };
+        let skipped = read_one(path, Log::new(usage, &name), &bar);
+        for text in skipped.with_context(|| format!("cannot read {name}"))? {
+            bar.suspend(|| say("warning", &format!("{name}: {text}")));
+        }
+    }
+    Ok(())
+}
+
+/// Returns what was skipped.
+fn read_one(path: &Path, mut log: Log, bar: &ProgressBar) -> Result<Vec<String>> {
+    let source: Box<dyn Read> = if is_stdin(path) {
+        ensure!(
+            !io::stdin().is_terminal(),
+            "it is a terminal; pipe a log in, or name a file"
+        );
+        Box::new(io::stdin().lock())
+    } else {
+        Box::new(File::open(path)?)
+    };
+    let mut text = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(unzipped(bar.wrap_read(source))?);
+    let (mut chunk, mut warnings) = (vec![0; CHUNK], Vec::new());
+    loop {
+        match text.read(&mut chunk) {
+            Ok(0) => break,
+            Ok(length) => log.feed(&chunk[..length])?,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+                warnings.push("the gzip data is cut off; what came before it is used".into());
+                break;
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+    let skipped = log.finish()?;
+    for (tally, noun, why) in [
+        (skipped.cut_off, "cut-off line", ""),
+        (
+            skipped.foreign,
+            "foreign line",
+            ", neither audit events nor recorded requests",
+        ),
+        (skipped.too_long, "line", " of over 8 MiB"),
+    ] {
+        if tally.count > 0 {
+            let lines = counted(tally.count, noun);
+            warnings.push(format!(
+                "skipped {lines}{why} (first at line {})",
+                tally.first
+            ));
+        }
+    }
+    Ok(warnings)
+}
+
+/// Goes by the first bytes, since a pipe has no file name.
+fn unzipped<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn BufRead + 'a>> {
+    let mut start = Vec::new();
+    (source.by_ref().take(GZIP.len() as u64)).read_to_end(&mut start)?;
+    let is_zipped = start == GZIP;
+    let source = BufReader::with_capacity(CHUNK, io::Cursor::new(start).chain(source));
+    Ok(match is_zipped {
+        true => Box::new(BufReader::new(MultiGzDecoder::new(source))),
+        false => Box::new(source),
+    })
+}
+
+/// It is drawn only on a terminal, and counts bytes as they are on disk.
+fn progress_bar(files: &[PathBuf]) -> Result<ProgressBar> {
+    let size = |path: &PathBuf| {
+        let about = fs::metadata(path).ok().filter(|_| !is_stdin(path))?;
+        about.is_file().then_some(about.len())
+    };
+    let (bar, template) = match files.iter().map(size).sum() {
+        Some(total) => (
+            ProgressBar::new(total),
+            "{wide_bar} {bytes}/{total_bytes}, {eta} left",
+        ),
+        None => (ProgressBar::no_length(), "{bytes} read, {bytes_per_sec}"),
+    };
+    let bar = bar.with_style(ProgressStyle::with_template(template)?);
+    Ok(bar.with_finish(ProgressFinish::AndClear))
+}
+
+fn is_stdin(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// Adds `path`, or the files under it. Hidden entries and links to folders are passed over.
+fn collect(path: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    if is_stdin(path) || !fs::metadata(path)?.is_dir() {
+        files.push(path.into());
+        return Ok(());
+    }
+    let mut entries = fs::read_dir(path)?.collect::<io::Result<Vec<_>>>()?;
+    entries.sort_by_key(fs::DirEntry::file_name);
+    for entry in entries {
+        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+        if !is_hidden && (entry.file_type()?.is_dir() || entry.path().is_file()) {
+            collect(&entry.path(), files)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,162 @@
+//! Events of the API server's audit log, as calls. A request counts once, whatever its stages.
+//!
+//! What was asked comes from `requestURI`. The server fills `objectRef` in from the body, so that
+//! shows a name on a create, which the authorizer never saw.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::hash::BuildHasher;
+
+use corral_api::Request;
+use corral_wire::owners;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::{Call, Impersonated};
+
+/// If a policy leaves out the last stage, open requests would pile up for ever.
+const MOST_OPEN: usize = 200_000;
+
+/// The fields that we read of an event, of a webhook's batch of them, and of a recording's line.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Event<'a> {
+    pub(crate) corral_recording: Option<u64>,
+    #[serde(borrow)]
+    pub(crate) items: Vec<Event<'a>>,
+    #[serde(borrow, rename = "auditID")]
+    audit_id: Cow<'a, str>,
+    #[serde(borrow)]
+    stage: Cow<'a, str>,
+    #[serde(borrow, rename = "requestURI")]
+    request_uri: Cow<'a, str>,
+    #[serde(borrow)]
+    verb: Cow<'a, str>,
+    #[serde(borrow)]
+    user: Option<User<'a>>,
+    impersonated_user: Option<Box<Impersonated>>,
+    response_status: Option<Response>,
+    #[serde(borrow)]
+    request_object: Option<&'a RawValue>,
+    annotations: Option<Annotations>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct User<'a> {
+    #[serde(borrow)]
+    username: Cow<'a, str>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Response {
+    code: u16,
+}
+
+#[derive(Deserialize)]
+struct Annotations {
+    #[serde(rename = "authorization.k8s.io/decision")]
+    decision: Option<Decision>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Decision {
+    Allow,
+    #[serde(other)]
+    Forbid,
+}
+
+/// The long-running requests whose start has been counted, by a hash of their ID.
+#[derive(Debug, Default)]
+pub(crate) struct Open(HashSet<u64>);
+
+impl Open {
+    /// Whether this is the first stage of its request to say how it was answered.
+    pub(crate) fn is_first_answer(&mut self, event: &Event) -> bool {
+        let id = |open: &Self| open.0.hasher().hash_one(&event.audit_id);
+        match &*event.stage {
+            "RequestReceived" => false,
+            "ResponseStarted" => {
+                if self.0.len() >= MOST_OPEN {
+                    self.0.clear();
+                }
+                self.0.insert(id(self));
+                true
+            }
+            _ => event.audit_id.is_empty() || !self.0.remove(&id(self)),
+        }
+    }
+}
+
+impl Event<'_> {
+    pub(crate) fn is_event(&self) -> bool {
+        self.request_uri.starts_with('/') && self.user.is_some()
+    }
+
+    /// Who sent it; empty if the server could not tell.
+    pub(crate) fn sender(&self) -> &str {
+        self.user.as_ref().map_or("", |user| &user.username)
+    }
+
+    pub(crate) fn impersonated(&self) -> Option<&Impersonated> {
+        self.impersonated_user.as_deref()
+    }
+
+    /// The request, made as `username`. `None` if it was turned away before the authorizer saw it.
+    pub(crate) fn call(&self, username: &str) -> Option<Call> {
+        let code = self.response_status.as_ref().map_or(0, |reply| reply.code);
+        let denied = match (self.annotations.as_ref().and_then(|a| a.decision), code) {
+            (Some(decision), _) => decision == Decision::Forbid,
+            (None, 401 | 429) => return None,
+            (None, code) => code == 403,
+        };
+        let method = match &*self.verb {
+            "get" | "list" | "watch" => "GET",
+            "create" => "POST",
+            "update" => "PUT",
+            "patch" => "PATCH",
+            "delete" | "deletecollection" => "DELETE",
+            other => other,
+        };
+        let uri = &*self.request_uri;
+        let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
+        // Reading a query is slow, and most hold nothing that bears on rights.
+        let matters = self.verb == "watch" || self.verb == "patch" || query.contains("fieldSel");
+        let request = Request::parse(method, path, if matters { query } else { "" });
+        let mut call = Call {
+            username: username.into(),
+            code,
+            denied,
+            ..Call::of(&request, method, path)
+        };
+        if self.verb == "watch" && call.verb == "list" {
+            call.verb = "watch".into();
+        }
+        if call.writes_object() {
+            self.read_body(&request, &mut call);
+        }
+        Some(call)
+    }
+
+    fn read_body(&self, request: &Request, call: &mut Call) {
+        #[derive(Deserialize)]
+        struct Typed {
+            #[serde(rename = "kind")]
+            _kind: serde::de::IgnoredAny,
+        }
+        let body = self.request_object.map(RawValue::get);
+        match body.map(|body| owners::set_by(body.as_bytes())) {
+            Some(Ok(owners)) => call.owners = owners,
+            _ => call.body_unseen = true,
+        }
+        // A log has no content type. But only an apply takes `force`, or must name its kind.
+        let is_typed =
+            |body: &str| body.starts_with('{') && serde_json::from_str::<Typed>(body).is_ok();
+        call.apply = call.verb == "patch"
+            && (call.code == 201
+                || request.query.get("force").is_some()
+                || (request.query.get("fieldManager").is_some() && body.is_some_and(is_typed)));
+    }
+}
