@@ -190,3 +190,15 @@ fn an_extension_server_that_is_down_hides_no_definition() {
         [name]
     );
 }
+
+#[test]
+fn the_stores_revision_is_found_through_whatever_the_caller_may_list() {
+    let tenant = Tenant::new(1);
+    let (lab, user) = (tenant.lab, tenant.lab.user());
+    let role = lab.reader_role(&["events", "deployments.apps"]);
+    lab.grant(&user, &tenant.namespaces[0], &role);
+    let store = || revision(&lab.admin().get("/api/v1/namespaces?limit=1").ok());
+    let before = store();
+    let listed = tenant.proxy_as(&user.client, DERIVE).client.get(CRDS).ok();
+    assert!((before..=store()).contains(&revision(&listed)));
+}
