@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::hash::BuildHasher;
 
-use corral_api::Request;
+use corral_api::{Request, Verb};
 use corral_wire::owners;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -16,6 +16,12 @@ use crate::{Call, Impersonated};
 
 /// If a policy leaves out the last stage, open requests would pile up for ever.
 const MOST_OPEN: usize = 200_000;
+const PARAMETERS: [&str; 4] = [
+    "fieldSelector",
+    "sendInitialEvents",
+    "force",
+    "fieldManager",
+];
 
 /// The fields that we read of an event, of a webhook's batch of them, and of a recording's line.
 #[derive(Default, Deserialize)]
@@ -85,7 +91,7 @@ impl Open {
                 self.0.insert(id(self));
                 true
             }
-            _ => event.audit_id.is_empty() || !self.0.remove(&id(self)),
+            _ => self.0.is_empty() || event.audit_id.is_empty() || !self.0.remove(&id(self)),
         }
     }
 }
@@ -122,18 +128,19 @@ impl Event<'_> {
         };
         let uri = &*self.request_uri;
         let (path, query) = uri.split_once('?').unwrap_or((uri, ""));
-        // Reading a query is slow, and most hold nothing that bears on rights.
-        let matters = self.verb == "watch" || self.verb == "patch" || query.contains("fieldSel");
-        let request = Request::parse(method, path, if matters { query } else { "" });
+        // Decoding a query is slow, and little of it bears on rights.
+        let matters = |pair: &&str| PARAMETERS.iter().any(|name| pair.starts_with(name));
+        let query = Vec::from_iter(query.split('&').filter(matters)).join("&");
+        let mut request = Request::parse(method, path, &query);
+        if self.verb == "watch" && request.verb == Verb::List {
+            request.verb = Verb::Watch;
+        }
         let mut call = Call {
             username: username.into(),
             code,
             denied,
             ..Call::of(&request, method, path)
         };
-        if self.verb == "watch" && call.verb == "list" {
-            call.verb = "watch".into();
-        }
         if call.writes_object() {
             self.read_body(&request, &mut call);
         }

@@ -3,16 +3,19 @@
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, sync_channel};
+use std::thread;
 
 use anyhow::{Context, Result, ensure};
 use corral_learn::{Log, Usage};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{counted, say};
 
 const CHUNK: usize = 256 << 10;
+const CHUNKS_AHEAD: usize = 4;
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 /// Reads every log in `paths` into `usage`.
@@ -22,12 +25,18 @@ pub(super) fn read(paths: &[PathBuf], usage: &mut Usage) -> Result<()> {
         collect(path, &mut files).with_context(|| format!("cannot read {}", path.display()))?;
     }
     let bar = progress_bar(&files)?;
-    for path in &files {
+    let outcome = read_all(&files, usage, &bar);
+    bar.finish_and_clear();
+    outcome
+}
+
+fn read_all(files: &[PathBuf], usage: &mut Usage, bar: &ProgressBar) -> Result<()> {
+    for path in files {
         let name = match is_stdin(path) {
             true => "(stdin)".into(),
             false => path.display().to_string(),
         };
-        let skipped = read_one(path, Log::new(usage, &name), &bar);
+        let skipped = read_one(path, Log::new(usage, &name), bar);
         for text in skipped.with_context(|| format!("cannot read {name}"))? {
             bar.suspend(|| say("warning", &format!("{name}: {text}")));
         }
@@ -37,28 +46,12 @@ pub(super) fn read(paths: &[PathBuf], usage: &mut Usage) -> Result<()> {
 
 /// Returns what was skipped.
 fn read_one(path: &Path, mut log: Log, bar: &ProgressBar) -> Result<Vec<String>> {
-    let source: Box<dyn Read> = if is_stdin(path) {
-        ensure!(
-            !io::stdin().is_terminal(),
-            "it is a terminal; pipe a log in, or name a file"
-        );
-        Box::new(io::stdin().lock())
-    } else {
-        Box::new(File::open(path)?)
-    };
-    let mut text = DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(unzipped(bar.wrap_read(source))?);
-    let (mut chunk, mut warnings) = (vec![0; CHUNK], Vec::new());
-    loop {
-        match text.read(&mut chunk) {
-            Ok(0) => break,
-            Ok(length) => log.feed(&chunk[..length])?,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+    let mut warnings = Vec::new();
+    for chunk in chunks(open(path)?, bar) {
+        match chunk {
+            Ok(chunk) => log.feed(&chunk)?,
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 warnings.push("the gzip data is cut off; what came before it is used".into());
-                break;
             }
             Err(error) => return Err(error.into()),
         }
@@ -82,6 +75,42 @@ fn read_one(path: &Path, mut log: Log, bar: &ProgressBar) -> Result<Vec<String>>
         }
     }
     Ok(warnings)
+}
+
+fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
+    if !is_stdin(path) {
+        return Ok(Box::new(File::open(path)?));
+    }
+    ensure!(
+        !io::stdin().is_terminal(),
+        "it is a terminal; pipe a log in, or name a file"
+    );
+    Ok(Box::new(io::stdin()))
+}
+
+/// The text of `source`, read and unzipped on a thread of its own. An error is the last item.
+fn chunks(source: Box<dyn Read + Send>, bar: &ProgressBar) -> Receiver<io::Result<Vec<u8>>> {
+    let (sender, receiver) = sync_channel(CHUNKS_AHEAD);
+    let source = bar.wrap_read(source);
+    thread::spawn(move || {
+        let pump = || {
+            let mut text = DecodeReaderBytesBuilder::new()
+                .utf8_passthru(true)
+                .strip_bom(true)
+                .build(unzipped(source)?);
+            loop {
+                let mut chunk = Vec::with_capacity(CHUNK);
+                let length = text.by_ref().take(CHUNK as u64).read_to_end(&mut chunk);
+                if sender.send(Ok(chunk)).is_err() || length? == 0 {
+                    return Ok(());
+                }
+            }
+        };
+        if let Err(error) = pump() {
+            _ = sender.send(Err(error));
+        }
+    });
+    receiver
 }
 
 /// Goes by the first bytes, since a pipe has no file name.
@@ -109,8 +138,7 @@ fn progress_bar(files: &[PathBuf]) -> Result<ProgressBar> {
         ),
         None => (ProgressBar::no_length(), "{bytes} read, {bytes_per_sec}"),
     };
-    let bar = bar.with_style(ProgressStyle::with_template(template)?);
-    Ok(bar.with_finish(ProgressFinish::AndClear))
+    Ok(bar.with_style(ProgressStyle::with_template(template)?))
 }
 
 fn is_stdin(path: &Path) -> bool {
