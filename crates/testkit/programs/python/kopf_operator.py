@@ -4,5 +4,6 @@ import kopf
 
 
 @kopf.on.create("kopf.example.test", kopf.EVERYTHING)
-def created(namespace: str | None, name: str | None, **_: object) -> None:
+async def created(namespace: str | None, name: str | None, **_: object) -> None:
+    # Async, so that handlers share one thread and their lines never interleave.
     print(f"seen {namespace}/{name}", flush=True)
