@@ -1,7 +1,9 @@
 //! The commands, a module each.
 
 mod adapters;
+mod audit;
 pub(crate) mod confine;
+mod diff;
 mod doctor;
 mod learn;
 mod proxy;
@@ -21,6 +23,10 @@ pub(crate) enum Command {
     Proxy(proxy::Args),
     /// Show what this identity sees and lacks in a scope, and the RBAC that closes each gap
     Doctor(doctor::Args),
+    /// Show what each account of an install or a cluster can do, and which of it is dangerous
+    Audit(audit::Args),
+    /// Show the rights gained and lost between two versions of an install
+    Diff(diff::Args),
     // Rewriting.
     /// Rewrite an install so that a namespace admin can apply it, and it stays in her namespaces
     Confine(confine::Args),
@@ -41,6 +47,8 @@ impl Command {
             Self::Proxy(args) => proxy::run(args).await,
             Self::Learn(args) => learn::run(&args),
             Self::Doctor(args) => doctor::run(args).await,
+            Self::Audit(args) => audit::run(args).await,
+            Self::Diff(args) => diff::run(args),
             // Rewriting.
             Self::Confine(args) => confine::run(args).await,
             Self::Export(args) => adapters::export::run(args).await,

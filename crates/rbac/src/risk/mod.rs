@@ -69,6 +69,17 @@ pub enum Severity {
     Critical,
 }
 
+impl Severity {
+    /// Every severity, the mildest first.
+    pub const ALL: [Self; 4] = [Self::Low, Self::Medium, Self::High, Self::Critical];
+}
+
+impl std::fmt::Display for Severity {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(["low", "medium", "high", "critical"][*self as usize])
+    }
+}
+
 /// One way in which rights can be abused.
 #[derive(Debug)]
 pub struct Risk {
@@ -194,13 +205,7 @@ pub fn assess(rights: &Rights, place: Where, catalog: &Catalog) -> Vec<Finding> 
                 .iter()
                 .take_while(|wider| **wider != place)
                 .count();
-        let scale = [
-            Severity::Low,
-            Severity::Medium,
-            Severity::High,
-            Severity::Critical,
-        ];
-        let severity = scale[(risk.severity as usize).saturating_sub(steps)];
+        let severity = Severity::ALL[(risk.severity as usize).saturating_sub(steps)];
         let escapes = match risk.escapes {
             Escapes::Never => false,
             Escapes::Outside => place != Where::Namespace,

@@ -64,7 +64,8 @@ fn rights(review: Rules) -> Rights {
     )
 }
 
-async fn discover(client: &Client) -> Result<Catalog> {
+/// The built-in resources, and those that the cluster serves.
+pub(crate) async fn discover(client: &Client) -> Result<Catalog> {
     let mut catalog = Catalog::builtin();
     let lists = stream::iter(client.group_versions().await?)
         .map(async |version| (client.get_json::<Value>(&version.path()).await, version));

@@ -14,7 +14,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use corral_manifest::yaml;
 
-pub(crate) use self::rewrite::RewriteArgs;
+pub(crate) use self::{
+    installer::discover,
+    rewrite::{RewriteArgs, namespace},
+};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {

@@ -123,7 +123,7 @@ impl RewriteArgs {
     }
 }
 
-fn namespace(text: &str) -> Result<String> {
+pub(crate) fn namespace(text: &str) -> Result<String> {
     let pattern: NamespacePattern = text.parse()?;
     ensure!(pattern.name().is_some(), "it must be one name, not a glob");
     Ok(pattern.to_string())

@@ -1,0 +1,175 @@
+//! Rights gained and lost between two versions of an install. Only meaning counts: how rules are
+//! ordered, split, named or aggregated makes no difference.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use corral_manifest::{Access, Held, RoleRef};
+use corral_rbac::{
+    Rights,
+    risk::{self, Where},
+};
+
+use crate::{
+    Holder, Options, Place,
+    audit::Context,
+    holder::{self, beyond, role_name, when_bound},
+    source::{Source, Sources},
+};
+
+/// What changed, by holder and place.
+#[derive(Debug)]
+pub struct Diff {
+    pub(crate) changes: Vec<Change>,
+}
+
+/// What one holder gained and lost at one place.
+#[derive(Debug)]
+pub(crate) struct Change {
+    pub(crate) holder: Holder,
+    pub(crate) place: Place,
+    pub(crate) gained: Side,
+    pub(crate) lost: Side,
+    /// Whether anybody gains by it. Nobody does by a new role that nothing binds.
+    pub(crate) grows: bool,
+    /// The risks that the gained rights run.
+    pub(crate) risks: Vec<risk::Finding>,
+    /// Where the new version grants them.
+    pub(crate) sources: Vec<Source>,
+}
+
+/// Rights, and bindings to roles that went unread.
+#[derive(Debug)]
+pub(crate) struct Side {
+    pub(crate) rights: Rights,
+    pub(crate) unread: Vec<RoleRef>,
+}
+
+impl Side {
+    fn at(held: &Held, namespace: Option<&str>) -> Self {
+        let rights = namespace.map_or(Some(&held.cluster), |name| held.namespaces.get(name));
+        let unread = held
+            .unread
+            .iter()
+            .filter(|(place, _)| place.as_deref() == namespace);
+        Self {
+            rights: rights.cloned().unwrap_or_default(),
+            unread: unread.map(|(_, role)| role.clone()).collect(),
+        }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.rights.is_empty() && self.unread.is_empty()
+    }
+
+    /// A line for each rule and each unread role.
+    pub(crate) fn lines(&self) -> Vec<String> {
+        let unread = self.unread.iter().map(|role| {
+            format!(
+                "whatever {} holds, which is not in the input",
+                role_name(role)
+            )
+        });
+        self.rights.describe().into_iter().chain(unread).collect()
+    }
+}
+
+impl Diff {
+    /// Compares two versions.
+    pub fn new(old: &Access, new: &Access) -> Self {
+        let (old_roles, new_roles) = (holder::of_roles(old), holder::of_roles(new));
+        let subjects = old.subjects().into_iter().chain(new.subjects());
+        let roles = old_roles.keys().chain(new_roles.keys()).cloned();
+        let holders: BTreeSet<_> = subjects.map(Holder::Subject).chain(roles).collect();
+        let context = Context {
+            access: new,
+            options: &Options::default(),
+            sources: Sources::new(new),
+        };
+        let mut changes = Vec::new();
+        for holder in holders {
+            let (before, after) = (
+                held(old, &old_roles, &holder),
+                held(new, &new_roles, &holder),
+            );
+            let (gained, lost) = (beyond(&after, &before), beyond(&before, &after));
+            let namespaces = [&gained, &lost].into_iter().flat_map(|held| {
+                let unread = held.unread.iter().filter_map(|(place, _)| place.as_deref());
+                held.namespaces.keys().map(String::as_str).chain(unread)
+            });
+            let places: BTreeSet<_> = namespaces.map(Some).chain([None]).collect();
+            for namespace in places {
+                let (gained, lost) = (Side::at(&gained, namespace), Side::at(&lost, namespace));
+                if gained.is_empty() && lost.is_empty() {
+                    continue;
+                }
+                let (reach, sources) = trace(&context, &holder, namespace, &gained.rights);
+                changes.push(Change {
+                    holder: holder.clone(),
+                    place: Place::new(reach, namespace),
+                    grows: !gained.is_empty() && may_be_held(&holder, old, new),
+                    risks: risk::assess(&gained.rights, reach, &new.catalog),
+                    gained,
+                    lost,
+                    sources,
+                });
+            }
+        }
+        Self { changes }
+    }
+
+    /// Whether anybody holds a right in the new version that they lacked in the old.
+    pub fn grows(&self) -> bool {
+        self.changes.iter().any(|change| change.grows)
+    }
+}
+
+fn held(access: &Access, roles: &BTreeMap<Holder, Held>, holder: &Holder) -> Held {
+    match holder {
+        Holder::Subject(subject) => access.of(subject),
+        Holder::BuiltIn(_) => roles.get(holder).cloned().unwrap_or_default(),
+        // The other version may bind it.
+        Holder::Unbound(role) => when_bound(role, access.roles.rights(role).unwrap_or_default()),
+    }
+}
+
+/// How far some gained rights reach, and where they are granted.
+fn trace(
+    context: &Context,
+    holder: &Holder,
+    namespace: Option<&str>,
+    rights: &Rights,
+) -> (Where, Vec<Source>) {
+    match holder {
+        Holder::Subject(subject) => {
+            let bindings = context.access.bindings.iter();
+            let bindings: Vec<_> = bindings
+                .filter(|bound| bound.subjects.iter().any(|named| named.includes(subject)))
+                .collect();
+            (
+                context.reach(subject, namespace),
+                context.sources.through(&bindings, namespace, rights),
+            )
+        }
+        Holder::BuiltIn(role) | Holder::Unbound(role) => {
+            let reach = namespace.map_or(Where::Cluster, |_| Where::Namespace);
+            (reach, context.sources.in_role(role, rights).0)
+        }
+    }
+}
+
+/// A role that the input does not bind may be bound elsewhere if it was there before, if the input
+/// is roles alone, or if it is labelled to join a role that we cannot see.
+fn may_be_held(holder: &Holder, old: &Access, new: &Access) -> bool {
+    let Holder::Unbound(role) = holder else {
+        return true;
+    };
+    let objects = new.objects.iter();
+    let defined = objects
+        .filter(|object| object.kind() == "ClusterRole" && RoleRef::to(object, &new.home) == *role);
+    let mut labels = defined
+        .filter_map(|role| role.value()["metadata"]["labels"].as_object())
+        .flatten();
+    old.roles.is_own(role)
+        || new.bindings.is_empty()
+        || labels.any(|(key, _)| key.contains("aggregate"))
+}

@@ -1,0 +1,100 @@
+//! A comparison for a terminal, and for a pull request.
+
+use anstyle::AnsiColor;
+use corral_manifest::report::{block, code};
+
+use super::text::{BOLD, FAINT, Lines, colour};
+use crate::{Diff, Family, Holder, diff::Change};
+
+fn verdict(diff: &Diff) -> &'static str {
+    let gains = diff
+        .changes
+        .iter()
+        .any(|change| !change.gained.lines().is_empty());
+    match (diff.grows(), gains, diff.changes.is_empty()) {
+        (true, ..) => "Rights grow",
+        (false, true, _) => "Rights do not grow: nothing binds the new roles",
+        (false, false, false) => "Rights shrink",
+        (false, false, true) => "Rights are unchanged",
+    }
+}
+
+fn heading(change: &Change) -> String {
+    match change.holder {
+        Holder::Subject(_) => format!("{}, {}", change.holder, change.place),
+        _ => change.holder.phrase(),
+    }
+}
+
+fn risks(change: &Change) -> impl Iterator<Item = &corral_rbac::risk::Finding> {
+    let is_news = |risk| change.holder.subject().is_some() || !Family::of(risk).is_about_reach();
+    change
+        .risks
+        .iter()
+        .filter(move |found| change.grows && is_news(found.risk))
+}
+
+/// The comparison with ANSI colours, for the caller to strip where they are not wanted.
+pub fn diff_text(diff: &Diff) -> String {
+    let mut out = Lines::default();
+    for change in &diff.changes {
+        out.add(0, BOLD, heading(change));
+        for (sign, side, hue) in [
+            ('+', &change.gained, AnsiColor::Red),
+            ('-', &change.lost, AnsiColor::Green),
+        ] {
+            for line in side.lines() {
+                out.add(2, hue.on_default(), format!("{sign} {line}"));
+            }
+        }
+        for found in risks(change) {
+            let line = format!(
+                "{} [{}] the gain lets it {}",
+                found.severity, found.risk.id, found.risk.title
+            );
+            out.add(2, colour(found.severity), line);
+        }
+        for source in &change.sources {
+            out.add(2, FAINT, format!("at {source}"));
+        }
+        out.plain(0, "");
+    }
+    out.add(0, BOLD, format!("{}.", verdict(diff)));
+    out.0
+}
+
+/// The comparison as Markdown. The input's names appear only inside code.
+pub fn diff_markdown(diff: &Diff) -> String {
+    let mut parts = vec![format!("## {}", verdict(diff))];
+    for change in &diff.changes {
+        parts.push(format!("### {}", code([heading(change)])));
+        let gained = change
+            .gained
+            .lines()
+            .into_iter()
+            .map(|line| format!("+ {line}"));
+        let lost = change
+            .lost
+            .lines()
+            .into_iter()
+            .map(|line| format!("- {line}"));
+        parts.push(block("diff", gained.chain(lost)));
+        let row = |found: &corral_rbac::risk::Finding| {
+            format!(
+                "\n| {} | `{}` | {} |",
+                found.severity, found.risk.id, found.risk.title
+            )
+        };
+        let rows: String = risks(change).map(row).collect();
+        if !rows.is_empty() {
+            parts.push(format!(
+                "| Severity | Finding | The gain lets it |\n|---|---|---|{rows}"
+            ));
+        }
+        if !change.sources.is_empty() {
+            let sources = change.sources.iter().map(ToString::to_string);
+            parts.push(format!("Granted at {}.", code(sources)));
+        }
+    }
+    parts.join("\n\n") + "\n"
+}

@@ -1,0 +1,52 @@
+//! Every role and binding of a cluster. A part that cannot be read is an error, never a gap.
+
+use anyhow::{Context, Result, anyhow};
+use corral_api::{Query, Status};
+use corral_manifest::{Access, Object};
+use corral_upstream::{Client, Config};
+use serde_json::Value;
+
+use crate::commands::confine::discover;
+
+const VERSION: &str = "rbac.authorization.k8s.io/v1";
+const KINDS: [&str; 4] = ["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"];
+const PAGE: usize = 500;
+
+pub(super) async fn read(config: &Config) -> Result<Access> {
+    let (client, server) = (Client::own(config), config.server());
+    let mut objects = Vec::new();
+    for kind in KINDS {
+        objects.extend(list(&client, kind).await.map_err(|status| {
+            let remedy = match status.code {
+                403 => "; an audit needs `list` on all four RBAC resources, cluster-wide. To see your own rights, run `doctor`",
+                _ => "",
+            };
+            anyhow!("cannot list the {kind}s of {server}: {status}{remedy}")
+        })?);
+    }
+    let mut access = Access::read(&objects, "default")?;
+    access.catalog = discover(&client)
+        .await
+        .with_context(|| format!("cannot ask {server} what it serves"))?;
+    Ok(access)
+}
+
+async fn list(client: &Client, kind: &str) -> Result<Vec<Object>, Status> {
+    let (mut objects, mut query) = (Vec::new(), Query::parse("").with("limit", PAGE));
+    loop {
+        let path = format!("/apis/{VERSION}/{}s?{query}", kind.to_lowercase());
+        let mut page: Value = client.get_json(&path).await?;
+        let items = page.get_mut("items").and_then(Value::as_array_mut);
+        for item in items.into_iter().flatten().filter_map(Value::as_object_mut) {
+            item.insert("apiVersion".into(), VERSION.into());
+            item.insert("kind".into(), kind.into());
+            // The authorizer reads the stored rules, whether or not aggregation has caught up.
+            item.remove("aggregationRule");
+            objects.push(Value::Object(std::mem::take(item)).into());
+        }
+        match page["metadata"]["continue"].as_str() {
+            None | Some("") => return Ok(objects),
+            Some(token) => query = query.with("continue", token),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! `audit`: what each account of an install or a cluster can do, and which of it is dangerous.
+
+mod ignore;
+mod live;
+
+use std::{io::Write, path::PathBuf, process::ExitCode};
+
+use anyhow::{Context, Result};
+use corral_api::NamespacePattern;
+use corral_audit::{Audit, Options, Origin, Severity, render};
+use corral_manifest::{Access, Object, confine, csv};
+
+use self::ignore::Ignores;
+use super::confine::{input, namespace};
+use crate::cluster::ClusterArgs;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// Manifests or CSVs: a file, a folder, an OLM bundle, or - for standard input [default: the live cluster]
+    #[arg(value_name = "FILE", conflicts_with = "ClusterArgs")]
+    files: Vec<PathBuf>,
+    /// The namespace installed into [default: the one that the files name]. On a cluster: report only on its accounts
+    #[arg(long, short, value_name = "NAME", value_parser = namespace)]
+    namespace: Option<String>,
+    /// Namespaces that the accounts are meant to serve, besides their own: names or globs
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    namespaces: Vec<NamespacePattern>,
+    /// How to write the report
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+    /// Exit with 1 if a finding is this grave or worse
+    #[arg(long, value_name = "SEVERITY", value_enum, ignore_case = true, default_value_t = Threshold::High)]
+    fail_on: Threshold,
+    /// Accepted findings, each with its reason
+    #[arg(long, value_name = "FILE", alias = "ignore-file")]
+    ignore: Option<PathBuf>,
+    /// On a cluster: also report what Kubernetes grants to its own components
+    #[arg(long, conflicts_with = "files")]
+    include_system: bool,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    Sarif,
+    Html,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Threshold {
+    Low,
+    Medium,
+    High,
+    Critical,
+    #[value(alias = "none")]
+    Never,
+}
+
+impl Threshold {
+    fn is_met_by(self, severity: Severity) -> bool {
+        match self {
+            Self::Low => true,
+            Self::Medium => severity >= Severity::Medium,
+            Self::High => severity >= Severity::High,
+            Self::Critical => severity >= Severity::Critical,
+            Self::Never => false,
+        }
+    }
+}
+
+pub(crate) async fn run(args: Args) -> Result<ExitCode> {
+    let ignores = args.ignore.as_deref().map(Ignores::read).transpose()?;
+    let mut options = Options {
+        origin: Origin::Install,
+        namespaces: args.namespaces.clone(),
+    };
+    let (title, access, install) = if args.files.is_empty() {
+        let config = args
+            .cluster
+            .load()
+            .context("no FILE was given, so the cluster is audited")?;
+        options.origin = Origin::Cluster {
+            namespace: args.namespace.clone(),
+            include_system: args.include_system,
+        };
+        (config.server(), live::read(&config).await?, None)
+    } else {
+        let objects = input::read(&args.files)?;
+        let access = Access::read(&objects, &home(args.namespace.as_ref(), &objects))?;
+        let names: Vec<_> = args
+            .files
+            .iter()
+            .map(|file| file.display().to_string())
+            .collect();
+        (names.join(", "), access, Some(objects))
+    };
+    let mut audit = Audit::new(&access, &options);
+    if let Some(ignores) = &ignores {
+        ignores.apply(&mut audit);
+    }
+    print(&match args.format {
+        Format::Text => render::text(&audit),
+        Format::Json => render::json(&audit),
+        Format::Sarif => render::sarif(&audit),
+        Format::Html => {
+            let confined = install.map(|objects| confinement(&objects, &access.home, &options));
+            render::html(&title, &audit, confined.as_ref())
+        }
+    })?;
+    let fails = audit
+        .open()
+        .any(|found| args.fail_on.is_met_by(found.severity));
+    Ok(ExitCode::from(u8::from(fails)))
+}
+
+/// The namespace that was given, or else a guess, of which the user is told.
+pub(super) fn home(given: Option<&String>, objects: &[Object]) -> String {
+    given.cloned().unwrap_or_else(|| {
+        let home = Access::likely_home(objects);
+        eprintln!("Taking the install's namespace to be {home:?}; -n names another.");
+        home
+    })
+}
+
+/// Writes a report, with its colours only if they are wanted. A reader that stops early, as `head`
+/// does, leaves the exit status to the findings.
+pub(super) fn print(report: &str) -> Result<()> {
+    let mut stdout = anstream::stdout().lock();
+    match stdout
+        .write_all(report.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}
+
+/// The audit of what `confine --offline` would write for the namespaces that were named.
+fn confinement(objects: &[Object], home: &str, options: &Options) -> render::Confinement {
+    let names = options.namespaces.iter().filter_map(NamespacePattern::name);
+    let choices = confine::Options {
+        namespace: home.into(),
+        namespaces: names.map(Into::into).collect(),
+        image: Some("kube-corral".into()),
+        ..confine::Options::default()
+    };
+    let scope = choices.scope();
+    let audit = || -> Result<Audit> {
+        let objects = csv::unfold(objects, home, csv::Mode::OwnNamespace)?;
+        let confined = confine::confine(objects, &choices, confine::Installer::assumed(&scope))?;
+        // Written afresh, the output has no lines in the input and none of its ambiguities.
+        let output = confined.admin.iter().chain(&confined.tenant);
+        let output: Vec<_> = output.map(|object| object.value().clone().into()).collect();
+        Ok(Audit::new(&Access::read(&output, home)?, options))
+    };
+    render::Confinement {
+        outcome: audit().map_err(|error| error.to_string()),
+        scope,
+    }
+}

@@ -1,0 +1,50 @@
+//! `diff`: the rights gained and lost between two versions of an install.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use anyhow::{Result, ensure};
+use corral_audit::{Diff, render};
+use corral_manifest::Access;
+
+use super::{
+    audit::{home, print},
+    confine::{input, namespace},
+};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// The earlier version: a file, a folder, an OLM bundle, or - for standard input
+    old: PathBuf,
+    /// The later version
+    new: PathBuf,
+    /// The namespace installed into [default: the one that the files name]
+    #[arg(long, short, value_name = "NAME", value_parser = namespace)]
+    namespace: Option<String>,
+    /// How to write the changes
+    #[arg(long, value_enum, default_value_t = Format::Text)]
+    format: Format,
+}
+
+#[derive(Debug, Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    #[value(alias = "md")]
+    Markdown,
+    Json,
+}
+
+pub(crate) fn run(args: Args) -> Result<ExitCode> {
+    ensure!(
+        args.old.as_os_str() != "-" || args.new.as_os_str() != "-",
+        "only one of the two versions can come from standard input"
+    );
+    let (old, new) = (input::read(&[args.old])?, input::read(&[args.new])?);
+    let home = home(args.namespace.as_ref(), &[&old[..], &new[..]].concat());
+    let diff = Diff::new(&Access::read(&old, &home)?, &Access::read(&new, &home)?);
+    print(&match args.format {
+        Format::Text => render::diff_text(&diff),
+        Format::Markdown => render::diff_markdown(&diff),
+        Format::Json => render::diff_json(&diff),
+    })?;
+    Ok(ExitCode::from(u8::from(diff.grows())))
+}
