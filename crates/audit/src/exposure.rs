@@ -8,7 +8,7 @@ use crate::{
     audit::Context,
     family::{AMBIGUOUS_YAML, EVERYONE, UNREAD_ROLES},
     holder::{RBAC, is_everyone, places, role_name},
-    source::Source,
+    source::{Source, name_of},
 };
 
 /// Bindings of `subject` to roles that went unread, and bindings that reach everyone.
@@ -95,7 +95,7 @@ pub(crate) fn ambiguous_yaml(access: &Access) -> Vec<Finding> {
     let finding = |(position, object, what): (_, &Object, &str)| Finding {
         details: vec![what.into()],
         sources: vec![Source {
-            object: object.to_string(),
+            object: name_of(object),
             field: String::new(),
             position: Some(position),
         }],

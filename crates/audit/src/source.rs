@@ -30,7 +30,7 @@ impl Source {
             None => (format!("/{field}"), field.into()),
         };
         Self {
-            object: object.to_string(),
+            object: name_of(object),
             field,
             position: object.position(&pointer),
         }
@@ -52,6 +52,13 @@ impl fmt::Display for Source {
             None => f.write_str(&self.name()),
         }
     }
+}
+
+/// The object as its author knows it: a role that OLM makes goes by its place in the CSV.
+pub(crate) fn name_of(object: &Object) -> String {
+    object
+        .unfolded_from()
+        .map_or_else(|| object.to_string(), Into::into)
 }
 
 struct Rule<'a> {

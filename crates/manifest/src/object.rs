@@ -33,7 +33,7 @@ pub struct Ambiguity {
 impl Ambiguity {
     /// Whether tools disagree on which objects the document holds, not only on a field of one.
     pub fn hides_objects(&self) -> bool {
-        self.what == yaml::IGNORED_CONTENT
+        [yaml::IGNORED_CONTENT, yaml::HIDDEN_LIST].contains(&self.what)
     }
 }
 
@@ -54,6 +54,7 @@ pub struct Object {
     pointer: String,
     /// YAML that says exactly `value`, as its author laid it out.
     text: Option<Arc<str>>,
+    whole: Option<Arc<str>>,
 }
 
 impl From<Value> for Object {
@@ -63,6 +64,7 @@ impl From<Value> for Object {
             document: None,
             pointer: String::new(),
             text: None,
+            whole: None,
         }
     }
 }
@@ -79,17 +81,26 @@ impl Object {
             text: verbatim.then(|| document.text.clone()),
             document: Some(document),
             pointer,
+            whole: None,
         }
     }
 
-    /// An object made from the field at a JSON pointer, whose positions lie within that field.
+    /// An object made from the list entry at a JSON pointer, whose positions lie within that entry.
     pub(crate) fn part(&self, pointer: &str, value: Value) -> Self {
+        let (list, index) = pointer.rsplit_once('/').unwrap_or_default();
+        let list = list.rsplit('/').next().unwrap_or_default();
         Self {
             value,
             document: self.document.clone(),
             pointer: format!("{}{pointer}", self.pointer),
             text: None,
+            whole: Some(format!("{} {}, {list}[{index}]", self.kind(), self.name()).into()),
         }
+    }
+
+    /// For an object that was unfolded from a CSV: that CSV, and the entry within it.
+    pub fn unfolded_from(&self) -> Option<&str> {
+        self.whole.as_deref()
     }
 
     /// The object as the API server would receive it.

@@ -1,6 +1,7 @@
 //! Real installs, each confined and applied on a cluster of its own: the admin applies
 //! `admin.yaml`, a namespace admin applies `tenant.yaml`, and the server says what each account got.
 
+mod audit;
 mod rights;
 
 use std::{
@@ -26,6 +27,9 @@ pub(crate) struct Args {
     /// Try this binary, without building one
     #[arg(long)]
     binary: Option<PathBuf>,
+    /// Check `audit` and `diff`, and confine nothing
+    #[arg(long)]
+    audit_only: bool,
     /// More flags for `confine`
     #[arg(last = true)]
     flags: Vec<String>,
@@ -45,6 +49,7 @@ pub(crate) fn run_beside_repository() -> Result<()> {
     run(&Args {
         dir,
         binary: None,
+        audit_only: false,
         flags: Vec::new(),
     })
 }
@@ -63,6 +68,10 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         .binary
         .clone()
         .map_or_else(|| build("--workspace --bin kube-corral", "kube-corral"), Ok)?;
+    audit::check(&binary, &files)?;
+    if args.audit_only {
+        return Ok(());
+    }
     let (mut tried, mut passed) = (0, 0);
     for file in files {
         let name = file.file_stem().unwrap_or_default().to_string_lossy();

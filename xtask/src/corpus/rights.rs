@@ -108,7 +108,7 @@ fn grants(input: &[Object]) -> Result<Grants> {
 }
 
 /// Somebody with the rights that `subject` has merely by existing.
-fn stranger_like(subject: &Subject) -> Subject {
+pub(super) fn stranger_like(subject: &Subject) -> Subject {
     match subject {
         Subject::Account { namespace, .. } => Subject::Account {
             namespace: namespace.clone(),
@@ -119,7 +119,7 @@ fn stranger_like(subject: &Subject) -> Subject {
 }
 
 /// The rights of `subject` in `namespace`, by the server's own account.
-fn ask(lab: &Lab, subject: &Subject, namespace: &str) -> Result<Rights> {
+pub(super) fn ask(lab: &Lab, subject: &Subject, namespace: &str) -> Result<Rights> {
     let request = lab.admin().request(
         "POST",
         "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews",

@@ -6,6 +6,7 @@
 
 mod access;
 mod adapters;
+mod audit;
 mod cluster_resources;
 mod confine;
 mod controllers;

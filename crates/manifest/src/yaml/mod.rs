@@ -30,6 +30,8 @@ pub const MAX_ALIAS_BYTES: usize = 64 << 20;
 
 pub(crate) const IGNORED_CONTENT: &str =
     "content after the end of the document, which kubectl ignores";
+pub(crate) const HIDDEN_LIST: &str =
+    "items in a kind that is no list, which kubectl applies in its place";
 
 /// Input that kubectl or the server would refuse, or that is past a limit.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -154,7 +154,7 @@ impl Reader {
         if tree.value.get("items").is_some() && !kind.ends_with("List") {
             tree.ambiguities.push(crate::Ambiguity {
                 line: locate(text, "/items"),
-                what: "items in a kind that is no list, which kubectl applies in its place",
+                what: super::HIDDEN_LIST,
             });
         }
         for ambiguity in &mut tree.ambiguities {

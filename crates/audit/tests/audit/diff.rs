@@ -1,0 +1,116 @@
+//! A comparison follows meaning: it sees every gain, and no change of form.
+
+use corral_audit::{Diff, render};
+use corral_rbac::{PolicyRule, Right, Rights};
+use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
+use serde_json::Value;
+
+use crate::install::{access, aggregating, bind, grant, labelled, role, rule};
+
+fn verdict(old: &[Value], new: &[Value]) -> (bool, String) {
+    let diff = Diff::new(&access(old), &access(new));
+    let markdown = render::diff_markdown(&diff);
+    (
+        diff.grows(),
+        markdown.lines().next().unwrap().replace("## Rights ", ""),
+    )
+}
+
+fn grows(old: &[Value], new: &[Value]) -> bool {
+    verdict(old, new).0
+}
+
+fn rules() -> impl Strategy<Value = Vec<String>> {
+    let list =
+        |words: &'static [&'static str]| vec(select(words), 1..3).prop_map(|words| words.join(","));
+    let parts = (
+        list(&["get", "list", "*"]),
+        list(&["-", "apps", "*"]),
+        list(&["pods", "pods/log", "*/log", "*"]),
+        select(&["", " a", " a,b"][..]),
+    );
+    vec(
+        parts.prop_map(|(verbs, groups, resources, names)| {
+            format!("{verbs} {groups} {resources}{names}")
+        }),
+        0..4,
+    )
+}
+
+fn granting(rules: &[String]) -> Vec<Value> {
+    grant(
+        "a",
+        "",
+        &rules.iter().map(String::as_str).collect::<Vec<_>>(),
+    )
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn rules_split_reordered_and_aggregated_are_no_change(rules in rules()) {
+        let mut parts = vec![aggregating("whole", "x"), bind("whole", "a", "")];
+        for text in rules.iter().rev() {
+            let (verbs, rest) = text.split_once(' ').unwrap();
+            for verb in verbs.split(',') {
+                parts.push(labelled(role("ClusterRole", &parts.len().to_string(), &[&format!("{verb} {rest}")]), "x"));
+            }
+        }
+        prop_assert_eq!(verdict(&granting(&rules), &parts), (false, "are unchanged".into()));
+    }
+
+    #[test]
+    fn rights_grow_exactly_when_some_request_is_newly_allowed(old in rules(), new in rules()) {
+        let rights = |rules: &[String]| -> Rights {
+            rules.iter().flat_map(|text| PolicyRule::from_value(&rule(text)).unwrap().rights()).collect()
+        };
+        let (before, after) = (rights(&old), rights(&new));
+        let requests = rights(&["get,list,other -,apps,other pods,pods/log,other/log,other a,b,other".into()]);
+        let newly_allowed = |request: &Right| after.allows(request) && !before.allows(request);
+        prop_assert_eq!(grows(&granting(&old), &granting(&new)), requests.iter().any(newly_allowed));
+    }
+}
+
+#[test]
+fn wider_reach_another_subject_or_an_unknown_role_is_growth() {
+    let local = grant("a", "ops", &["get - pods"]);
+    for wider in [
+        grant("a", "", &["get - pods"]),
+        grant("a", "other", &["get - pods"]),
+        grant("b", "ops", &["get - pods"]),
+        grant("group:system:serviceaccounts:ops", "ops", &["get - pods"]),
+        vec![bind("unknown", "a", "ops")],
+    ] {
+        assert!(grows(&local, &wider), "{wider:?}");
+    }
+    assert_eq!(
+        verdict(&grant("a", "", &["get - pods"]), &local),
+        (false, "shrink".into())
+    );
+    assert!(!grows(
+        &grant("group:system:serviceaccounts:ops", "ops", &["get - pods"]),
+        &local
+    ));
+    assert!(!grows(&local, &grant("a", "ops", &["get - pods,nodes"])));
+}
+
+#[test]
+fn a_role_that_nothing_here_binds_is_growth_where_somebody_may_hold_it() {
+    let with = |role: Value| [grant("a", "ops", &["get - pods"]), vec![role]].concat();
+    let base = grant("a", "ops", &["get - pods"]);
+    let [small, large] =
+        ["get - pods", "get - pods,secrets"].map(|rule| role("ClusterRole", "r", &[rule]));
+    assert!(!grows(&base, &with(large.clone())));
+    assert!(grows(&with(small.clone()), &with(large.clone())));
+    assert!(grows(&[small], std::slice::from_ref(&large)));
+    for label in [
+        "rbac.authorization.k8s.io/aggregate-to-view",
+        "example.com/aggregate-to-other",
+    ] {
+        assert!(
+            grows(&base, &with(labelled(large.clone(), label))),
+            "{label}"
+        );
+    }
+}

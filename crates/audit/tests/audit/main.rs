@@ -1,0 +1,8 @@
+//! Findings, comparisons and their renderings, from manifests alone.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
+
+mod diff;
+mod findings;
+mod install;
+mod rendering;

@@ -1,0 +1,4 @@
+//! `audit` and `diff` as commands: their input, exit status and ignore file, and a live cluster.
+
+mod files;
+mod live;
