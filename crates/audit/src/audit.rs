@@ -9,7 +9,7 @@ use corral_rbac::risk::{self, Where};
 use crate::{
     Family, Finding, Holder, Place, Severity, exposure,
     holder::{self, is_everyone, places},
-    paths,
+    paths::{self, Footholds},
     source::{self, Sources},
 };
 
@@ -53,16 +53,13 @@ pub(crate) struct Context<'a> {
     pub(crate) access: &'a Access,
     pub(crate) options: &'a Options,
     pub(crate) sources: Sources<'a>,
+    pub(crate) footholds: Footholds,
 }
 
 impl Audit {
     /// Audits resolved objects.
     pub fn new(access: &Access, options: &Options) -> Self {
-        let context = Context {
-            access,
-            options,
-            sources: Sources::new(access),
-        };
+        let context = Context::new(access, options);
         let everybody = access.subjects().into_iter();
         let everybody: BTreeMap<_, _> = everybody
             .map(|who| (who.clone(), access.of(&who)))
@@ -115,6 +112,21 @@ impl Audit {
 }
 
 impl<'a> Context<'a> {
+    pub(crate) fn new(access: &'a Access, options: &'a Options) -> Self {
+        Self {
+            access,
+            options,
+            sources: Sources::new(access),
+            footholds: Footholds::new(access),
+        }
+    }
+
+    /// The bindings that name `subject`, or a group that it is always in.
+    pub(crate) fn reaching(&self, subject: &Subject) -> Vec<&'a Binding> {
+        let reaches = |bound: &&Binding| bound.subjects.iter().any(|named| named.includes(subject));
+        self.access.bindings.iter().filter(reaches).collect()
+    }
+
     pub(crate) fn is_live(&self) -> bool {
         matches!(self.options.origin, Origin::Cluster { .. })
     }

@@ -13,7 +13,7 @@ use crate::{
     Holder, Options, Place,
     audit::Context,
     holder::{self, beyond, role_name, when_bound},
-    source::{Source, Sources},
+    source::Source,
 };
 
 /// What changed, by holder and place.
@@ -80,11 +80,8 @@ impl Diff {
         let subjects = old.subjects().into_iter().chain(new.subjects());
         let roles = old_roles.keys().chain(new_roles.keys()).cloned();
         let holders: BTreeSet<_> = subjects.map(Holder::Subject).chain(roles).collect();
-        let context = Context {
-            access: new,
-            options: &Options::default(),
-            sources: Sources::new(new),
-        };
+        let options = Options::default();
+        let context = Context::new(new, &options);
         let mut changes = Vec::new();
         for holder in holders {
             let (before, after) = (
@@ -141,10 +138,7 @@ fn trace(
 ) -> (Where, Vec<Source>) {
     match holder {
         Holder::Subject(subject) => {
-            let bindings = context.access.bindings.iter();
-            let bindings: Vec<_> = bindings
-                .filter(|bound| bound.subjects.iter().any(|named| named.includes(subject)))
-                .collect();
+            let bindings = context.reaching(subject);
             (
                 context.reach(subject, namespace),
                 context.sources.through(&bindings, namespace, rights),

@@ -3,10 +3,10 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
 };
 
-use corral_manifest::{Held, Object, Subject, sidecar};
+use corral_manifest::{Access, Held, Subject, sidecar};
 use corral_rbac::{
     Right, Rights,
     risk::{self, Where},
@@ -22,6 +22,42 @@ use crate::{
 
 /// A risk, and the namespace in which it is run unless that is cluster-wide.
 type Run = (Option<String>, risk::Finding);
+
+/// Whether a right leads to the account at hand.
+type Leads<'a> = &'a dyn Fn(&Right) -> bool;
+
+/// Where accounts' tokens lie about.
+#[derive(Default)]
+pub(crate) struct Footholds {
+    /// The accounts that some workload runs as.
+    running: BTreeSet<Subject>,
+    /// The names of each account's token Secrets.
+    tokens: BTreeMap<Subject, Vec<String>>,
+}
+
+impl Footholds {
+    pub(crate) fn new(access: &Access) -> Self {
+        let mut found = Self::default();
+        for object in &access.objects {
+            let account = |name: &str| Subject::Account {
+                namespace: object.namespace().unwrap_or(&access.home).into(),
+                name: name.into(),
+            };
+            found
+                .running
+                .extend(sidecar::service_account(object.value()).map(account));
+            let owner = object.annotation("kubernetes.io/service-account.name");
+            if let Some(owner) = owner.filter(|_| object.is("", "Secret")) {
+                found
+                    .tokens
+                    .entry(account(owner))
+                    .or_default()
+                    .push(object.name().into());
+            }
+        }
+        found
+    }
+}
 
 /// The paths that start at `subject`. `everybody` has each subject's effective rights.
 pub(crate) fn from(
@@ -44,10 +80,7 @@ pub(crate) fn from(
     reached.sort_by_key(|(path, gains)| (Reverse(worst(gains)), Reverse(gains.len()), path.len()));
 
     let (holder, mut findings) = (Holder::Subject(subject.clone()), Vec::new());
-    let bindings = context.access.bindings.iter();
-    let bindings: Vec<_> = bindings
-        .filter(|bound| bound.subjects.iter().any(|named| named.includes(subject)))
-        .collect();
+    let bindings = context.reaching(subject);
     for (path, mut gains) in reached {
         gains.retain(|gain| !known.iter().any(|run| outweighs(run, gain)));
         gains.sort_by_key(|(_, found)| Reverse(found.severity));
@@ -153,19 +186,11 @@ fn step(
     if place.is_some_and(|place| place != namespace) {
         return None;
     }
-    let objects = context.access.objects.iter();
-    let nearby =
-        objects.filter(|object| object.namespace().unwrap_or(&context.access.home) == namespace);
     // A cluster's pods are not read, so any account may have some.
-    let has_pods = || {
-        context.is_live()
-            || nearby
-                .clone()
-                .any(|object| sidecar::service_account(object.value()) == Some(name))
-    };
+    let has_pods = context.is_live() || context.footholds.running.contains(account);
     let stored = |right: &Right| {
-        let mut tokens = nearby.clone().filter(|secret| is_token(secret, name));
-        tokens.any(|secret| right.name().is_none_or(|only| only == secret.name()))
+        let mut tokens = context.footholds.tokens.get(account).into_iter().flatten();
+        tokens.any(|secret| right.name().is_none_or(|only| only == secret))
     };
     let by_name = |right: &Right| right.name().is_none_or(|only| only == name);
     // A pod's account cannot be changed, but its image can.
@@ -173,14 +198,14 @@ fn step(
         right.resource() != Some("pods") || matches!(right.verb.as_str(), "create" | "*")
     };
     let mints = held.allows(&Right::new("create", "", "secrets"));
-    let ways: [(_, _, &dyn Fn(&Right) -> bool); 5] = [
+    let ways: [(_, _, Leads); 5] = [
         ("tokens", "request a token for", &by_name),
         ("impersonation", "impersonate", &by_name),
         ("workloads", "run a pod as", &|right| {
-            makes_pods(right) || has_pods()
+            makes_pods(right) || has_pods
         }),
         ("exec", "enter a pod of", &|right| {
-            right.subresource() != Some("portforward") && has_pods()
+            right.subresource() != Some("portforward") && has_pods
         }),
         ("secrets", "read a token Secret of", &|right| {
             mints && right.name().is_none() || stored(right)
@@ -196,9 +221,4 @@ fn step(
             namespace: place.map(Into::into),
         })
     })
-}
-
-fn is_token(object: &Object, account: &str) -> bool {
-    object.is("", "Secret")
-        && object.annotation("kubernetes.io/service-account.name") == Some(account)
 }

@@ -1,7 +1,6 @@
 //! Which rule or binding a right comes from.
 
 use std::{
-    cell::OnceCell,
     collections::{BTreeMap, BTreeSet},
     fmt,
 };
@@ -65,8 +64,6 @@ struct Rule<'a> {
     role: &'a Object,
     index: usize,
     rights: Rights,
-    /// Finding a line parses the document again.
-    source: OnceCell<Source>,
 }
 
 /// The rules of an install, by role.
@@ -86,7 +83,6 @@ impl<'a> Sources<'a> {
                 role,
                 index,
                 rights: rule.rights().into_iter().collect(),
-                source: OnceCell::new(),
             });
             rules.insert(RoleRef::to(role, &access.home), written.collect());
         }
@@ -119,8 +115,7 @@ impl<'a> Sources<'a> {
             for rule in self.rules.get(role).into_iter().flatten() {
                 if rule.rights.iter().any(|right| rights.contains(right)) {
                     unexplained = unexplained.filter(|right| !rule.rights.contains(right));
-                    let locate = || Source::new(rule.role, "rules", Some(rule.index));
-                    sources.push(rule.source.get_or_init(locate).clone());
+                    sources.push(Source::new(rule.role, "rules", Some(rule.index)));
                 }
             }
         }

@@ -1,6 +1,9 @@
 //! One Kubernetes object, with the text it came from for as long as nobody changes it.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use serde_json::{Map, Value, json};
 
@@ -43,6 +46,7 @@ pub(crate) struct Document {
     pub(crate) start: Position,
     pub(crate) text: Arc<str>,
     pub(crate) ambiguities: Vec<Ambiguity>,
+    pub(crate) lines: OnceLock<yaml::Lines>,
 }
 
 /// A Kubernetes object. Fields that we know nothing of survive reading and writing.
@@ -212,10 +216,13 @@ impl Object {
     }
 
     /// Where the field at a JSON pointer such as `/rules/2` was written, or else its nearest
-    /// parent; `""` is the object itself. This parses the document again. `None` if generated.
+    /// parent; `""` is the object itself. The first call parses the document again. `None` if generated.
     pub fn position(&self, pointer: &str) -> Option<Position> {
         let document = self.document.as_ref()?;
-        let line = yaml::locate(&document.text, &format!("{}{pointer}", self.pointer));
+        let lines = document
+            .lines
+            .get_or_init(|| yaml::Lines::new(&document.text));
+        let line = lines.find(&format!("{}{pointer}", self.pointer));
         Some(Position {
             file: document.start.file.clone(),
             line: document.start.line + line - 1,

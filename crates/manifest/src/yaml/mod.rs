@@ -14,7 +14,7 @@ mod tests;
 mod tree;
 
 pub use emit::to_string;
-pub(crate) use locate::locate;
+pub(crate) use locate::{Lines, locate};
 pub use resource_list::read_resource_list;
 pub(crate) use splice::splice;
 pub use stream::read;

@@ -1,6 +1,6 @@
 //! A file's bytes as objects: encoding, document separators, JSON streams and lists.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
@@ -167,6 +167,7 @@ impl Reader {
             },
             text: text.into(),
             ambiguities: tree.ambiguities,
+            lines: OnceLock::new(),
         });
         let verbatim = !tree.cut_short && !text.trim_start().starts_with('{');
         self.unpack(tree.value, &document, String::new(), verbatim)
