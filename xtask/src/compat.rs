@@ -1,6 +1,7 @@
 //! What is too slow for every change: more clients, and more Kubernetes releases.
 
 use anyhow::{Result, ensure};
+use corral_testkit::{go_command, programs_dir};
 
 use crate::workspace::{cargo, step};
 
@@ -23,12 +24,23 @@ pub(crate) struct Args {
     no_clients: bool,
 }
 
+/// Linting the validator compiles as much as building it does, so both happen here.
+fn validate_bundles() -> Result<()> {
+    let mut vet = go_command();
+    vet.args(["vet", "./..."])
+        .current_dir(programs_dir().join("bundle"));
+    step("go vet (bundle)", &mut vet)?;
+    let mut tests = cargo(&format!("{CLUSTER_TESTS} --ignored shrink::"));
+    step("OLM bundles", &mut tests)
+}
+
 pub(crate) fn run(args: &Args) -> Result<()> {
     let mut results = Vec::new();
     if !args.no_clients {
         let mut tests = cargo("test --package kube-corral --test clients -- --include-ignored");
         results.push(("clients".to_owned(), step("clients", &mut tests).is_ok()));
     }
+    results.push(("OLM bundles".to_owned(), validate_bundles().is_ok()));
     for version in &args.kubernetes {
         let name = format!("Kubernetes {version}");
         let mut tests = cargo(&format!("{CLUSTER_TESTS} {CORE}"));

@@ -89,6 +89,17 @@ impl Binding {
             subjects,
         })
     }
+
+    /// The binding less the subjects that `leaves` picks, unless that takes its last one.
+    pub(crate) fn without(mut self, leaves: impl Fn(&Subject) -> bool) -> Option<Self> {
+        if !self.subjects.iter().any(&leaves) {
+            return Some(self);
+        }
+        self.subjects.retain(|subject| !leaves(subject));
+        let subjects = self.subjects.iter().map(Subject::to_value).collect();
+        self.object.edit(|value| value["subjects"] = subjects);
+        (!self.subjects.is_empty()).then_some(self)
+    }
 }
 
 /// What each role grants: the install's own, over the built-in ones.

@@ -23,6 +23,7 @@ const USER: &str = "1000670000";
 pub struct Pod<'a> {
     lab: &'a Lab,
     namespace: String,
+    annotations: Value,
     /// The spec, with the ports that it uses here.
     pub spec: Value,
     volumes: BTreeMap<String, PathBuf>,
@@ -46,6 +47,7 @@ impl<'a> Pod<'a> {
         let mut pod = Self {
             lab,
             namespace: text(&pod["metadata"]["namespace"]).into(),
+            annotations: pod["metadata"]["annotations"].clone(),
             spec: on_free_ports(&pod["spec"]),
             volumes: volumes.collect(),
             token_anchor: String::new(),
@@ -82,8 +84,12 @@ impl<'a> Pod<'a> {
     /// Brings ConfigMap and projected volumes up to date.
     pub fn sync_volumes(&self) {
         for volume in items(&self.spec["volumes"]).filter(|volume| volume["emptyDir"].is_null()) {
-            let sources = items(&volume["projected"]["sources"])
-                .chain(volume.get("configMap").map(|_| volume));
+            let sources = items(&volume["projected"]["sources"]).chain(
+                volume
+                    .get("configMap")
+                    .or(volume.get("downwardAPI"))
+                    .map(|_| volume),
+            );
             publish(
                 self.volume(text(&volume["name"])),
                 sources.flat_map(|source| self.files(source)),
@@ -107,11 +113,15 @@ impl<'a> Pod<'a> {
                 text(&lab.admin().post(&path, &request).ok()["status"]["token"]),
             )
         } else if let Some(downward) = source.get("downwardAPI") {
-            assert_eq!(
-                downward["items"][0]["fieldRef"]["fieldPath"],
-                "metadata.namespace"
-            );
-            file(&downward["items"][0], &self.namespace)
+            let item = &downward["items"][0];
+            match text(&item["fieldRef"]["fieldPath"])
+                .split('\'')
+                .collect::<Vec<_>>()[..]
+            {
+                ["metadata.namespace"] => file(item, &self.namespace),
+                ["metadata.annotations[", key, "]"] => file(item, text(&self.annotations[key])),
+                _ => panic!("the lab does not act out {item}"),
+            }
         } else if source["configMap"]["name"] == "kube-root-ca.crt" {
             // The lab does not run the controller that publishes it.
             file(&source["configMap"]["items"][0], &lab.endpoint().ca)

@@ -9,6 +9,8 @@ use crate::tools::{Tool, kubebuilder_asset, tool};
 /// A Go program under `programs/`; each one's source says how to call it.
 #[derive(Clone, Copy, Debug)]
 pub enum Program {
+    /// The operator-framework's validator of OLM bundles.
+    Bundle,
     /// The etcd server.
     Etcd,
     /// A client-go informer that prints its cache.
@@ -29,6 +31,7 @@ pub fn programs_dir() -> PathBuf {
 /// The path of `program`, which is built if need be.
 pub fn program(program: Program) -> PathBuf {
     match program {
+        Program::Bundle => go_build("bundle", "bundle", "."),
         Program::Etcd => kubebuilder_asset("etcd").unwrap_or_else(|| go_build("etcd", "etcd", ".")),
         Program::Informer => go_build("informer", "go", "./informer"),
         Program::Node => go_build("node", "go", "./node"),

@@ -5,6 +5,7 @@ mod audit;
 pub(crate) mod confine;
 mod diff;
 mod doctor;
+mod extend;
 mod learn;
 mod proxy;
 mod run;
@@ -30,6 +31,8 @@ pub(crate) enum Command {
     // Rewriting.
     /// Rewrite an install so that a namespace admin can apply it, and it stays in her namespaces
     Confine(confine::Args),
+    /// Write the ClusterRole that adds rights to a role made by confine --aggregate
+    Extend(extend::Args),
     /// Confine an install into a Helm chart, or into patches for a Flux HelmRelease
     Export(adapters::export::Args),
     /// Confine what Helm renders: the post-renderer of Helm 3, and of the Helm 4 plugin
@@ -51,6 +54,7 @@ impl Command {
             Self::Diff(args) => diff::run(args),
             // Rewriting.
             Self::Confine(args) => confine::run(args).await,
+            Self::Extend(args) => extend::run(&args),
             Self::Export(args) => adapters::export::run(args).await,
             Self::PostRender(args) => adapters::post_render::run(args).await,
             Self::Krm => adapters::krm::run().await,

@@ -30,6 +30,7 @@ mod reviews;
 mod run;
 mod scale;
 mod scope_flags;
+mod shrink;
 mod sidecar;
 mod tenant;
 mod watches;

@@ -9,6 +9,7 @@ use std::{
 use corral_rbac::{Rights, builtin};
 
 use super::{
+    extensible,
     generate::{self, Generator},
     helm,
     narrow::narrow,
@@ -51,7 +52,13 @@ pub(super) fn replace(
         let mut view = View::default();
         let (scoped, cluster) = narrow(plan, subjects, &holding.rights, &mut view);
         view.cover(plan, &scoped, &cluster);
-        view.needed |= !holding.unread.is_empty();
+        // Confined output has its aggregated role already, and only cluster-scoped rights here.
+        let made = RoleRef::cluster(&format!("{name}{}", extensible::AGGREGATE));
+        let aggregates = plan.options.aggregate
+            && !is_hook
+            && matches!(subject, Subject::Account { .. })
+            && !plan.roles.is_own(&made);
+        view.needed |= aggregates || !holding.unread.is_empty();
         if view.needed {
             views.entry(subject.clone()).or_default().merge(view);
         }
@@ -64,6 +71,12 @@ pub(super) fn replace(
                 [&scoped, &cluster],
                 &holding.hooks,
             ),
+            None if aggregates => {
+                plan.report.held_in_scope(subjects, &scoped, true);
+                let role = extensible::ask(plan, &name, &scoped);
+                bind_everywhere(plan, &role.name, &role, subjects, &[], Reason::Extensible);
+                bind_cluster_wide(plan, &name, subjects, &cluster);
+            }
             None => {
                 bind_in_scope(plan, &name, subjects, &scoped, &holding.hooks);
                 bind_cluster_wide(plan, &name, subjects, &cluster);

@@ -6,23 +6,30 @@
 mod aggregates;
 mod cluster_bindings;
 mod cluster_roles;
+mod cluster_wide;
+mod extensible;
 mod generate;
 mod helm;
 mod installer;
 mod narrow;
 mod offers;
+mod olm;
 mod options;
 mod placement;
 mod plan;
 mod role_bindings;
+mod rules;
 mod split;
 mod webhooks;
 mod workloads;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+pub use extensible::extension;
 pub use installer::Installer;
+pub use olm::confine_bundle;
 pub use options::Options;
+pub use rules::Rules;
 
 use self::plan::Plan;
 use crate::{Binding, Object, Report, Roles, roles::RBAC, yaml};
@@ -51,13 +58,25 @@ pub enum Error {
 
 /// Rewrites `objects` so that their accounts act only in the namespaces of `options`.
 pub fn confine(
-    mut objects: Vec<Object>,
+    objects: Vec<Object>,
     options: &Options,
     installer: Installer,
 ) -> Result<Confined, Error> {
+    rewrite(objects, options, installer, None)
+}
+
+/// `olm` is given for the objects of a bundle, and names the Roles that OLM copies to each target.
+fn rewrite(
+    mut objects: Vec<Object>,
+    options: &Options,
+    installer: Installer,
+    olm: Option<&BTreeSet<String>>,
+) -> Result<Confined, Error> {
+    let cuts = rules::apply(&mut objects, options, olm.unwrap_or(&BTreeSet::new()))?;
     let home = options.namespace.as_str();
     let roles = Roles::read(&objects, home)?;
     let mut plan = Plan::new(&objects, &roles, options, installer)?;
+    cuts.record(&mut plan.report);
     for object in &mut objects {
         placement::prepare(&mut plan, object)?;
     }
@@ -72,6 +91,10 @@ pub fn confine(
         .filter(|role| role.namespace.is_none())
         .map(|role| role.name.clone())
         .collect();
+    if options.cluster_wide {
+        let bindings = std::mem::take(&mut input.cluster_bindings);
+        cluster_wide::keep(&mut plan, &mut input.cluster_roles, bindings);
+    }
     let live = aggregates::keep_live(
         &mut plan,
         &mut input.cluster_roles,
@@ -85,9 +108,11 @@ pub fn confine(
     offers::delegate(&mut plan);
 
     let mut others = input.others;
-    workloads::inject(&mut plan, &mut others, &views)?;
+    workloads::inject(&mut plan, &mut others, &views, olm.is_some())?;
     for mut object in others {
-        webhooks::limit(&mut plan, &mut object)?;
+        if !options.cluster_wide {
+            webhooks::limit(&mut plan, &mut object)?;
+        }
         placement::place(&mut plan, object);
     }
     Ok(plan.finish())

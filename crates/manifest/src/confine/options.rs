@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use corral_api::{ClusterMode, ClusterRule, GroupResource, ResourcePattern, did_you_mean};
 use corral_rbac::{Catalog, Resource};
 
-use super::Error;
+use super::{Error, Rules};
 use crate::Subject;
 
 /// The choices of one run. Each field is the flag of the same name.
@@ -41,6 +41,14 @@ pub struct Options {
     pub no_cluster_objects: bool,
     /// Drop every right that lets the install escape.
     pub strict: bool,
+    /// Rules to replace the install's own.
+    pub rules: Option<Rules>,
+    /// The name of the one account that they are for.
+    pub rules_for: Option<String>,
+    /// Give each account an aggregated role, which can be extended later.
+    pub aggregate: bool,
+    /// Keep the install's reach, and apply only `rules` and `aggregate`.
+    pub cluster_wide: bool,
 }
 
 impl Options {

@@ -14,7 +14,7 @@ use crate::{
 /// Gives `object` an explicit namespace if it needs one, and refuses what cannot be confined.
 pub(super) fn prepare(plan: &mut Plan, object: &mut Object) -> Result<(), Error> {
     if object.is("operators.coreos.com", "ClusterServiceVersion") {
-        let cause = "its rights are inside the object and OLM grants them, so confine cannot narrow them; use the operator's chart or plain manifests";
+        let cause = "its rights are inside the object and OLM grants them, so this command cannot narrow them; run `kube-corral confine` on it or on its bundle folder";
         return Err(yaml::Error::within(object, "/kind", cause).into());
     }
     let is_rbac = object.group() == RBAC;
@@ -57,7 +57,10 @@ pub(super) fn place(plan: &mut Plan, object: Object) {
                 Reason::ForeignNamespace
             }
         }
-        Some(resource) if !resource.namespaced => cluster_reason(&object),
+        Some(resource) if !resource.namespaced => match cluster_reason(&object) {
+            Reason::Admission if plan.options.cluster_wide => Reason::ClusterScoped,
+            reason => reason,
+        },
         Some(_) if !plan.in_scope(namespace) => Reason::ForeignNamespace,
         Some(resource)
             if plan

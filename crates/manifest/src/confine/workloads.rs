@@ -91,6 +91,7 @@ pub(super) fn inject(
     plan: &mut Plan,
     objects: &mut Vec<Object>,
     views: &BTreeMap<Subject, View>,
+    under_olm: bool,
 ) -> Result<(), Error> {
     let scope = plan.options.scope();
     let accounts = objects
@@ -136,7 +137,9 @@ pub(super) fn inject(
                 "{object} needs the sidecar, so give its image with --image; none is published, and docs/sidecar.md says how to build one"
             )));
         };
-        let source = if helm::is_hook(object) {
+        let source = if under_olm {
+            ScopeSource::Annotation(super::olm::TARGETS)
+        } else if helm::is_hook(object) {
             ScopeSource::Arguments(scope.clone())
         } else {
             // Named for an account, so that two installs in one namespace keep their own scopes.

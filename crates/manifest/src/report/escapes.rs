@@ -19,6 +19,8 @@ pub enum Verdict {
     ReadsClusterObjects,
     /// Some right or webhook leads out of the scope.
     CanEscape,
+    /// It was left its reach.
+    ClusterWide,
 }
 
 impl fmt::Display for Verdict {
@@ -27,6 +29,7 @@ impl fmt::Display for Verdict {
             Self::Confined => "confined",
             Self::ReadsClusterObjects => "confined, reads cluster objects",
             Self::CanEscape => "can escape",
+            Self::ClusterWide => "cluster-wide, not confined",
         })
     }
 }
@@ -49,7 +52,9 @@ impl Report {
     pub fn verdict(&self) -> Verdict {
         let scope = self.options.scope();
         let mut holders = self.holders.values();
-        if !self.escapes.is_empty() {
+        if self.options.cluster_wide {
+            Verdict::ClusterWide
+        } else if !self.escapes.is_empty() {
             Verdict::CanEscape
         } else if holders.any(|holder| {
             !holder.cluster.is_empty()

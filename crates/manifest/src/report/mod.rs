@@ -43,6 +43,8 @@ type Items = BTreeMap<String, BTreeMap<String, BTreeSet<String>>>;
 pub struct Report {
     options: Options,
     assumed: bool,
+    /// Whether OLM applies the tenant's part.
+    is_bundle: bool,
     catalog: Catalog,
     holders: BTreeMap<Subject, Holder>,
     /// What flags grant to the tenant herself.
@@ -117,6 +119,32 @@ impl Report {
             options: options.clone(),
             assumed,
             ..Self::default()
+        }
+    }
+
+    /// Makes this the report of a bundle of `size` objects, in which the admin is asked only for
+    /// `asks`. `parts` stood in for its CSV, and never exist under those names.
+    pub(crate) fn make_bundle<'a>(
+        &mut self,
+        size: usize,
+        parts: &[Object],
+        asks: impl Iterator<Item = (&'a Object, Reason)>,
+    ) {
+        (self.is_bundle, self.tenant_objects, self.applies_twice) = (true, size, false);
+        self.stale
+            .retain(|(_, name)| parts.iter().all(|part| part.name() != name));
+        self.cautions
+            .retain(|caution, _| !matches!(caution, Caution::NotHerNamespace | Caution::Shared));
+        self.asks.clear();
+        asks.for_each(|(object, reason)| self.ask(object, reason));
+    }
+
+    /// The namespaces that the install acts in.
+    fn reach(&self) -> Vec<String> {
+        if self.options.cluster_wide {
+            vec!["every namespace".into()]
+        } else {
+            self.options.scope()
         }
     }
 

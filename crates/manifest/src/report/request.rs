@@ -39,6 +39,7 @@ impl Report {
             Verdict::ReadsClusterObjects => {
                 "Outside its scope it holds only the rights listed below, none of which changes what others rely on."
             }
+            Verdict::ClusterWide => "It acts in every namespace, with the rights listed below.",
             Verdict::CanEscape => {
                 "Grant this only if you trust the tenant with the ways out below."
             }
@@ -58,7 +59,9 @@ impl Report {
         } else {
             "no"
         };
-        let basis = if self.assumed {
+        let basis = if self.is_bundle {
+            "not needed; OLM installs `bundle/`, after you apply `admin.yaml`"
+        } else if self.assumed {
             "assumed to be the built-in `admin` role in each namespace; no cluster was asked"
         } else {
             "read from the cluster"
@@ -66,8 +69,13 @@ impl Report {
         vec![
             format!("**Verdict: {}.** {meaning}", self.verdict()),
             format!(
-                "- Scope: {}\n- Holds a right to read Secrets cluster-wide: {secrets}\n- Asked of you: {ask}\n- The tenant applies: {}\n- Gets the sidecar: {}\n- Her own rights: {basis}",
-                code(self.options.scope()),
+                "- Scope: {}\n- Holds a right to read Secrets cluster-wide: {secrets}\n- Asked of you: {ask}\n- {} {}\n- Gets the sidecar: {}\n- Her own rights: {basis}",
+                code(self.reach()),
+                if self.is_bundle {
+                    "The bundle holds:"
+                } else {
+                    "The tenant applies:"
+                },
                 plural(self.tenant_objects, "object"),
                 plural(self.sidecars.len(), "workload"),
             ),
@@ -83,7 +91,9 @@ impl Report {
                 block("text", &escape.rules)
             )
         });
-        let remedy = (!self.escapes.is_empty() && !self.options.strict)
+        let remedy = (!self.escapes.is_empty()
+            && !self.options.strict
+            && !self.options.cluster_wide)
             .then(|| "`--strict` drops these; the install may then need your help to work.".into());
         each.chain(remedy).collect()
     }
@@ -230,6 +240,9 @@ impl Report {
                 "Nothing is confined until the old bindings are gone:\n{}",
                 block("sh", self.stale.iter().map(delete))
             ));
+        }
+        if self.options.cluster_wide {
+            return body;
         }
         let outside: Vec<_> = self
             .options

@@ -35,10 +35,7 @@ pub struct Line {
 impl Report {
     /// A short account of the run.
     pub fn summary(&self) -> Vec<Line> {
-        let mut lines = vec![(
-            Tone::Heading,
-            format!("Scope: {}", self.options.scope().join(", ")),
-        )];
+        let mut lines = vec![(Tone::Heading, format!("Scope: {}", self.reach().join(", ")))];
         if self.assumed {
             lines.push((
                 Tone::Plain,
@@ -50,7 +47,12 @@ impl Report {
         lines.push((
             Tone::Heading,
             format!(
-                "You apply {}; the sidecar goes into {}",
+                "{} {}; the sidecar goes into {}",
+                if self.is_bundle {
+                    "The bundle holds"
+                } else {
+                    "You apply"
+                },
                 plural(self.tenant_objects, "object"),
                 plural(self.sidecars.len(), "workload")
             ),
@@ -60,10 +62,10 @@ impl Report {
             lines.push((Tone::Warning, format!("Note: {}:", caution.text())));
             lines.push((Tone::Plain, format!("  {}", first_few(about))));
         }
-        let tone = if self.verdict() == Verdict::CanEscape {
-            Tone::Bad
-        } else {
-            Tone::Good
+        let tone = match self.verdict() {
+            Verdict::CanEscape => Tone::Bad,
+            Verdict::ClusterWide => Tone::Warning,
+            _ => Tone::Good,
         };
         lines.push((tone, format!("Verdict: {}", self.verdict())));
         lines.extend(
@@ -87,11 +89,10 @@ impl Report {
             .filter(|(_, holder)| !holder.before.is_empty());
         let described = changed.map(|(subject, holder)| {
             let in_scope = holder.hers.union(&holder.scoped);
-            let after = format!(
-                "{} in the scope; {} cluster-wide",
-                self.extent(&in_scope),
-                self.extent(&holder.cluster)
-            );
+            let mut after = format!("{} cluster-wide", self.extent(&holder.cluster));
+            if !self.options.cluster_wide {
+                after = format!("{} in the scope; {after}", self.extent(&in_scope));
+            }
             (subject, (self.extent(&holder.before), after))
         });
         let mut lines = Vec::new();

@@ -10,6 +10,9 @@ pub(crate) enum Reason {
     ClusterScoped,
     ClusterRights,
     LiveAggregate,
+    Extensible,
+    OperatorGroup,
+    BeyondBundle,
     RightsSheLacks,
     ExistingRole,
     UnreadRole,
@@ -37,6 +40,9 @@ impl Reason {
             Self::LiveAggregate => {
                 "Aggregated roles that stay bound cluster-wide, less the confined resources"
             }
+            Self::Extensible => "Aggregation, by which only a cluster admin can add rights later",
+            Self::OperatorGroup => "The OperatorGroup, whose targets are the scope",
+            Self::BeyondBundle => "Rights that a ClusterServiceVersion can't express",
             Self::ExistingRole => "Bindings to your existing role, inside the scope",
             Self::UnreadRole => "Bindings to roles that are not in the input, and went unread",
             Self::RoleUsedAtRunTime => "Roles that it may bind by name as it runs",
@@ -61,6 +67,7 @@ impl Reason {
 /// Why a right is gone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Dropped {
+    Unlisted,
     Escapes,
     NotHeld,
     NeedsAdmin,
@@ -79,6 +86,7 @@ pub(crate) enum Dropped {
 impl Dropped {
     pub(super) fn text(self) -> &'static str {
         match self {
+            Self::Unlisted => "Not in the --rules file; of a wildcard, what the file lists stays",
             Self::Escapes => "Would let it escape (--strict); a wildcard's harmless part stays",
             Self::NotHeld => "The tenant can't grant these; of a wildcard, what she holds stays",
             Self::NeedsAdmin => "Only an admin can grant these",
@@ -132,6 +140,17 @@ pub(crate) enum Caution {
     TakenAsClusterScoped,
     UnknownResource,
     AlreadyThere,
+    NotInInput,
+    NotCut,
+    NoLeases,
+    NoRoleThere,
+    RulesOutside,
+    ListsLocally,
+    WildcardBase,
+    Promoted,
+    ReadsTargets,
+    OneOperatorGroup,
+    Extensible,
 }
 
 impl Caution {
@@ -187,6 +206,37 @@ impl Caution {
             Self::UnknownResource => {
                 "These resources are of unknown scope, and granted inside the scope only (--keep-cluster for a cluster-scoped one)"
             }
+            Self::NotInInput => {
+                "--rules lists these, but the input did not grant them in full, so they were not added"
+            }
+            Self::NotCut => {
+                "--rules left these as they were: accounts that it is not for, and bindings to groups or to unread roles"
+            }
+            Self::NoLeases => {
+                "--rules took Leases from these accounts, so leader election will fail"
+            }
+            Self::NoRoleThere => {
+                "--rules has Roles, but none for these namespaces, so only its ClusterRoles apply there"
+            }
+            Self::RulesOutside => {
+                "--rules has Roles for these namespaces outside the scope, which were left out"
+            }
+            Self::ListsLocally => {
+                "--rules allows these in some namespaces only, so a list across namespaces will be refused"
+            }
+            Self::WildcardBase => {
+                "The bases of these roles still hold wildcards; --rules replaces them"
+            }
+            Self::Promoted => {
+                "Under AllNamespaces, OLM grants the permissions of this CSV cluster-wide too, and adds the reading of Namespaces"
+            }
+            Self::ReadsTargets => {
+                "These deployments read olm.targetNamespaces and may not take a list, so they are told to watch every namespace; the sidecar shows them the scope"
+            }
+            Self::OneOperatorGroup => {
+                "OLM allows one OperatorGroup in a namespace; if this one has another, set that one's targetNamespaces instead"
+            }
+            Self::Extensible => "`kube-corral extend ROLE` adds rights to these roles",
             Self::AlreadyThere => {
                 "These were left out, since the cluster has them; their versions were not compared"
             }

@@ -65,7 +65,9 @@ fn arguments(ports: Ports, settings: &Settings) -> Vec<String> {
         format!("--service-account-dir={ACCOUNT_DIR}"),
         format!("--service-account-source={TOKEN_DIR}"),
         match &settings.scope {
-            ScopeSource::ConfigMap(_) => format!("--namespaces-file={SCOPE_DIR}/{SCOPE_KEY}"),
+            ScopeSource::ConfigMap(_) | ScopeSource::Annotation(_) => {
+                format!("--namespaces-file={SCOPE_DIR}/{SCOPE_KEY}")
+            }
             ScopeSource::Arguments(names) => format!("--namespaces={}", names.join(",")),
         },
     ];
@@ -128,7 +130,7 @@ fn mounts(scope: &ScopeSource) -> Vec<Value> {
         json!({"name": ACCOUNT_VOLUME, "mountPath": ACCOUNT_DIR}),
         json!({"name": STATE_VOLUME, "mountPath": STATE_DIR}),
     ];
-    if let ScopeSource::ConfigMap(_) = scope {
+    if let ScopeSource::ConfigMap(_) | ScopeSource::Annotation(_) = scope {
         mounts.push(json!({"name": SCOPE_VOLUME, "mountPath": SCOPE_DIR, "readOnly": true}));
     }
     mounts
@@ -147,6 +149,12 @@ pub(super) fn volumes(scope: &ScopeSource) -> Vec<Value> {
     let mut volumes = vec![token, in_memory(ACCOUNT_VOLUME), in_memory(STATE_VOLUME)];
     if let ScopeSource::ConfigMap(name) = scope {
         volumes.push(json!({"name": SCOPE_VOLUME, "configMap": {"name": name}}));
+    }
+    if let ScopeSource::Annotation(key) = scope {
+        let field =
+            json!({"apiVersion": "v1", "fieldPath": format!("metadata.annotations['{key}']")});
+        let items = json!([{"path": SCOPE_KEY, "fieldRef": field}]);
+        volumes.push(json!({"name": SCOPE_VOLUME, "downwardAPI": {"items": items}}));
     }
     volumes
 }

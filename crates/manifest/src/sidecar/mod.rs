@@ -51,6 +51,8 @@ pub enum ScopeSource {
     ConfigMap(String),
     /// From its arguments: a hook runs before the ConfigMap exists.
     Arguments(Vec<String>),
+    /// From this annotation of its pod, in which an empty list is an error.
+    Annotation(&'static str),
 }
 
 /// What an injection did.

@@ -18,6 +18,7 @@ pub(crate) use locate::{Lines, locate};
 pub use resource_list::read_resource_list;
 pub(crate) use splice::splice;
 pub use stream::read;
+pub(crate) use stream::read_list;
 
 use crate::{Object, Position};
 

@@ -31,6 +31,21 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Object>, Error> {
     Ok(reader.objects)
 }
 
+/// The entries of a file that is one bare list, alone or under `key`, each with its line. `None`
+/// for any other file.
+pub(crate) fn read_list(bytes: &[u8], key: &str) -> Option<Vec<(usize, Value)>> {
+    let text = decode(bytes).ok()?;
+    let tree = tree::parse(&text, &mut 0).ok()?;
+    let at = match &tree.value {
+        _ if tree.cut_short => return None,
+        Value::Object(fields) if fields.len() == 1 => format!("/{key}"),
+        _ => String::new(),
+    };
+    let entries = tree.value.pointer(&at)?.as_array()?.iter().cloned();
+    let lines = (0..).map(|index| locate(&text, &format!("{at}/{index}")));
+    Some(lines.zip(entries).collect())
+}
+
 fn decode(bytes: &[u8]) -> Result<String, Fault> {
     if bytes.len() > MAX_BYTES {
         return Err(Fault::new(

@@ -2,9 +2,11 @@
 
 #![expect(clippy::unwrap_used, reason = "a failed step should fail the test")]
 
+mod bundles;
 mod flags;
 mod install;
 mod laws;
 mod objects;
 mod rights;
+mod shrinking;
 mod text;

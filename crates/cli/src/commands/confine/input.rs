@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use corral_manifest::{Object, yaml};
+use corral_manifest::{Object, confine::Rules, yaml};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -36,6 +36,18 @@ pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Object>> {
         names.join(", ")
     );
     Ok(objects)
+}
+
+/// Whether `path` is the folder of an OLM bundle.
+pub(super) fn is_bundle(path: &Path) -> bool {
+    path.join("metadata/annotations.yaml").is_file() && path.join("manifests").is_dir()
+}
+
+/// The file of `--rules`.
+pub(super) fn rules(path: &Path) -> Result<Rules> {
+    let name = name(path);
+    let bytes = bytes(path, yaml::MAX_BYTES).with_context(|| format!("cannot read {name}"))?;
+    Ok(Rules::read(&name, &bytes)?)
 }
 
 fn is_stdin(path: &Path) -> bool {
@@ -73,7 +85,7 @@ fn collect(path: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
         return Ok(());
     }
     // The rest of an OLM bundle is metadata and test settings, which are not installed.
-    if path.join("metadata/annotations.yaml").is_file() && path.join("manifests").is_dir() {
+    if is_bundle(path) {
         return collect(&path.join("manifests"), files);
     }
     let name = path.display();

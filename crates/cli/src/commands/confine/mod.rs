@@ -1,5 +1,6 @@
 //! `confine`: an install split into the tenant's part, the admin's part and a request.
 
+mod bundle;
 pub(crate) mod input;
 mod installer;
 pub(crate) mod output;
@@ -12,7 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use corral_manifest::yaml;
+use corral_manifest::{csv, yaml};
 
 pub(crate) use self::{
     installer::discover,
@@ -21,7 +22,7 @@ pub(crate) use self::{
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// Manifests: a file, a folder, or - for standard input
+    /// Manifests: a file, a folder, an OLM bundle or CSV, or - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Write tenant.yaml, admin.yaml and request.md here [default: the tenant's part to standard output]
@@ -35,10 +36,20 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     if let Some(dir) = &args.out {
         check_apart(&args.files, dir)?;
     }
-    let mut confined = args.rewrite.rewrite(input::read(&args.files)?).await?;
+    let objects = input::read(&args.files)?;
+    let is_bundle = objects.iter().any(csv::is_csv);
+    let mut confined = if is_bundle {
+        args.rewrite.rewrite_bundle(objects).await?
+    } else {
+        args.rewrite.rewrite(objects).await?
+    };
     output::summarize(&confined.report)?;
     if !args.rewrite.check_losses(&confined.report) {
         return Ok(ExitCode::from(1));
+    }
+    if args.rewrite.cluster_wide && !is_bundle && args.out.is_none() {
+        // Only an admin can install this, so the one stream holds both parts.
+        confined.tenant.splice(..0, confined.admin.drain(..));
     }
     let needs_admin = !confined.admin.is_empty();
     let Some(dir) = &args.out else {
@@ -54,6 +65,20 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         }
         return Ok(ExitCode::SUCCESS);
     };
+    if is_bundle {
+        bundle::write(dir, &args.files, &mut confined)?;
+        let admin = format!(
+            "have the admin apply {}, then ",
+            dir.join(output::ADMIN).display()
+        );
+        eprintln!(
+            "Next: {}install {} with OLM; the details are in {}",
+            if needs_admin { &admin } else { "" },
+            dir.join(bundle::FOLDER).display(),
+            dir.join(output::REQUEST).display()
+        );
+        return Ok(ExitCode::SUCCESS);
+    }
     output::write_dir(dir, &mut confined, Vec::new())?;
     let [tenant, admin, request] = [output::TENANT, output::ADMIN, output::REQUEST]
         .map(|name| dir.join(name).display().to_string());

@@ -1,15 +1,17 @@
 //! The flags that shape a rewrite, shared by `confine` and the adapters for Helm, kustomize and Flux.
 
+use std::path::PathBuf;
+
 use anyhow::{Result, bail, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use corral_api::{ClusterMode, ClusterRule, NamespacePattern, ResourcePattern, SyntaxError};
 use corral_manifest::{
     Object, Report, Subject,
-    confine::{Confined, Options, confine},
+    confine::{Confined, Options, confine, confine_bundle},
 };
 use corral_scope::OnForbidden;
 
-use super::installer;
+use super::{input, installer};
 use crate::{cluster::ClusterArgs, scope::ScopeArgs};
 
 #[derive(Debug, Clone, clap::Args)]
@@ -57,6 +59,18 @@ pub(crate) struct RewriteArgs {
     /// Drop every right that would let the install escape its scope
     #[arg(long)]
     strict: bool,
+    /// Replace the install's rules with these, as far as it held them: the output of learn, Roles and ClusterRoles, or a list of rules
+    #[arg(long, value_name = "FILE")]
+    rules: Option<PathBuf>,
+    /// The one service account that --rules is for [default: those that the file binds, or else all]
+    #[arg(long, value_name = "NAME", requires = "rules")]
+    rules_for: Option<String>,
+    /// Give each account an aggregated role, to which extend adds rights with no reinstall
+    #[arg(long, conflicts_with_all = ["cluster_role", "no_cluster_objects"])]
+    aggregate: bool,
+    /// Apply only --rules and --aggregate: the same reach, smaller rights, no sidecar
+    #[arg(long, conflicts_with_all = ["cluster_role", "no_cluster_objects", "delegate_to", "keep_cluster", "strict"])]
+    pub(super) cluster_wide: bool,
     #[command(flatten)]
     scope: ScopeArgs,
     #[command(flatten)]
@@ -69,6 +83,13 @@ impl RewriteArgs {
         let options = self.options()?;
         let installer = installer::find(self, &options.scope()).await?;
         Ok(confine(objects, &options, installer)?)
+    }
+
+    /// Does the same for the manifests of an OLM bundle.
+    pub(super) async fn rewrite_bundle(&self, objects: Vec<Object>) -> Result<Confined> {
+        let options = self.options()?;
+        let installer = installer::find(self, &options.scope()).await?;
+        Ok(confine_bundle(objects, &options, installer)?)
     }
 
     /// Prints the losses, if any, and returns whether the run may go on.
@@ -103,6 +124,19 @@ impl RewriteArgs {
                 "confine writes a RoleBinding for each namespace, so its scope must be a list of names, as in --namespaces a,b; globs, --namespace-selector and --skip-namespaces are not supported"
             );
         };
+        if self.cluster_wide {
+            ensure!(
+                self.rules.is_some() || self.aggregate,
+                "--cluster-wide changes nothing by itself; add --rules FILE, --aggregate or both"
+            );
+            ensure!(
+                names.is_empty()
+                    && policy.resources.is_empty()
+                    && policy.skip_resources.is_empty()
+                    && policy.cluster_resources.is_empty(),
+                "--cluster-wide keeps the install's reach, so it takes no scope; drop it, or the scope flags"
+            );
+        }
         Ok(Options {
             namespace: self.namespace.clone(),
             namespaces: names.into_iter().map(Into::into).collect(),
@@ -119,6 +153,10 @@ impl RewriteArgs {
             custom_resources_to: self.custom_resources_to.clone(),
             no_cluster_objects: self.no_cluster_objects,
             strict: self.strict,
+            rules: self.rules.as_deref().map(input::rules).transpose()?,
+            rules_for: self.rules_for.clone(),
+            aggregate: self.aggregate,
+            cluster_wide: self.cluster_wide,
         })
     }
 }

@@ -1,0 +1,5 @@
+//! `confine --rules`, `--aggregate` and `--cluster-wide`, `extend`, and OLM bundles.
+
+mod bundles;
+mod extending;
+mod site;
