@@ -11,6 +11,7 @@ mod cluster_resources;
 mod confine;
 mod controllers;
 mod credentials;
+mod custom_resources;
 mod differential;
 mod doctor;
 #[allow(dead_code)]

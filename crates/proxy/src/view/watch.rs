@@ -72,6 +72,11 @@ async fn from_snapshot(
         epoch,
     } = list::snapshot(&read, &ListOptions::whole(freshness)).await?;
     let revision = revision_of(&page)?;
+    // A CRD may call its list anything, so only discovery knows the kind that a bookmark needs.
+    let served = read.target.group_version().to_string();
+    if page.shape.api_version == served && read.shape.api_version == served {
+        page.shape.kind.clone_from(&read.shape.kind);
+    }
     if !marks_end {
         // This client may be cut off part-way, and resume from the last object that it got.
         let shape = &page.shape;
