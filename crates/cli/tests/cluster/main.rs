@@ -27,6 +27,7 @@ mod live_scope;
 mod made;
 mod operations;
 mod passthrough;
+mod relists;
 mod reviews;
 mod run;
 mod scale;

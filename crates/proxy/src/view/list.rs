@@ -23,15 +23,19 @@ pub(super) struct Listed {
     pub(super) epoch: Epoch,
 }
 
-/// A page for a client. Unless the client chose its revision, a watch can follow it.
+/// A page for a client, at a revision from which a watch can follow.
 pub(super) async fn page(read: &Read, mut options: ListOptions) -> Result<Page, Failure> {
     let deadline = Instant::now() + FENCE_WAIT;
-    let is_fenced = |revision: Option<Revision>| {
-        revision.is_some_and(|at| {
-            read.viewpoint
-                .with(|history| history.is_fenced(&read.selectors(), at))
-        })
-    };
+    let is_fenced = |revision: Option<Revision>| revision.is_some_and(|at| read.is_fenced(at));
+    // A client-go informer that pages asks for the version it last saw, until that is refused.
+    if let Freshness::Exact(revision) = options.freshness
+        && read.is_fenced(revision)
+    {
+        return Err(Status::expired(format!(
+            "too old resource version: a watch could not follow {revision}; list without a version"
+        ))
+        .into());
+    }
     loop {
         let Listed {
             mut page, layout, ..
@@ -53,6 +57,10 @@ pub(super) async fn page(read: &Read, mut options: ListOptions) -> Result<Page, 
 /// A page whose revision the history knows to have been handed out.
 pub(super) async fn snapshot(read: &Read, options: &ListOptions) -> Result<Listed, Failure> {
     let mut options = options.clone();
+    // The server's cache of a quiet resource would answer at that same version, for ever.
+    if matches!(options.freshness, Freshness::AtLeast(revision) if read.is_fenced(revision)) {
+        options.freshness = Freshness::Latest;
+    }
     for _ in 0..ATTEMPTS {
         let (layout, epoch) = read.viewpoint.layout();
         let (page, findings) = match gather(read, &layout, &options).await {

@@ -72,6 +72,12 @@ impl Read {
         )
     }
 
+    /// Whether a watch from `revision` would be refused.
+    pub(super) fn is_fenced(&self, revision: Revision) -> bool {
+        self.viewpoint
+            .with(|history| history.is_fenced(&self.selectors(), revision))
+    }
+
     /// Lists one part.
     pub(super) async fn fetch(
         &self,

@@ -26,10 +26,10 @@ const STALL: Duration = Duration::from_secs(60);
 
 /// Why a stream stops.
 enum Stop {
-    /// The client may resume.
-    Cleanly,
-    /// The client has gone, or does not read.
-    Unheard,
+    /// What is held stays unsent, since earlier events may be on their way. Resuming brings it.
+    Quietly,
+    /// What is held goes out first, since there may be nothing to resume: no resource, or no proxy.
+    Flushed,
     With(Status),
 }
 
@@ -73,6 +73,10 @@ pub(super) fn start(
     let notices = read.viewpoint.notices.subscribe();
     // Only watched views follow the scope, and it may have changed while this one was opening.
     read.viewpoint.layout();
+    // Or a watch that is shorter than the window would never deliver.
+    let window = lanes.deadline.map_or(window, |deadline| {
+        window.min(deadline.saturating_duration_since(Instant::now()) / 2)
+    });
     let names: Vec<_> = parts.iter().map(|(part, _)| part.clone()).collect();
     let merge = read.viewpoint.with(|history| {
         history
@@ -145,16 +149,17 @@ impl Stream {
                 .deadline()
                 .and_then(|age| self.born.checked_add(age));
             tokio::select! {
-                Some((lane, report)) = self.reports.recv() => self.take(lane, report)?,
-                () = until(ripe) => {}
-                () = until(self.lanes.deadline) => return Err(Stop::Cleanly),
-                () = self.drain.cancelled() => return Err(Stop::Cleanly),
-                () = self.frames.closed() => return Err(Stop::Unheard),
+                biased;
+                () = until(self.lanes.deadline) => return Err(Stop::Quietly),
+                () = self.drain.cancelled() => return Err(Stop::Flushed),
+                () = self.frames.closed() => return Err(Stop::Quietly),
                 Ok(()) = self.notices.changed() => {
                     if *self.notices.borrow() == Notice::Unverifiable {
-                        return Err(Stop::Cleanly);
+                        return Err(Stop::Quietly);
                     }
                 }
+                Some((lane, report)) = self.reports.recv() => self.take(lane, report)?,
+                () = until(ripe) => {}
             }
         }
     }
@@ -166,7 +171,7 @@ impl Stream {
                 self.merge.set_connected(lane, connected);
                 return Ok(());
             }
-            Report::End(error) => return Err(error.map_or(Stop::Cleanly, Stop::With)),
+            Report::End(error) => return Err(error.map_or(Stop::Flushed, Stop::With)),
         };
         self.writer.learn(&event)?;
         let (revision, size) = (event.revision.unwrap_or_default(), event.size());
@@ -204,14 +209,19 @@ impl Stream {
         self.frames
             .send_timeout(frame, STALL)
             .await
-            .map_err(|_| Stop::Unheard)
+            .map_err(|_| Stop::Quietly)
     }
 
     async fn finish(mut self, stop: Stop, encoding: Encoding) {
         let stop = match stop {
-            Stop::Cleanly => self.release(Duration::MAX).await.err(),
+            Stop::Flushed => self.release(Duration::MAX).await.err(),
             stop => Some(stop),
         };
+        // Before the client hears of it, as its next list depends on how this ended.
+        self.lanes
+            .read
+            .viewpoint
+            .with(|history| self.merge.close(history));
         if let Some(Stop::With(error)) = stop {
             tracing::debug!(resource = %self.lanes.read.target.resource, "a merged watch ends with {}: {error}", error.code);
             self.lanes
@@ -221,10 +231,6 @@ impl Stream {
                 .inc_by((error.code == 410).into());
             drop(self.send(status::event(encoding, &error)).await);
         }
-        self.lanes
-            .read
-            .viewpoint
-            .with(|history| self.merge.close(history));
     }
 }
 

@@ -204,6 +204,13 @@ impl History {
         }
     }
 
+    /// Fences all that the ledger of `track` has handed out. Open streams go on.
+    pub(super) fn fence_ledger(&mut self, track: &TrackId) {
+        if let Some(ledger) = self.ledgers.get_mut(&track.selectors) {
+            ledger.fence = ledger.high;
+        }
+    }
+
     pub(super) fn close(&mut self, track: &TrackId) {
         if let Some(ledger) = self.ledgers.get_mut(&track.selectors) {
             ledger.close(track.number);

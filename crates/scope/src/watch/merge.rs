@@ -73,6 +73,8 @@ pub struct WatchMerge<T> {
     /// The highest version that the client has been given.
     sent: Revision,
     bookmark_arrived: bool,
+    /// Whether it ended on an event that the client may or may not have.
+    doubted: bool,
 }
 
 impl<T> WatchMerge<T> {
@@ -106,6 +108,7 @@ impl<T> WatchMerge<T> {
             ripe: Revision::default(),
             sent: positions.revision(),
             bookmark_arrived: false,
+            doubted: false,
         }
     }
 
@@ -126,6 +129,7 @@ impl<T> WatchMerge<T> {
         let state = &mut self.lanes[lane];
         if let Arrival::Event(_, size) = &arrival {
             if revision <= state.doubt && Safeguard::DoubtfulEventExpires.holds() {
+                self.doubted = true;
                 return Err(Status::expired(format!(
                     "too old resource version: the watch was cut while the event at {revision} was out of order; list again"
                 )));
@@ -187,6 +191,10 @@ impl<T> WatchMerge<T> {
 
     /// Ends the stream. Its record stays, for the client to resume from.
     pub fn close(&self, history: &mut History) {
+        if self.doubted {
+            // The client lists next. At a version that the ledger knows, it would meet the same doubt.
+            history.fence_ledger(&self.track);
+        }
         history.close(&self.track);
     }
 
@@ -299,6 +307,26 @@ mod tests {
         assert_eq!(
             drain(&mut history, &mut merge, Duration::ZERO),
             [Output::Event(7)]
+        );
+    }
+
+    #[test]
+    fn once_a_doubt_has_ended_a_watch_no_list_may_use_the_versions_around_it() {
+        let (mut history, mut merge) = stream(2);
+        for (lane, revision) in [(0, 10), (1, 9)] {
+            arrive(&mut merge, lane, revision, 1);
+            drain(&mut history, &mut merge, WINDOW);
+        }
+        merge.close(&mut history);
+        let positions = history.resume("", Revision(9)).unwrap();
+        let parts = ["0", "1"].map(String::from);
+        let mut resumed = WatchMerge::open(&mut history, "", &parts, &positions, WINDOW);
+        let again = resumed.handle(0, Revision(10), Arrival::Event(10, 1), Duration::ZERO);
+        assert_eq!(again.unwrap_err().code, 410);
+        resumed.close(&mut history);
+        assert_eq!(
+            [9, 10, 11].map(|n| history.is_fenced("", Revision(n))),
+            [true, true, false]
         );
     }
 
