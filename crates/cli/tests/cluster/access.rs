@@ -1,10 +1,12 @@
 //! The view follows the caller's rights: as they are granted, revoked, or held cluster-wide.
 
-use corral_testkit::{Front, Informer, Mode, eventually, object_key, objects_in};
+use corral_testkit::{Front, Informer, Mode, Proxy, eventually, object_key, objects_in};
 use serde_json::json;
 
 use crate::encodings::{ACCEPTS, fetch, initial_events, next_events, open, page};
-use crate::tenant::{ALL_MAPS, Tenant, assert_gone, from_now, streaming, version, watch_from};
+use crate::tenant::{
+    ALL_MAPS, BINARY, Tenant, assert_gone, from_now, streaming, version, watch_from,
+};
 
 const RECHECK: [&str; 2] = ["--recheck-interval", "500ms"];
 
@@ -144,6 +146,31 @@ fn losing_the_cluster_wide_right_falls_back_to_the_namespaces_that_remain() {
     informer.converge(tenant.lab, &tenant.namespaces);
     tenant.lab.revoke(grant);
     informer.converge(tenant.lab, &tenant.namespaces[..1]);
+}
+
+/// Many clusters let everyone list Namespaces, and no more.
+#[test]
+fn a_cluster_wide_list_without_watch_does_not_hide_the_watches_that_roles_allow() {
+    let tenant = Tenant::new(2);
+    let maps = tenant.write_everywhere("map");
+    let rule =
+        json!({"apiGroups": [""], "resources": ["namespaces", "configmaps"], "verbs": ["list"]});
+    let list_only = tenant.lab.role(json!([rule]));
+    tenant.lab.grant_cluster(&tenant.user, &list_only);
+    let proxy = tenant.proxy(&[]);
+    for (path, keys) in [
+        ("/api/v1/namespaces", &tenant.namespaces),
+        (ALL_MAPS, &maps),
+    ] {
+        let mut watch = proxy.client.watch(&streaming(path));
+        assert_eq!(next_events(&mut watch, 3), initial_events(keys));
+    }
+
+    // Where Roles would not do either, the list still comes from the cluster-wide right.
+    let wider = format!("{},{}", tenant.scope(), tenant.outside);
+    let proxy = Proxy::start(BINARY, &tenant.user.client, &["--namespaces", &wider]);
+    let listed = objects_in(&proxy.client.get("/api/v1/namespaces").ok());
+    assert!(listed.contains(&tenant.outside), "{listed:?}");
 }
 
 #[test]

@@ -58,10 +58,21 @@ pub(super) struct Viewpoint {
     pub(super) fenced: OnceLock<()>,
 }
 
+/// How the caller's rights let a view be read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reach {
+    /// With one cluster-wide request.
+    Cluster,
+    /// Part by part.
+    Parts,
+    /// Part by part, though it may list the whole cluster: it may watch only the parts.
+    PartsToWatch,
+}
+
 struct State {
     history: History,
     layout: Option<Arc<Layout>>,
-    cluster_wide: bool,
+    reach: Reach,
     /// When the server last said whether the caller may list the whole cluster.
     asked: Option<Instant>,
     /// Parts that joined the scope, and that nobody has asked about yet.
@@ -74,7 +85,7 @@ impl Viewpoint {
         let state = State {
             history: History::default(),
             layout: None,
-            cluster_wide: false,
+            reach: Reach::Parts,
             asked: None,
             newcomers: Vec::new(),
             used: Instant::now(),
@@ -88,7 +99,7 @@ impl Viewpoint {
         }
     }
 
-    /// Asks whether the caller may list the whole cluster, unless we know from within `max_age`.
+    /// Asks whether the caller may read the whole cluster, unless we know from within `max_age`.
     pub(super) async fn learn_reach(
         &self,
         client: &Client,
@@ -103,21 +114,48 @@ impl Viewpoint {
         {
             return Ok(());
         }
-        let cluster_wide = match client
-            .can_i(&self.topic.action(Verb::List, Split::Whole, ""))
-            .await
-        {
+        let reach = match self.ask_reach(client).await {
             // Where reviews are not allowed, a fan-out still gives the right answer.
-            Err(status) if status.code == 403 => false,
+            Err(status) if status.code == 403 => Reach::Parts,
             answer => answer?,
         };
         self.change(|state| {
             state.asked = Some(Instant::now());
-            if std::mem::replace(&mut state.cluster_wide, cluster_wide) != cluster_wide {
+            if std::mem::replace(&mut state.reach, reach) != reach {
                 state.layout = None;
             }
         });
         Ok(())
+    }
+
+    async fn ask_reach(&self, client: &Client) -> Result<Reach, Status> {
+        let may = async |verb, split, part: &str| {
+            client.can_i(&self.topic.action(verb, split, part)).await
+        };
+        if !may(Verb::List, Split::Whole, "").await? {
+            return Ok(Reach::Parts);
+        }
+        let scope = self.scope.borrow().clone();
+        if !scope.policy().merges(&self.topic.resource)
+            || may(Verb::Watch, Split::Whole, "").await?
+        {
+            return Ok(Reach::Cluster);
+        }
+        // Once is enough: from then on each part is checked as any other caller's is.
+        if self.state.lock().reach == Reach::PartsToWatch {
+            return Ok(Reach::PartsToWatch);
+        }
+        let Layout { split, parts, .. } = Layout::new(&self.topic.view, false, scope);
+        for part in parts.iter() {
+            if !(may(Verb::Watch, split, part).await? && may(Verb::List, split, part).await?) {
+                return Ok(Reach::Cluster);
+            }
+        }
+        Ok(if parts.is_empty() {
+            Reach::Cluster
+        } else {
+            Reach::PartsToWatch
+        })
     }
 
     /// The layout for the scope as it is now, and the epoch in which it holds.
@@ -129,7 +167,8 @@ impl Viewpoint {
                 .clone()
                 .filter(|layout| Arc::ptr_eq(&layout.scope, &scope));
             let layout = current.unwrap_or_else(|| {
-                let layout = Arc::new(Layout::new(&self.topic.view, state.cluster_wide, scope));
+                let cluster_wide = state.reach == Reach::Cluster;
+                let layout = Arc::new(Layout::new(&self.topic.view, cluster_wide, scope));
                 let added = state.history.align(layout.membership());
                 if self.is_watched() {
                     state.newcomers.extend(added);
