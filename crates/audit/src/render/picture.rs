@@ -9,14 +9,14 @@ use super::html::escape;
 use crate::{Audit, Finding, Holder, Severity, family::PATHS};
 
 const MOST_ACCOUNTS: usize = 24;
-const WIDTH: usize = 816;
+const WIDTH: usize = 840;
 const TOP: usize = 28;
 const ROW: usize = 30;
 /// The heading, left edge, width and most characters of each column.
 const COLUMNS: [(&str, usize, usize, usize); 3] = [
-    ("Account", 34, 226, 32),
-    ("It can", 310, 310, 46),
-    ("Where", 670, 144, 18),
+    ("Account", 34, 250, 34),
+    ("It can", 334, 310, 46),
+    ("Where", 694, 144, 18),
 ];
 
 /// A column and a label.

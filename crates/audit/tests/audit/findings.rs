@@ -63,6 +63,8 @@ fn the_wider_the_reach_the_graver() {
     assert_eq!(graded("other", "get - secrets"), ["high"]);
     assert_eq!(graded("ops", "get - secrets"), ["medium"]);
     assert_eq!(graded("ops", "get - secrets tls"), ["low"]);
+    let escalating = grant("a", "ops", &["escalate rbac.authorization.k8s.io roles"]);
+    assert_eq!(severities(&escalating, "escalation"), ["high"]);
     assert!(severities(&grant("a", "ops", &["get - nodes/proxy"]), "nodes").is_empty());
 }
 

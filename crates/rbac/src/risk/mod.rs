@@ -201,10 +201,12 @@ pub fn assess(rights: &Rights, place: Where, catalog: &Catalog) -> Vec<Finding> 
             .iter()
             .all(|right| right.name().is_some_and(|name| !name.is_empty()));
         let steps = usize::from(named)
-            + [Where::Cluster, Where::ForeignNamespace, Where::Namespace]
-                .iter()
-                .take_while(|wider| **wider != place)
-                .count();
+            + match (place, &risk.escapes) {
+                (Where::Cluster, _) => 0,
+                // What leads out of any namespace is no safer in the holder's own.
+                (Where::ForeignNamespace, _) | (_, Escapes::Anywhere) => 1,
+                (Where::Namespace, _) => 2,
+            };
         let severity = Severity::ALL[(risk.severity as usize).saturating_sub(steps)];
         let escapes = match risk.escapes {
             Escapes::Never => false,

@@ -88,6 +88,10 @@ fn severity_falls_with_reach() {
     assert_eq!(severity("get secrets", Where::Cluster), Severity::Critical);
     assert_eq!(severity("get secrets one", Where::Cluster), Severity::High);
     assert_eq!(severity("get secrets", Where::Namespace), Severity::Medium);
+    assert_eq!(
+        severity("patch namespaces", Where::Namespace),
+        Severity::Medium
+    );
 }
 
 #[test]
