@@ -7,6 +7,7 @@ use corral_api::Status;
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header};
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use crate::body::{Body, Payload};
 use crate::credentials::{Credential, Credentials};
@@ -35,12 +36,14 @@ struct Transport {
     route: Arc<Route>,
     compression: bool,
     pool: Mutex<Arc<Pool>>,
+    deafness: OnceCell<bool>,
 }
 
 impl Transport {
     fn new(route: Arc<Route>, compression: bool) -> Arc<Self> {
         Arc::new(Self {
             pool: Pool::new(route.clone(), None).into(),
+            deafness: OnceCell::new(),
             route,
             compression,
         })
@@ -92,6 +95,10 @@ impl Client {
         let transport = Transport::new(config.route.clone(), config.compression);
         Self::new(transport, Speaker::Own(config.credentials.clone()))
             .with_headers(config.impersonation.clone())
+    }
+
+    pub(crate) fn deafness(&self) -> &OnceCell<bool> {
+        &self.transport.deafness
     }
 
     pub(crate) fn anonymous(route: Route) -> Self {

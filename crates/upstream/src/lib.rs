@@ -12,6 +12,7 @@ mod endpoint;
 mod multiplex;
 mod pool;
 mod questions;
+mod quirks;
 mod read;
 mod tls;
 

@@ -29,6 +29,9 @@ const PACE: Duration = Duration::from_millis(14);
 /// How often to ask again for a namespace that was never readable, if nothing waits on the answer.
 const IDLE_POLL: Duration = Duration::from_secs(300);
 
+/// Shorter than the 5 s for which a terminating namespace keeps its RoleBindings.
+const DEAF_POLL: Duration = Duration::from_secs(2);
+
 /// A task for each followed namespace.
 pub(super) struct Followers {
     shared: Arc<Shared>,
@@ -90,6 +93,11 @@ impl Follower {
             self.report(answer).await;
             urgent |= fault.is_none();
             let fault = match fault {
+                None if self.shared.client.has_deaf_namespace_watches().await => {
+                    sleep(DEAF_POLL).await;
+                    backoff = Backoff::new();
+                    None
+                }
                 None => self.watch().await.err(),
                 fault => fault,
             };

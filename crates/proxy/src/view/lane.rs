@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use corral_api::{Encoding, Revision, Status, Verb};
+use corral_api::{Encoding, Query, Revision, Status, Verb};
 use corral_upstream::{Body, full};
 use corral_wire::{Event, EventType, Framer, Malformed};
 use http::{Request, header};
@@ -14,7 +14,7 @@ use tokio::{
 
 use super::{
     failure::{Failure, encoding_of},
-    layout::Layout,
+    layout::{Layout, Split},
     read::Read,
     whole::whole,
 };
@@ -27,6 +27,11 @@ pub(super) const OPEN_PATIENCE: Duration = Duration::from_secs(3);
 const RECONNECT_PATIENCE: Duration = Duration::from_secs(30);
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// A watch that lasted this long did not fail at once.
+const HEALTHY_AGE: Duration = Duration::from_secs(2);
+/// Where Namespace watches are deaf: how long each lasts at least, and how many may open.
+const DEAF_WATCH_SECONDS: usize = 3;
+const DEAF_WATCHES_A_SECOND: usize = 100;
 
 /// What a lane tells its stream.
 pub(super) enum Report {
@@ -111,7 +116,7 @@ impl Lanes {
             let open = Raised::new(&self.read.metrics.upstream_watches);
             let error = relay(connection, &mut cursor, index, &reports).await.err();
             drop(open);
-            if since.elapsed() > LONGEST_PAUSE || cursor > before {
+            if since.elapsed() > HEALTHY_AGE || cursor > before {
                 pause = FIRST_PAUSE;
             }
             // A part that only ever fails must not look like a quiet one.
@@ -127,22 +132,35 @@ impl Lanes {
         report(Report::End(error)).await;
     }
 
+    /// `query`, saying when the upstream watch is to end, and whether it gets bookmarks.
+    async fn with_lifetime(&self, query: Query) -> Query {
+        if self.layout.split == Split::NamespaceObjects
+            && self.read.client.has_deaf_namespace_watches().await
+        {
+            // A bookmark would carry the cursor past the changes that only the next watch brings.
+            let seconds = self.layout.parts.len() / DEAF_WATCHES_A_SECOND;
+            return query.with("timeoutSeconds", seconds.max(DEAF_WATCH_SECONDS));
+        }
+        let query = query.with("allowWatchBookmarks", true);
+        match self
+            .deadline
+            .map(|deadline| deadline.saturating_duration_since(Instant::now()))
+        {
+            // The server sends a bookmark just before a deadline, which lets the client resume from there.
+            Some(left) => query.with("timeoutSeconds", left.as_secs() + 1),
+            None => query,
+        }
+    }
+
     async fn open(&self, part: &str, from: Revision) -> Result<Connection, Failure> {
         let read = &self.read;
         let _permit = read.tenant.watches_opening.acquire().await;
-        let mut query = read
+        let query = read
             .query
             .clone()
             .with("watch", true)
-            .with("allowWatchBookmarks", true)
             .with("resourceVersion", from);
-        // The server sends a bookmark just before a deadline, which lets the client resume from there.
-        if let Some(deadline) = self.deadline {
-            query = query.with(
-                "timeoutSeconds",
-                deadline.saturating_duration_since(Instant::now()).as_secs() + 1,
-            );
-        }
+        let query = self.with_lifetime(query).await;
         let request = Request::get(self.layout.uri(&read.target, part, query))
             .header(header::ACCEPT, read.accept.for_object())
             .header(header::ACCEPT_ENCODING, "identity")
