@@ -31,7 +31,12 @@ impl Follower {
             }
             Self::Fabric8 => {
                 let classes = format!("{0}/classes:{0}/dependency/*", text(maven_build()));
-                vec!["java".into(), "-cp".into(), classes, "Follow".into()]
+                vec![
+                    text(tool(Tool::Java)),
+                    "-cp".into(),
+                    classes,
+                    "Follow".into(),
+                ]
             }
             Self::KubeRs => {
                 cache::step(&mut kube_rs_cargo("build"));
@@ -66,6 +71,11 @@ fn maven_build() -> PathBuf {
         .map(|name| std::fs::read(project.join(name)).expect("read the Java program"));
     cache::entry(&format!("fabric8-{}", cache::digest(sources)), |dir| {
         let mut maven = Command::new(tool(Tool::Maven));
+        let java = tool(Tool::Java).canonicalize().expect("find java");
+        maven.env(
+            "JAVA_HOME",
+            java.ancestors().nth(2).expect("java is in a bin folder"),
+        );
         maven.args(["--batch-mode", "--quiet", "compile"]);
         cache::step(
             maven

@@ -28,6 +28,7 @@ pub enum Tool {
     Prometheus,
     Tmux,
     Maven,
+    Java,
     Go,
     Gofmt,
 }
@@ -60,6 +61,9 @@ pub fn tool(tool: Tool) -> PathBuf {
         Tool::Prometheus => conda("prometheus=2.34.0", "prometheus"),
         Tool::Tmux => on_path("tmux").unwrap_or_else(|| conda("tmux=3", "tmux")),
         Tool::Maven => on_path("mvn").unwrap_or_else(|| conda("maven=3", "mvn")),
+        Tool::Java => on_path("javac")
+            .and(on_path("java"))
+            .unwrap_or_else(|| conda("openjdk=17", "java")),
         Tool::Go => go("go"),
         Tool::Gofmt => go("gofmt"),
     }

@@ -247,8 +247,11 @@ fn under_fail_a_deleted_namespace_is_forgiven_also_after_a_restart_until_it_is_b
     let (lab, names) = (tenant.lab, &tenant.namespaces);
     let (mut proxy, front) = tenant.proxy_behind_front(&["--on-forbidden=fail"]);
     let informer = Informer::start(&proxy.client, Mode::USUAL);
-    let watch = format!("/watch/namespaces/{}", names[0]);
-    eventually("the watch", || front.seen(&watch).pop());
+    // A GET and a watch; or, on a release whose watch of one Namespace is deaf, two GETs.
+    let path = format!("/namespaces/{}", names[0]);
+    eventually("the namespace to be followed", || {
+        (front.seen(&path).len() >= front.seen(&format!("{path}/")).len() + 2).then_some(())
+    });
     delete(lab, &names[0]);
     informer.converge(lab, &names[1..]);
     serves(&proxy, &names[1..]);
