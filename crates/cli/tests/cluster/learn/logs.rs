@@ -190,3 +190,21 @@ Only what was exercised is covered: a code path that did not run may need more.
         assert_eq!(report.success().split_once("\n\n").unwrap().1, expected);
     }
 }
+
+#[test]
+fn confine_takes_the_output_as_it_is() {
+    let user = "system:serviceaccount:ops:widget-operator";
+    let log = event(user, "list", "/api/v1/namespaces/a/configmaps", 200);
+    let rules = learn(&scratch_file("log", log), &[]).success();
+    let install = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/fixtures/widget-operator.yaml"
+    );
+    let mut command = Command::new(BINARY);
+    command
+        .args(["confine", install, "--rules"])
+        .arg(scratch_file("rules.yaml", rules));
+    command.args("--offline -n ops --namespaces a --image corral".split(' '));
+    let tenant = corral_testkit::run(&command).success();
+    assert_eq!(granted(&tenant)["a"].describe(), ["list on configmaps"]);
+}
