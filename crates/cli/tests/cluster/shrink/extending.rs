@@ -87,12 +87,19 @@ impl Cluster {
 }
 
 #[test]
-fn a_bundle_that_asks_for_everything_is_narrowed_and_then_extended() {
+fn a_bundle_that_asks_for_everything_is_flagged_narrowed_and_then_extended() {
+    let flagged = |paths: &[&Path]| {
+        let audit = run(Command::new(BINARY).arg("audit").args(paths));
+        assert_eq!(audit.status.code(), Some(1), "{}", audit.stderr);
+        audit.stdout.contains("[wildcards]")
+    };
+    assert!(flagged(&[Path::new(BUNDLE)]));
     for everywhere in [true, false] {
         let cluster = Cluster::new();
         let scope = format!("--namespaces={}", cluster.team);
         let reach = if everywhere { "--cluster-wide" } else { &scope };
         let out = site::confined(&cluster.home, &["--rules", RULES, "--aggregate", reach]);
+        assert!(!flagged(&[&out.join("bundle"), &out.join("admin.yaml")]));
         site::install(&out, &cluster.home);
         cluster.assert_extensible(everywhere);
     }
