@@ -2,10 +2,13 @@
 
 use std::collections::HashSet;
 
-use corral_api::{GroupResource, Status, Verb};
+use corral_api::{GroupResource, ResourceAttributes, Status, Target, Verb};
 use corral_scope::Policy;
+use corral_upstream::Client;
 use http::HeaderValue;
 use parking_lot::Mutex;
+
+use super::Views;
 
 /// Callers choose what they ask for, so what we remember of it is bounded.
 const REMEMBERED: usize = 1024;
@@ -20,6 +23,51 @@ impl Logged {
         if logged.len() < REMEMBERED && logged.insert(remedy.to_owned()) {
             tracing::warn!("{remedy}");
         }
+    }
+}
+
+impl Views {
+    /// The remedy for a forwarded request that got 403, logged once. A cluster-wide read also gets
+    /// it as a `Warning`, since the caller may have expected a view.
+    pub(crate) async fn explain_refusal(
+        &self,
+        client: &Client,
+        verb: Verb,
+        target: &Target,
+    ) -> Option<HeaderValue> {
+        // Admission refuses writes with 403 too, and no rule would help there.
+        let action = ResourceAttributes {
+            namespace: target.namespace.clone().unwrap_or_default(),
+            name: target.name.clone().unwrap_or_default(),
+            subresource: target.subresource.clone().unwrap_or_default(),
+            ..ResourceAttributes::new(verb, &target.resource)
+        };
+        if client.can_i(&action).await.ok()? {
+            return None;
+        }
+        let place = match &target.namespace {
+            Some(namespace) => Place::Namespace(namespace),
+            None if self
+                .catalog
+                .resource(client, target)
+                .await
+                .ok()??
+                .namespaced =>
+            {
+                Place::AllNamespaces
+            }
+            None => Place::Cluster,
+        };
+        let text = forwarded(
+            verb,
+            &target.resource,
+            target.subresource.as_deref(),
+            place,
+            self.scope().policy(),
+        );
+        self.remedies.once(&text);
+        (target.namespace.is_none() && matches!(verb, Verb::List | Verb::Watch))
+            .then(|| warning(&text))
     }
 }
 
@@ -62,7 +110,7 @@ pub(super) fn skipped_part(resource: &GroupResource, part: &str) -> String {
 }
 
 /// For a request that went upstream as it was, and got 403.
-pub(super) fn forwarded(
+fn forwarded(
     verb: Verb,
     resource: &GroupResource,
     subresource: Option<&str>,
@@ -101,7 +149,7 @@ pub(super) fn forwarded(
 
 /// Where a refused request was aimed.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Place<'a> {
+enum Place<'a> {
     Namespace(&'a str),
     AllNamespaces,
     Cluster,

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use corral_api::{GroupResource, ResourceAttributes, Status, Verb};
+use corral_api::{FieldSelector, GroupResource, Query, ResourceAttributes, Status, Verb};
 use corral_scope::{Access, Epoch, History, Snapshot, View};
 use corral_upstream::Client;
 use parking_lot::Mutex;
@@ -32,6 +32,16 @@ pub(super) struct Topic {
 }
 
 impl Topic {
+    pub(super) fn of(resource: &GroupResource, view: View, query: &Query) -> Self {
+        let fields: FieldSelector = query.text("fieldSelector").parse().unwrap_or_default();
+        let name = fields.required("metadata.name").unwrap_or_default();
+        Self {
+            resource: resource.clone(),
+            view,
+            name: name.to_owned(),
+        }
+    }
+
     /// What the authorizer is asked when `part` of a view cut by `split` is listed or watched.
     pub(super) fn action(&self, verb: Verb, split: Split, part: &str) -> ResourceAttributes {
         let (verb, namespace, name) = match (split, verb) {
