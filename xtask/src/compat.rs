@@ -8,7 +8,7 @@ use crate::workspace::{cargo, step};
 const CLUSTER_TESTS: &str = "test --package kube-corral --test cluster --";
 /// The test modules that exercise the proxy's protocol.
 const CORE: &str = "controllers:: differential:: informers:: lists:: watches:: passthrough:: \
-                    access:: live_scope:: cluster_resources:: made:: reviews::";
+                    access:: live_scope:: cluster_resources:: made:: reviews:: doctor::";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

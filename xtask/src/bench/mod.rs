@@ -3,6 +3,7 @@
 mod confine;
 mod learn;
 mod memory;
+mod reaction;
 mod samples;
 mod speed;
 
@@ -72,7 +73,10 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     );
     speed::report(&bench, args.rounds.into());
     println!();
-    memory::report(&bench)
+    memory::report(&bench)?;
+    println!();
+    reaction::report(&bench);
+    Ok(())
 }
 
 impl<'a> Bench<'a> {

@@ -14,7 +14,6 @@ mod credentials;
 mod custom_resources;
 mod differential;
 mod doctor;
-#[allow(dead_code)]
 mod encodings;
 mod errors;
 mod informers;
