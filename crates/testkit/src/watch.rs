@@ -1,11 +1,14 @@
 //! A watch response, read one event at a time.
 
+use std::time::Instant;
+
 use bytes::{Buf, Bytes, BytesMut};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use serde_json::Value;
 
 use crate::transport::finish;
+use crate::wait::PATIENCE;
 
 /// An open watch. Dropping it hangs up.
 pub struct Watch {
@@ -14,6 +17,8 @@ pub struct Watch {
     body: Incoming,
     buffer: BytesMut,
     broken: bool,
+    /// When the present run of bookmarks began. They would keep a hopeless wait alive for ever.
+    quiet_since: Option<Instant>,
 }
 
 impl Watch {
@@ -28,6 +33,7 @@ impl Watch {
             body: response.into_body(),
             buffer: BytesMut::new(),
             broken: false,
+            quiet_since: None,
         }
     }
 
@@ -46,6 +52,7 @@ impl Watch {
     pub fn frame(&mut self) -> Option<Bytes> {
         loop {
             if let Some(frame) = self.buffered_frame() {
+                self.check_progress(&frame);
                 return Some(frame);
             }
             match finish(&self.what, self.body.frame())? {
@@ -55,6 +62,16 @@ impl Watch {
                     return None;
                 }
             }
+        }
+    }
+
+    #[track_caller]
+    fn check_progress(&mut self, frame: &[u8]) {
+        if frame.windows(8).take(16).any(|bytes| bytes == b"BOOKMARK") {
+            let quiet = self.quiet_since.get_or_insert_with(Instant::now).elapsed();
+            assert!(quiet < PATIENCE, "timed out waiting for {}", self.what);
+        } else {
+            self.quiet_since = None;
         }
     }
 

@@ -5,7 +5,7 @@ use fastrand::Rng;
 use serde_json::json;
 
 use crate::encodings::{ACCEPTS, PROTOBUF, fetch, field, fields, page, unwrapped};
-use crate::tenant::{BINARY, version};
+use crate::tenant::{BINARY, version, watch_from};
 
 /// `a-b/…` sorts before `a/…`, which sorts before `a0/…`. `empty` never holds anything.
 const SCOPE: [&str; 5] = ["a", "a-b", "a0", "z", "empty"];
@@ -69,7 +69,7 @@ fn generated_lists_equal_the_admins_own() {
     let seed = std::env::var("CORRAL_SEED").map_or(1, |seed| seed.parse().unwrap());
     let mut rng = Rng::with_seed(seed);
     let (lab, proxy) = set_up();
-    let mut versions: Vec<u64> = (0..40).map(|_| write(&lab, &mut rng)).collect();
+    let mut versions: Vec<_> = (0..40).map(|_| write(&lab, &mut rng)).collect();
     let (mut objects, mut paged) = (0, 0);
     for _ in 0..300 {
         if rng.usize(..4) == 0 {
@@ -80,7 +80,7 @@ fn generated_lists_equal_the_admins_own() {
             &case,
             &proxy.client,
             lab.admin(),
-            versions[versions.len() - 1],
+            versions[versions.len() - 1].1,
         );
         objects += pages
             .iter()
@@ -109,8 +109,8 @@ fn set_up() -> (Lab, Proxy) {
     (lab, proxy)
 }
 
-/// Creates an object, or deletes it if it is there, and returns the store's version.
-fn write(lab: &Lab, rng: &mut Rng) -> u64 {
+/// Creates an object, or deletes it if it is there. Returns its kind and the version of the write.
+fn write(lab: &Lab, rng: &mut Rng) -> (&'static str, u64) {
     let Resource {
         root,
         plural,
@@ -127,14 +127,21 @@ fn write(lab: &Lab, rng: &mut Rng) -> u64 {
         "metadata": {"name": name, "labels": {"tier": rng.usize(..3).to_string()}},
         "data": {"items": "\"metadata\":{]}\\ <é> \u{2028}", "filler": "x".repeat(rng.usize(..300))},
     });
-    if lab.admin().post(&path, &object).status == 409 {
+    let created = lab.admin().post(&path, &object);
+    let written = if created.status == 409 {
+        // Only an event tells the version of a deletion.
+        let from = version(&lab.admin().get(&path).ok());
+        let mut watch = lab.admin().watch(&watch_from(&path, &from));
         lab.admin().delete(&format!("{path}/{name}")).ok();
-    }
-    version(&lab.admin().get(&path).ok()).parse().unwrap()
+        watch.change()["object"].take()
+    } else {
+        created.ok()
+    };
+    (kind, version(&written).parse().unwrap())
 }
 
 impl Case {
-    fn generate(rng: &mut Rng, versions: &[u64]) -> Self {
+    fn generate(rng: &mut Rng, versions: &[(&str, u64)]) -> Self {
         let resource = rng.choice(&RESOURCES).unwrap();
         let accepts = if resource.kind == "Widget" {
             &ACCEPTS[..4]
@@ -152,7 +159,12 @@ impl Case {
         } else {
             &["", "&unknown=1"]
         };
-        let past = *rng.choice(versions).unwrap();
+        // Before 1.31 a resource's cache never reaches a version at which another was written.
+        let own: Vec<_> = versions
+            .iter()
+            .filter(|(kind, _)| *kind == resource.kind)
+            .collect();
+        let past = rng.choice(own).unwrap().1;
         let ats = [
             At::Latest,
             At::Any,

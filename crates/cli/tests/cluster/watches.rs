@@ -1,6 +1,6 @@
 //! Merged watches lose and repeat nothing, or say 410; in every encoding and over WebSocket.
 
-use corral_testkit::{Proxy, eventually, object_key};
+use corral_testkit::{Proxy, eventually, object_key, objects_in};
 use serde_json::{Value, json};
 
 use crate::encodings::{ACCEPTS, JSON, PROTOBUF, initial_events, next_events, open, summary};
@@ -110,6 +110,11 @@ fn events_are_the_servers_own_bytes_in_every_encoding() {
     let name = corral_testkit::unique("only");
     tenant.write(0, &name);
     let select = format!("&fieldSelector=metadata.name%3D{name}");
+    // The server's own watch can miss an object that its cache has yet to hear of.
+    let cached = format!("{ALL_MAPS}?resourceVersion=0{select}");
+    eventually("the server's cache", || {
+        objects_in(&tenant.lab.admin().get(&cached).ok()).pop()
+    });
     // From no version, so the first event is one that the proxy makes from a list.
     let path = format!("{ALL_MAPS}?watch=true{select}");
     let accepts = ACCEPTS
