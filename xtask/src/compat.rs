@@ -10,15 +10,6 @@ const CLUSTER_TESTS: &str = "test --package kube-corral --test cluster --";
 const CORE: &str = "controllers:: differential:: informers:: lists:: watches:: passthrough:: \
                     access:: live_scope:: cluster_resources:: made:: reviews:: doctor::";
 
-/// Releases whose API server sends no events on a watch of one Namespace, and the tests that need them.
-const DEAF_RELEASES: [&str; 2] = ["1.29.4", "1.30.3"];
-const NEED_NAMESPACE_EVENTS: [&str; 4] = [
-    "a_controller_runtime_operator_leads_owns_objects_and_watches_namespaces",
-    "namespaces_are_exactly_the_scopes_own_on_roles_alone",
-    "a_selector_follows_labels_with_or_without_the_right_to_list_namespaces",
-    "under_fail_a_deleted_namespace_is_forgiven_also_after_a_restart_until_it_is_back",
-];
-
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Kubernetes releases to run the core tests on
@@ -51,23 +42,16 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     }
     results.push(("OLM bundles".to_owned(), validate_bundles().is_ok()));
     for version in &args.kubernetes {
-        let mut name = format!("Kubernetes {version}");
+        let name = format!("Kubernetes {version}");
         let mut tests = cargo(&format!("{CLUSTER_TESTS} {CORE}"));
         tests
             .env("CORRAL_KUBERNETES", version)
             .env_remove("KUBEBUILDER_ASSETS");
-        if DEAF_RELEASES.contains(&version.as_str()) {
-            for test in NEED_NAMESPACE_EVENTS {
-                eprintln!("known to fail on {version}, not run: {test}");
-                tests.args(["--skip", test]);
-            }
-            name += ", less 4 known failures (docs/compatibility.md)";
-        }
         let passed = step(&name, &mut tests).is_ok();
         results.push((name, passed));
     }
     for (name, passed) in &results {
-        println!("{name}: {}", if *passed { "passed" } else { "FAILED" });
+        println!("{name:20} {}", if *passed { "passed" } else { "FAILED" });
     }
     ensure!(
         results.iter().all(|(_, passed)| *passed),

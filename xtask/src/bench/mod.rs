@@ -33,6 +33,9 @@ pub(crate) struct Args {
     /// Measure only `learn`, which needs no cluster, and 1.1 GB of scratch space
     #[arg(long, conflicts_with = "confine")]
     learn: bool,
+    /// Measure only the proxy
+    #[arg(long, conflicts_with_all = ["confine", "learn"])]
+    proxy: bool,
 }
 
 /// A cluster of 1,000 namespaces, and a tenant who may read each.
@@ -58,13 +61,16 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         // An unoptimised client would slow the direct requests, and flatter the proxy.
         let mut optimised = Command::new(build(RELEASE, "xtask")?);
         optimised.args(["bench", "--rounds", &args.rounds.to_string(), "--binary"]);
-        return step("bench", optimised.arg(binary));
+        optimised.arg(binary).args(args.proxy.then_some("--proxy"));
+        return step("bench", &mut optimised);
     }
-    // First, while this process is small: a child's peak memory starts from its parent's.
-    learn::report(&binary)?;
-    println!();
-    confine::report(&binary)?;
-    println!();
+    if !args.proxy {
+        // First, while this process is small: a child's peak memory starts from its parent's.
+        learn::report(&binary)?;
+        println!();
+        confine::report(&binary)?;
+        println!();
+    }
     let bench = Bench::set_up(&binary);
     let cores = std::thread::available_parallelism()?;
     println!(
