@@ -4,9 +4,10 @@ use super::{EDIT, Escapes, Risk, Severity, Test, cluster, namespaced};
 
 pub(super) static RISK: Risk = Risk {
     id: "namespaces",
-    title: "relabel Namespaces",
+    title: "create, delete or relabel Namespaces",
     why: "It can lift a namespace's pod-security label and then run a privileged pod, which \
-          controls its node. Network policies and webhooks select by those labels too.",
+          controls its node. Network policies and webhooks select by those labels too. \
+          Deleting a Namespace deletes all that is in it.",
     fix: "Name the resources that it needs in place of a wildcard, and leave Namespaces to an \
           admin.",
     severity: Severity::High,
@@ -18,6 +19,6 @@ pub(super) static RISK: Risk = Risk {
             "",
             &["namespaces", "namespaces/status", "namespaces/finalize"],
         ),
-        cluster(&["create"], "", &["namespaces"]),
+        cluster(&["create", "delete"], "", &["namespaces"]),
     ]),
 };

@@ -110,3 +110,16 @@ fn covers_agrees_with_the_escalation_check() {
     }
     assert_mixed(&answers);
 }
+
+#[test]
+fn deleting_a_collection_of_secrets_returns_their_contents() {
+    let lab = Lab::shared();
+    let (user, namespace) = (lab.user(), lab.namespace("leak"));
+    let secrets = format!("/api/v1/namespaces/{namespace}/secrets");
+    let secret = json!({"metadata": {"name": "key"}, "data": {"key": "b3Blbg=="}});
+    lab.admin().post(&secrets, &secret).ok();
+    let rules = Rights::from_iter([Right::new("deletecollection", "", "secrets")]).to_rules();
+    lab.grant(&user, &namespace, &lab.role(json!(rules)));
+    let deleted = user.client.delete(&format!("{secrets}?dryRun=All")).ok();
+    assert_eq!(deleted["items"][0]["data"], secret["data"]);
+}
