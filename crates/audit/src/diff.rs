@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use corral_manifest::{Access, Held, RoleRef};
+use corral_manifest::{Access, Held, RoleRef, Subject};
 use corral_rbac::{
     Rights,
     risk::{self, Where},
@@ -12,7 +12,7 @@ use corral_rbac::{
 use crate::{
     Holder, Options, Place,
     audit::Context,
-    holder::{self, beyond, role_name, when_bound},
+    holder::{self, RBAC, beyond, role_name, when_bound},
     source::Source,
 };
 
@@ -38,10 +38,12 @@ pub(crate) struct Change {
 }
 
 /// Rights, and bindings to roles that went unread.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Side {
     pub(crate) rights: Rights,
     pub(crate) unread: Vec<RoleRef>,
+    /// Selectors of aggregated roles that match nothing in the input.
+    pub(crate) selectors: Vec<String>,
 }
 
 impl Side {
@@ -54,11 +56,12 @@ impl Side {
         Self {
             rights: rights.cloned().unwrap_or_default(),
             unread: unread.map(|(_, role)| role.clone()).collect(),
+            selectors: Vec::new(),
         }
     }
 
     fn is_empty(&self) -> bool {
-        self.rights.is_empty() && self.unread.is_empty()
+        self.rights.is_empty() && self.unread.is_empty() && self.selectors.is_empty()
     }
 
     /// A line for each rule and each unread role.
@@ -69,7 +72,11 @@ impl Side {
                 role_name(role)
             )
         });
-        self.rights.describe().into_iter().chain(unread).collect()
+        let selected = self.selectors.iter().map(|selector| {
+            format!("whatever the cluster's roles with the labels {selector} hold")
+        });
+        let rights = self.rights.describe().into_iter();
+        rights.chain(unread).chain(selected).collect()
     }
 }
 
@@ -93,9 +100,13 @@ impl Diff {
                 let unread = held.unread.iter().filter_map(|(place, _)| place.as_deref());
                 held.namespaces.keys().map(String::as_str).chain(unread)
             });
-            let places: BTreeSet<_> = namespaces.map(Some).chain([None]).collect();
-            for namespace in places {
-                let (gained, lost) = (Side::at(&gained, namespace), Side::at(&lost, namespace));
+            let selectors = new_selectors(old, new, &holder);
+            let selecting = selectors.keys().map(Option::as_deref);
+            let places = namespaces.map(Some).chain(selecting).chain([None]);
+            for namespace in places.collect::<BTreeSet<_>>() {
+                let (mut gained, lost) = (Side::at(&gained, namespace), Side::at(&lost, namespace));
+                let here = selectors.get(&namespace.map(String::from));
+                gained.selectors = here.into_iter().flatten().cloned().collect();
                 if gained.is_empty() && lost.is_empty() {
                     continue;
                 }
@@ -111,6 +122,7 @@ impl Diff {
                 });
             }
         }
+        changes.extend(joined(old, &context));
         Self { changes }
     }
 
@@ -127,6 +139,77 @@ fn held(access: &Access, roles: &BTreeMap<Holder, Held>, holder: &Holder) -> Hel
         // The other version may bind it.
         Holder::Unbound(role) => when_bound(role, access.roles.rights(role).unwrap_or_default()),
     }
+}
+
+/// By place, the selectors that newly bring a subject rules that we cannot see.
+fn new_selectors(
+    old: &Access,
+    new: &Access,
+    holder: &Holder,
+) -> BTreeMap<Option<String>, BTreeSet<String>> {
+    let selectors = |access: &Access| {
+        let reaches = |named: &Subject| holder.subject().is_some_and(|own| named.includes(own));
+        let mut all = BTreeMap::new();
+        for binding in &access.bindings {
+            if binding.subjects.iter().any(reaches) {
+                for (selector, matched) in access.roles.selectors(&binding.role) {
+                    all.insert((binding.namespace.clone(), selector), matched);
+                }
+            }
+        }
+        all
+    };
+    let (before, mut gained) = (selectors(old), BTreeMap::<_, BTreeSet<_>>::new());
+    for ((place, selector), matched) in selectors(new) {
+        let had = |place: &Option<String>| before.contains_key(&(place.clone(), selector.clone()));
+        if !matched && !had(&place) && !had(&None) {
+            gained.entry(place).or_default().insert(selector);
+        }
+    }
+    gained
+}
+
+/// What roles newly give, by a label, to an aggregated role that is not in the input.
+fn joined(old: &Access, context: &Context) -> Vec<Change> {
+    let parts = |access: &Access| {
+        let roles = access
+            .objects
+            .iter()
+            .filter(|role| role.is(RBAC, "ClusterRole"));
+        roles
+            .map(|role| RoleRef::cluster(role.name()))
+            .collect::<BTreeSet<_>>()
+    };
+    let new = context.access;
+    let mut changes = Vec::new();
+    for role in parts(new) {
+        let rights = new.roles.rights(&role).unwrap_or_default();
+        for label in new.roles.joins_unknown(&role.name) {
+            let (key, value) = label.split_once('=').unwrap_or_default();
+            let carriers = old.objects.iter().filter(|part| {
+                part.is(RBAC, "ClusterRole") && part.value()["metadata"]["labels"][key] == value
+            });
+            let given =
+                carriers.filter_map(|part| old.roles.rights(&RoleRef::cluster(part.name())));
+            let gained = rights.subtract(&given.flatten().collect());
+            if gained.is_empty() {
+                continue;
+            }
+            changes.push(Change {
+                holder: Holder::BuiltIn(RoleRef::cluster(&format!("* that aggregates {label}"))),
+                place: Place::new(Where::Cluster, None),
+                grows: true,
+                risks: risk::assess(&gained, Where::Cluster, &new.catalog),
+                sources: context.sources.in_role(&role, &gained).0,
+                gained: Side {
+                    rights: gained,
+                    ..Side::default()
+                },
+                lost: Side::default(),
+            });
+        }
+    }
+    changes
 }
 
 /// How far some gained rights reach, and where they are granted.
@@ -151,19 +234,11 @@ fn trace(
     }
 }
 
-/// A role that the input does not bind may be bound elsewhere if it was there before, if the input
-/// is roles alone, or if it is labelled to join a role that we cannot see.
+/// A role that the input does not bind may be bound elsewhere if it was there before, or if the
+/// input is roles alone.
 fn may_be_held(holder: &Holder, old: &Access, new: &Access) -> bool {
-    let Holder::Unbound(role) = holder else {
-        return true;
-    };
-    let objects = new.objects.iter();
-    let defined = objects
-        .filter(|object| object.kind() == "ClusterRole" && RoleRef::to(object, &new.home) == *role);
-    let mut labels = defined
-        .filter_map(|role| role.value()["metadata"]["labels"].as_object())
-        .flatten();
-    old.roles.is_own(role)
-        || new.bindings.is_empty()
-        || labels.any(|(key, _)| key.contains("aggregate"))
+    match holder {
+        Holder::Unbound(role) => old.roles.is_own(role) || new.bindings.is_empty(),
+        _ => true,
+    }
 }

@@ -101,6 +101,10 @@ pub(crate) fn of_roles(access: &Access) -> BTreeMap<Holder, Held> {
         let (holder, rights) = match original {
             Some(original) => (Holder::BuiltIn(role.clone()), rights.subtract(&original)),
             None if bound.contains(role) || is_part => continue,
+            // The cluster's own controllers are bound to roles that are not in our table.
+            None if role.name.starts_with("system:controller:") => {
+                (Holder::BuiltIn(role.clone()), rights)
+            }
             None => (Holder::Unbound(role.clone()), rights),
         };
         if !rights.is_empty() {

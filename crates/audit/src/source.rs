@@ -107,9 +107,8 @@ impl<'a> Sources<'a> {
         let mut unexplained = rights.filter(|right| granted.contains(right));
         let (mut sources, mut seen, mut pending) = (Vec::new(), BTreeSet::new(), vec![role]);
         while let Some(role) = pending.pop() {
-            if self.access.roles.is_aggregated(role) {
-                let parts = self.parts.get(role).into_iter().flatten();
-                pending.extend(parts.filter(|part| seen.insert(*part)));
+            if let Some(parts) = self.parts.get(role) {
+                pending.extend(parts.iter().filter(|part| seen.insert(*part)));
                 continue;
             }
             for rule in self.rules.get(role).into_iter().flatten() {

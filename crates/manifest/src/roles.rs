@@ -198,6 +198,46 @@ impl Roles {
                 .is_some_and(|role| !role.selectors.is_empty())
     }
 
+    /// The labels, as `key=value`, by which a ClusterRole joins a role that is not known here.
+    pub fn joins_unknown(&self, name: &str) -> Vec<String> {
+        let Some(role) = self.cluster_roles.get(name) else {
+            return Vec::new();
+        };
+        let is_selected = |key: &String| {
+            let mut rest = role.labels.clone();
+            rest.remove(key);
+            let mut all = self.cluster_roles.values().flat_map(|role| &role.selectors);
+            all.any(|selector| selector.matches(&role.labels) && !selector.matches(&rest))
+        };
+        let labels = role.labels.iter();
+        labels
+            .filter(|(key, value)| key.contains("aggregate") && *value != "false")
+            .filter(|(key, _)| !is_selected(key))
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect()
+    }
+
+    /// The selectors through which a role takes in rules, at any depth, and for each whether a role
+    /// that is known here matches it.
+    pub fn selectors(&self, role: &RoleRef) -> BTreeMap<String, bool> {
+        let root = self.cluster_roles.get(&role.name);
+        let mut pending = Vec::from_iter(root.filter(|_| role.namespace.is_none()));
+        let mut found = BTreeMap::new();
+        while let Some(parent) = pending.pop() {
+            for selector in &parent.selectors {
+                let parts = self.cluster_roles.values();
+                let parts = Vec::from_iter(parts.filter(|part| selector.matches(&part.labels)));
+                if found
+                    .insert(selector.describe(), !parts.is_empty())
+                    .is_none()
+                {
+                    pending.extend(parts);
+                }
+            }
+        }
+        found
+    }
+
     /// For each ClusterRole that gives its rules to others directly, the names of those others.
     pub fn aggregation(&self) -> BTreeMap<String, Vec<String>> {
         let mut parents = BTreeMap::<_, Vec<_>>::new();

@@ -1,5 +1,6 @@
 //! Aggregated ClusterRoles, resolved as the controller manager resolves them: a role with selectors
-//! loses its own rules and holds those of every other role that they match.
+//! holds the rules of every other role that they match. Its own rules stay only if those have none,
+//! since the controller then writes nothing, or if they can come back to it around a cycle.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -52,6 +53,24 @@ impl Selector {
             match_labels: Some([(key.into(), "true".into())].into()),
             match_expressions: None,
         }
+    }
+
+    /// The selector as kubectl spells one, the same however its terms were ordered.
+    pub fn describe(&self) -> String {
+        let labels = self.match_labels.iter().flatten();
+        let labels = labels.map(|(key, value)| format!("{key}={value}"));
+        let expressions = self.match_expressions.iter().flatten().map(|term| {
+            let values: BTreeSet<_> = term.values.iter().flatten().map(String::as_str).collect();
+            let (key, list) = (&term.key, Vec::from_iter(values).join(","));
+            match term.operator {
+                Operator::In if !list.contains(',') => format!("{key}={list}"),
+                Operator::In => format!("{key} in ({list})"),
+                Operator::NotIn => format!("{key} notin ({list})"),
+                Operator::Exists => key.clone(),
+                Operator::DoesNotExist => format!("!{key}"),
+            }
+        });
+        Vec::from_iter(labels.chain(expressions).collect::<BTreeSet<_>>()).join(",")
     }
 
     /// Whether a role with these labels is selected.
@@ -121,23 +140,27 @@ pub fn aggregate(roles: &[ClusterRole]) -> BTreeMap<String, Rights> {
         .iter()
         .map(|role| (role.name.as_str(), role))
         .collect();
-    let resolve = |root: &ClusterRole| {
-        let (mut rights, mut seen, mut pending) = (Rights::default(), BTreeSet::new(), vec![root]);
+    let below = |root: &ClusterRole| {
+        let (mut seen, mut pending) = (BTreeSet::new(), vec![root]);
         while let Some(role) = pending.pop() {
-            if role.selectors.is_empty() {
-                rights.extend(Rights::from_rules(&role.rules));
-            } else {
-                pending.extend(
-                    roles
-                        .values()
-                        .filter(|other| role.selects(other) && seen.insert(&other.name)),
-                );
+            if !role.selectors.is_empty() {
+                let parts = roles.values().filter(|other| role.selects(other));
+                pending.extend(parts.filter(|part| seen.insert(part.name.clone())));
             }
         }
-        rights
+        seen
     };
-    roles
-        .values()
-        .map(|role| (role.name.clone(), resolve(role)))
-        .collect()
+    let parts: BTreeMap<_, _> = (roles.iter().map(|(name, role)| (*name, below(role)))).collect();
+    let keeps_rules = |name: &&str| {
+        let mut below = parts[name].iter();
+        parts[name].contains(*name) || below.all(|part| roles[part.as_str()].rules.is_empty())
+    };
+    let resolve = |name: &str| {
+        let all = parts[name].iter().map(String::as_str).chain([name]);
+        let kept = all.filter(keeps_rules);
+        kept.flat_map(|name| Rights::from_rules(&roles[name].rules))
+            .collect()
+    };
+    let names = roles.keys();
+    names.map(|name| ((*name).into(), resolve(name))).collect()
 }

@@ -102,7 +102,7 @@ fn source(source: &Source) -> Value {
 }
 
 fn change(change: &Change) -> Value {
-    let side = |side: &Side| json!({"rules": rules(&side.rights), "unreadRoles": side.unread.iter().map(role_name).collect::<Value>()});
+    let side = |side: &Side| json!({"rules": rules(&side.rights), "unreadRoles": side.unread.iter().map(role_name).collect::<Value>(), "selectors": side.selectors});
     let risks = change.risks.iter();
     let risks =
         risks.map(|found| json!({"id": found.risk.id, "severity": found.severity.to_string()}));

@@ -50,7 +50,8 @@ proptest! {
 
     #[test]
     fn rules_split_reordered_and_aggregated_are_no_change(rules in rules()) {
-        let mut parts = vec![aggregating("whole", "x"), bind("whole", "a", "")];
+        let base = labelled(role("ClusterRole", "base", &[]), "x");
+        let mut parts = vec![aggregating("whole", "x"), bind("whole", "a", ""), base];
         for text in rules.iter().rev() {
             let (verbs, rest) = text.split_once(' ').unwrap();
             for verb in verbs.split(',') {
@@ -113,4 +114,40 @@ fn a_role_that_nothing_here_binds_is_growth_where_somebody_may_hold_it() {
             "{label}"
         );
     }
+}
+
+#[test]
+fn joining_or_selecting_a_role_that_is_not_here_is_growth() {
+    let label = "example.com/aggregate-to-other";
+    let plain = role("ClusterRole", "r", &["get - secrets"]);
+    let joining = labelled(plain.clone(), label);
+    for binding in [bind("r", "a", ""), bind("view", "a", "")] {
+        let with = |role: &Value| [role.clone(), binding.clone()];
+        assert!(grows(&with(&plain), &with(&joining)));
+        assert!(!grows(&with(&joining), &with(&joining)));
+        assert!(!grows(&with(&joining), &with(&plain)));
+    }
+    let selecting = |label| [aggregating("r", label), bind("r", "a", "ops")];
+    assert!(grows(&selecting("x"), &selecting("y")));
+    assert!(!grows(&selecting("x"), &selecting("x")));
+}
+
+#[test]
+fn overwriting_the_role_of_a_built_in_controller_is_growth() {
+    let base = grant("a", "ops", &["get - pods"]);
+    let role = role(
+        "ClusterRole",
+        "system:controller:ttl-controller",
+        &["get - secrets"],
+    );
+    assert!(grows(&base, &[base.clone(), vec![role]].concat()));
+}
+
+#[test]
+fn rules_stated_in_an_aggregated_role_with_no_parts_count() {
+    let empty = aggregating("r", "x");
+    let mut stating = empty.clone();
+    stating["rules"] = [rule("get - secrets")].into();
+    let with = |role| [role, bind("r", "a", "")];
+    assert!(grows(&with(empty), &with(stating)));
 }

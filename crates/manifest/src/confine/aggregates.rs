@@ -63,7 +63,9 @@ pub(super) fn keep_live(
             .any(|name| live.contains(*name))
     }) {
         let reference = RoleRef::cluster(role.name());
-        if !plan.roles.is_aggregated(&reference) {
+        // An aggregated role would keep the rules that it states, were its parts left with none.
+        let stated = role.value()["rules"].as_array();
+        if !plan.roles.is_aggregated(&reference) || stated.is_some_and(|rules| !rules.is_empty()) {
             let rights =
                 Split::of(plan, &plan.roles.rights(&reference).unwrap_or_default()).cluster;
             role.edit(|value| value["rules"] = generate::rules(&rights));

@@ -48,7 +48,7 @@ fn malformed_and_explosive_rules_are_refused() {
 }
 
 #[test]
-fn aggregation_is_transitive_replaces_own_rules_and_survives_cycles() {
+fn aggregation_is_transitive_and_replaces_own_rules_except_around_a_cycle() {
     let has = |key| Some(json!({"matchExpressions": [{"key": key, "operator": "Exists"}]}));
     let roles = [
         role("top", json!({"middle": ""}), has("top"), "own").unwrap(),
@@ -56,7 +56,10 @@ fn aggregation_is_transitive_replaces_own_rules_and_survives_cycles() {
         role("leaf", json!({"middle": ""}), None, "pods").unwrap(),
         role("stranger", Value::Null, None, "secrets").unwrap(),
     ];
-    assert_eq!(aggregate(&roles)["top"], parse("get pods"));
+    assert_eq!(aggregate(&roles)["top"], parse("get pods; get own"));
+    let mut chain = roles;
+    chain[0].labels.clear();
+    assert_eq!(aggregate(&chain)["top"], parse("get pods"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Checks against a real API server.
 
+mod aggregation;
 mod decisions;
 mod tables;
 
