@@ -7,6 +7,9 @@ use corral_rbac::{Catalog, Reach, Right, Rights};
 
 use crate::{Binding, Object, RoleRef, Roles, Subject, csv, roles::RBAC, sidecar, yaml::Error};
 
+const OPENSHIFT: &str = "authorization.openshift.io";
+const ROLE_KINDS: [&str; 4] = ["Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"];
+
 /// The roles and bindings of a set of objects, resolved.
 #[derive(Debug)]
 pub struct Access {
@@ -53,6 +56,9 @@ impl Access {
         for (index, object) in objects.iter().enumerate() {
             if object.is("apiextensions.k8s.io", "CustomResourceDefinition") {
                 catalog.add_crd(object.value());
+            } else if object.group() == OPENSHIFT && ROLE_KINDS.contains(&object.kind()) {
+                let cause = "it grants rights through OpenShift's older API, which is not read; write it as rbac.authorization.k8s.io/v1";
+                return Err(Error::within(object, "", cause));
             } else if object.is(RBAC, "RoleBinding") || object.is(RBAC, "ClusterRoleBinding") {
                 let binding = Binding::read(object.clone(), home)?;
                 // A repeated binding replaces the earlier one, unless the server names them. The

@@ -1,6 +1,7 @@
 //! A comparison follows meaning: it sees every gain, and no change of form.
 
 use corral_audit::{Diff, render};
+use corral_manifest::{Access, yaml};
 use corral_rbac::{PolicyRule, Right, Rights};
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
 use serde_json::Value;
@@ -150,4 +151,13 @@ fn rules_stated_in_an_aggregated_role_with_no_parts_count() {
     stating["rules"] = [rule("get - secrets")].into();
     let with = |role| [role, bind("r", "a", "")];
     assert!(grows(&with(empty), &with(stating)));
+}
+
+#[test]
+fn a_grant_through_openshifts_older_api_is_refused_rather_than_overlooked() {
+    let mut binding = bind("cluster-admin", "a", "");
+    binding["apiVersion"] = "authorization.openshift.io/v1".into();
+    let objects = yaml::read("in.yaml", binding.to_string().as_bytes()).unwrap();
+    let error = Access::read(&objects, "ops").unwrap_err();
+    assert!(error.to_string().contains("older API"), "{error}");
 }
