@@ -49,6 +49,11 @@ fn source(object: &Object) -> Option<&str> {
         .or_else(comment)
 }
 
+/// Whether `object` came from a chart's `crds/`, and so is in no release.
+pub fn is_unmanaged(object: &Object) -> bool {
+    source(object).is_some_and(|path| path.contains("/crds/") && !path.contains("/templates/"))
+}
+
 /// What the input as a whole says about Helm.
 pub(super) struct Release {
     rendered_by_helm: bool,
@@ -76,13 +81,11 @@ impl Release {
     /// Marks an object that moves to the admin so that the tool that installed it, which reads the
     /// mark from the live object, leaves it in place. What came from `crds/` was in no release.
     pub(super) fn protect(&self, object: &mut Object) {
-        let unmanaged = source(object)
-            .is_some_and(|path| path.contains("/crds/") && !path.contains("/templates/"));
         let mut marks = Vec::new();
-        if self.rendered_by_helm && !unmanaged && !generate::is_generated(object) {
+        if self.rendered_by_helm && !is_unmanaged(object) && !generate::is_generated(object) {
             marks.push(("helm.sh/resource-policy", "keep".to_owned()));
         }
-        if object.group() == CRDS {
+        if object.group() == CRDS || object.is("", "Namespace") {
             let options = object
                 .annotation(ARGO_OPTIONS)
                 .into_iter()

@@ -26,6 +26,7 @@ mod workloads;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use extensible::extension;
+pub use helm::is_unmanaged;
 pub use installer::Installer;
 pub use olm::confine_bundle;
 pub use options::Options;

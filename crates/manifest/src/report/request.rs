@@ -235,6 +235,9 @@ impl Report {
         {
             body.push("Its CRDs are not in the output. An upgrade that prunes would delete them, and every custom resource with them: first mark them `helm.sh/resource-policy=keep`, or as your tool requires.".into());
         }
+        if self.asks.contains_key(&Reason::Namespace) {
+            body.push("Its Namespaces leave the tenant's files. Apply `admin.yaml` before the upgrade: it marks them against pruning, which would delete all that they hold.".into());
+        }
         if !self.stale.is_empty() {
             body.push(format!(
                 "Nothing is confined until the old bindings are gone:\n{}",

@@ -205,3 +205,17 @@ fn a_wider_scope_changes_the_config_map_and_not_the_workload() {
     assert_eq!(wide[0].text_at("/data/namespaces"), "more\nops\nteam\n");
     assert_eq!(wide[1].value(), narrow[1].value());
 }
+
+#[test]
+fn a_namespace_that_leaves_the_tenant_s_files_is_marked_against_pruning() {
+    let confined = run(&document("v1", "Namespace", "ops", ""), |_| {});
+    let marks = [
+        "argocd.argoproj.io/sync-options",
+        "kustomize.toolkit.fluxcd.io/prune",
+    ];
+    assert_eq!(
+        marks.map(|key| confined.admin[0].annotation(key)),
+        [Some("Prune=false"), Some("disabled")]
+    );
+    assert_reports(&confined, "Apply `admin.yaml` before the upgrade");
+}

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use corral_manifest::adapt::{chart, flux};
 use corral_manifest::yaml;
 
+use super::kept;
 use crate::commands::confine::{RewriteArgs, check_apart, input, output};
 
 #[derive(Debug, clap::Args)]
@@ -25,6 +26,9 @@ pub(crate) struct Args {
     /// The chart's version
     #[arg(long, value_name = "VERSION", default_value = "0.1.0")]
     chart_version: String,
+    /// For flux: don't check that the CRDs and Namespaces that leave the release would survive
+    #[arg(long)]
+    assume_kept: bool,
     #[command(flatten)]
     rewrite: RewriteArgs,
 }
@@ -71,6 +75,14 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
             )
         }
     };
+    if matches!(args.format, Format::Flux)
+        && !args.assume_kept
+        && let Err(danger) = kept::check(&args.rewrite, &objects, kept::Upgrader::Controller).await
+    {
+        // The admin needs these to lift the refusal.
+        output::write_dir(&args.out, &mut confined, Vec::new())?;
+        return Err(danger.context(format!("wrote the request into {out}, but no patch")));
+    }
     output::write_dir(&args.out, &mut confined, files)?;
     if !confined.admin.is_empty() {
         eprintln!(

@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, ensure};
 use corral_api::{GroupResource, ResourceAttributes, Verb};
-use corral_manifest::Object;
+use corral_manifest::{Object, confine::is_unmanaged};
 use corral_upstream::{Client, Config, ConfigError, Options};
 use serde_json::Value;
 
@@ -11,11 +11,24 @@ use crate::commands::confine::RewriteArgs;
 
 const POLICY: &str = "helm.sh/resource-policy";
 
+/// Whose rights the upgrade runs with.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Upgrader {
+    Caller,
+    /// Flux's controller, which may delete what the caller may not.
+    Controller,
+}
+
 /// Fails if an upgrade could delete one of the release's CRDs or Namespaces.
-pub(super) async fn check(args: &RewriteArgs, release: &[Object]) -> Result<()> {
+pub(super) async fn check(
+    args: &RewriteArgs,
+    release: &[Object],
+    upgrader: Upgrader,
+) -> Result<()> {
     // Helm looks for the mark on the live object, which an older chart may have made without it.
     let holders: Vec<_> = release
         .iter()
+        .filter(|object| upgrader == Upgrader::Caller || !is_unmanaged(object))
         .filter_map(|object| Some((object, resource_of(object)?)))
         .collect();
     if holders.is_empty() {
@@ -25,10 +38,10 @@ pub(super) async fn check(args: &RewriteArgs, release: &[Object]) -> Result<()> 
     let mut endangered = Vec::new();
     for (object, resource) in holders {
         let safe = match &client {
-            Some(client) => survives(client, &resource, object.name())
+            Some(client) => survives(client, &resource, object.name(), upgrader)
                 .await
                 .with_context(|| {
-                    format!("cannot tell whether {object} would survive an upgrade")
+                    format!("cannot tell whether {object} would survive an upgrade; if this is a new release, or the admin has applied admin.yaml, pass --assume-kept")
                 })?,
             None => object.annotation(POLICY) == Some("keep"),
         };
@@ -72,7 +85,12 @@ fn resource_of(object: &Object) -> Option<GroupResource> {
     }
 }
 
-async fn survives(client: &Client, resource: &GroupResource, name: &str) -> Result<bool> {
+async fn survives(
+    client: &Client,
+    resource: &GroupResource,
+    name: &str,
+    upgrader: Upgrader,
+) -> Result<bool> {
     let mut delete = ResourceAttributes {
         name: name.into(),
         ..ResourceAttributes::new(Verb::Delete, resource)
@@ -84,7 +102,7 @@ async fn survives(client: &Client, resource: &GroupResource, name: &str) -> Resu
     } else {
         format!("/apis/{}/v1", resource.group)
     };
-    if !client.can_i(&delete).await? {
+    if upgrader == Upgrader::Caller && !client.can_i(&delete).await? {
         return Ok(true);
     }
     match client

@@ -84,7 +84,7 @@ async fn render(args: &Args) -> Result<String> {
         ),
     }
     if !args.assume_kept {
-        kept::check(&args.rewrite, release.shown()).await?;
+        kept::check(&args.rewrite, release.shown(), kept::Upgrader::Caller).await?;
     }
     Ok(answer)
 }

@@ -89,12 +89,21 @@ fn kustomize_builds_either_part_through_the_function() {
 #[test]
 fn flux_patches_survive_a_new_image_and_fail_on_a_new_shape() {
     let site = Site::new();
+    let rendered = site.render("hook=false");
+    // The tenant can't read CRDs, and Flux may delete what she may not.
+    let unsure = site.corral(&["export", "flux", "--name=release"], &rendered);
+    assert!(
+        unsure.status.code() == Some(2) && unsure.stderr.contains("--assume-kept"),
+        "{}",
+        unsure.stderr
+    );
+    assert!(!site.out.join("flux").exists());
+    site.admin_applies_the_request();
     site.corral(
-        &["export", "flux", "--name=release"],
-        &site.render("hook=false"),
+        &["export", "flux", "--name=release", "--assume-kept"],
+        &rendered,
     )
     .success();
-    site.admin_applies_the_request();
     let release = read_one(&site.out.join("flux/helmrelease-patch.yaml"));
     let patched = |values| {
         // Flux, like Helm, does not post-render `crds/`.
