@@ -9,7 +9,7 @@ use corral_rbac::{
     risk::{self, Where},
 };
 
-use super::{Confined, Error, Installer, Options, helm};
+use super::{Confined, Error, Installer, Options, generate, helm};
 use crate::{
     Object, Report, Roles, Subject,
     report::{Caution, Dropped, Reason},
@@ -199,6 +199,8 @@ impl<'a> Plan<'a> {
                 };
                 (stage, (object.group() == RBAC).then(|| object.to_string()))
             });
+            // Confined input already holds the tenant's own grants, which the flags make again.
+            part.dedup_by(|a, b| generate::is_generated(a) && a.value() == b.value());
         }
         self.report.tenant_objects = self.tenant.len();
         self.report.assess(self.catalog);

@@ -37,7 +37,7 @@ pub(super) fn limit(plan: &mut Plan, object: &mut Object) -> Result<(), Error> {
 }
 
 fn limit_webhook(plan: &mut Plan, name: &str, webhook: &mut Value) -> Option<()> {
-    let mut confined = !plan.options.is_partial();
+    let mut confined = !plan.options.is_partial() || plan.options.strict;
     let mut foreign = Rights::default();
     for rule in webhook
         .get_mut("rules")

@@ -243,3 +243,37 @@ fn a_cluster_scoped_rule_in_a_role_is_no_loss() {
     assert!(confined.report.losses().is_empty() && may(&confined, "ops", "list", "", "pods"));
     assert_reports(&confined, "a Role never granted them");
 }
+
+#[test]
+fn confining_twice_does_not_repeat_the_tenant_s_own_grants() {
+    let confine = |text: &str| {
+        let confined = run(text, |options| {
+            options.delegate_to = Some("user:her".parse().unwrap());
+            options.custom_resources_to = options.delegate_to.clone();
+        });
+        corral_manifest::yaml::write(&both(&confined))
+    };
+    let widgets = "{apiGroups: [example.com], resources: [widgets], verbs: ['*']}";
+    let once = confine(&(crd("widgets", "Widget", "Namespaced") + &operator(&[widgets])));
+    assert_eq!(confine(&once), once);
+}
+
+#[test]
+fn strict_limits_a_webhook_on_resources_that_are_not_confined() {
+    let hooks = "webhooks: [{name: a.example.com, rules: [{apiGroups: [''], resources: [pods]}]}]";
+    let text = document(
+        "admissionregistration.k8s.io/v1",
+        "MutatingWebhookConfiguration",
+        "app",
+        hooks,
+    );
+    for (strict, verdict) in [(false, Verdict::CanEscape), (true, Verdict::Confined)] {
+        let confined = run(&text, |options| {
+            options.resources = vec!["secrets".parse().unwrap()];
+            options.strict = strict;
+        });
+        assert_eq!(confined.report.verdict(), verdict);
+        let selector = &confined.admin[0].value()["webhooks"][0]["namespaceSelector"];
+        assert_eq!(selector.is_object(), strict);
+    }
+}
