@@ -1,6 +1,6 @@
 //! Rights sorted by the scope of what they act on. A split loses nothing and adds nothing.
 
-use crate::{Catalog, Right, Rights};
+use crate::{Catalog, Right, Rights, catalog::STANDARD_VERBS};
 
 /// The scope of what a right acts on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +50,16 @@ impl Catalog {
             None if self.is_closed(group) => Reach::Nonexistent,
             None => Reach::Unknown,
         }
+    }
+
+    /// Whether a right is for a request that its resource does not take, as `list tokenreviews` is.
+    pub fn lacks_verb(&self, right: &Right) -> bool {
+        let known = right
+            .group()
+            .zip(right.resource())
+            .and_then(|(group, resource)| self.get(group, resource));
+        STANDARD_VERBS.contains(&right.verb.as_str())
+            && known.is_some_and(|known| !known.verbs.contains(&right.verb))
     }
 
     /// Sorts rights by their reach.

@@ -40,6 +40,7 @@ pub(super) fn check(
             let anyone = ask(lab, &stranger_like(subject), namespace)?;
             let excused = |right: &Right| {
                 dropped.covers(right)
+                    || catalog.lacks_verb(right)
                     || right.subresource().is_some() && dropped.covers(&on_parent(right))
             };
             // A wildcard may be spelled out, so what it matches counts, not how it is written.

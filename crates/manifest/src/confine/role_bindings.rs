@@ -3,7 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use corral_rbac::{Reach, Right, Rights, builtin};
+use corral_rbac::{
+    Reach, Right, Rights, builtin,
+    risk::{self, Where},
+};
 
 use super::{
     generate::{self, Generator},
@@ -127,13 +130,25 @@ fn place_by_rights(
     subjects: &[Subject],
 ) {
     let hers = may_grant(plan, namespace, rights);
-    if !hers {
+    if hers {
+        note_escapes(plan, namespace, subjects, rights);
+    } else {
         plan.report.held_in(namespace, subjects, rights);
     }
     match (hers, plan.in_scope(namespace)) {
         (true, _) => plan.keep(object),
         (false, true) => plan.ask(object, Reason::RightsSheLacks),
         (false, false) => plan.ask(object, Reason::ForeignNamespace),
+    }
+}
+
+/// What she grants herself goes unlisted, except for a way out: the verdict must not depend on
+/// how much the installer holds.
+fn note_escapes(plan: &mut Plan, namespace: &str, subjects: &[Subject], rights: &Rights) {
+    for finding in risk::assess(rights, Where::Namespace, &plan.catalog) {
+        if finding.escapes {
+            plan.report.held_in(namespace, subjects, &finding.rights);
+        }
     }
 }
 
@@ -152,6 +167,7 @@ fn place_shared(
     } = binding;
     let own = plan.roles.is_own(&role);
     if !own && holds_built_in(plan, namespace, &role) && !plan.options.strict {
+        note_escapes(plan, namespace, &subjects, &written);
         plan.keep(object);
         return None;
     }

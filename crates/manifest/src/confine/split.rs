@@ -71,7 +71,7 @@ impl Split {
         }
         let matched = plan.catalog.split(&plan.catalog.expand(&wildcards));
         for right in &matched.cluster {
-            split.under_wildcard(plan, right);
+            split.under_wildcard(plan, right, &matched.cluster);
         }
         split.cluster.extend(
             matched
@@ -90,7 +90,8 @@ impl Split {
     }
 
     /// A cluster-scoped right that only a wildcard gave stays only where a flag asks for it.
-    fn under_wildcard(&mut self, plan: &Plan, right: &Right) {
+    /// A subresource is listed as dropped unless the same right on its parent, in `all`, says so.
+    fn under_wildcard(&mut self, plan: &Plan, right: &Right, all: &Rights) {
         let resource = resource_of(right);
         if plan.options.keeps(&resource) {
             self.apply_mode(plan, right);
@@ -103,7 +104,12 @@ impl Split {
                 self.cluster
                     .extend(right.name().is_none().then_some(finalizers));
             }
-        } else if right.subresource().is_none() {
+        } else if right.subresource().is_some() {
+            let parent = Right::new(&right.verb, &resource.group, &resource.resource);
+            if !all.covers(&parent) || plan.catalog.lacks_verb(&parent) {
+                self.drop_right(right, Dropped::Wildcard);
+            }
+        } else if !plan.catalog.lacks_verb(right) {
             self.drop_right(right, Dropped::Wildcard);
             if plan.options.mode(&resource).is_some() {
                 reads(right).for_each(|read| self.apply_mode(plan, &read));

@@ -97,9 +97,14 @@ pub(super) fn inject(
     let accounts = objects
         .iter()
         .filter(|object| object.is("", "ServiceAccount"));
-    let tokenless: BTreeSet<_> = accounts
-        .filter(|account| account.value()["automountServiceAccountToken"] == false)
-        .map(|account| Subject::account(account.namespace().unwrap_or_default(), account.name()))
+    let automounts: BTreeMap<_, _> = accounts
+        .map(|account| {
+            let subject = Subject::account(account.namespace().unwrap_or_default(), account.name());
+            (
+                subject,
+                account.value()["automountServiceAccountToken"] != false,
+            )
+        })
         .collect();
     let groups: Vec<_> = views
         .iter()
@@ -117,6 +122,10 @@ pub(super) fn inject(
             continue;
         };
         let account = Subject::account(&namespace, name);
+        let automount = automounts.get(&account).copied();
+        if automount.is_none() && !plan.in_scope(&namespace) && !plan.options.no_cluster_objects {
+            plan.report.borrows(object, account.clone());
+        }
         let inherited = groups
             .iter()
             .filter(|(group, _)| group.includes(&account))
@@ -154,7 +163,7 @@ pub(super) fn inject(
             };
             ScopeSource::ConfigMap(config_maps.entry(namespace).or_insert_with(fresh).clone())
         };
-        let settings = settings(plan, image, source, &view, !tokenless.contains(&account));
+        let settings = settings(plan, image, source, &view, automount.unwrap_or(true));
         let injected = object.edit(|value| sidecar::inject(value, &settings));
         let injected = injected.map_err(|error| {
             yaml::Error::within(object, "", format!("it needs the sidecar, but {error}"))

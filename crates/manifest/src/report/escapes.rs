@@ -100,10 +100,18 @@ impl Report {
         });
         let growing = self.alike(self.growing.iter().map(|(subject, role)| (subject, role)));
         self.escapes.push(Escape {
-title: "gain whatever is added to its aggregated roles",
-why: "A ClusterRole with the right label extends them cluster-wide, on confined resources too.",
-rules: growing.iter().map(|(who, role)| format!("{who}: role {role}")).collect(),
-});
+            title: "gain whatever is added to its aggregated roles",
+            why: "A ClusterRole with the right label extends them cluster-wide, on confined resources too.",
+            rules: growing.iter().map(|(who, role)| format!("{who}: role {role}")).collect(),
+        });
+        let borrowed = self.borrowed.iter();
+        self.escapes.push(Escape {
+            title: "run as accounts outside the scope",
+            why: "The input doesn't make them, so their rights went unread. No flag drops these.",
+            rules: borrowed
+                .map(|(workload, account)| format!("{workload}: {account}"))
+                .collect(),
+        });
         let seen = self.unlimited_webhooks.iter();
         self.escapes.push(Escape {
             title: "see or block requests from outside the scope",

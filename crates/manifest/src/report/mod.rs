@@ -56,6 +56,8 @@ pub struct Report {
     unread: BTreeMap<(String, bool), BTreeSet<Subject>>,
     /// Aggregated roles that stay bound cluster-wide.
     growing: BTreeSet<(Subject, String)>,
+    /// Workloads outside the scope, and the accounts there that they use but the input doesn't make.
+    borrowed: BTreeSet<(String, Subject)>,
     unlimited_webhooks: BTreeMap<String, BTreeSet<String>>,
     cautions: BTreeMap<Caution, BTreeSet<String>>,
     /// Bindings that must not outlive the conversion: the namespace, if any, and the name.
@@ -214,6 +216,10 @@ impl Report {
                 .iter()
                 .map(|subject| (subject.clone(), role.into())),
         );
+    }
+
+    pub(crate) fn borrows(&mut self, workload: &Object, account: Subject) {
+        self.borrowed.insert((workload.to_string(), account));
     }
 
     pub(crate) fn unlimited_webhook(&mut self, name: &str, sees: impl Iterator<Item = String>) {

@@ -1,6 +1,9 @@
 //! Where each right goes.
 
-use corral_manifest::report::Verdict;
+use corral_manifest::{
+    confine::{Installer, confine},
+    report::Verdict,
+};
 
 use crate::install::*;
 
@@ -273,5 +276,54 @@ fn no_snippet_is_offered_for_an_account_outside_the_scope() {
             .report
             .markdown()
             .contains("initContainers")
+    );
+}
+
+#[test]
+fn a_wildcard_s_losses_name_lone_subresources_and_only_verbs_that_exist() {
+    let lone = "{apiGroups: ['*'], resources: [nodes/proxy, tokenreviews], verbs: [get, create]}";
+    let confined = run(&operator(&[lone]), |_| {});
+    assert_reports(&confined, "  get, create on nodes/proxy\n");
+    assert_reports(
+        &confined,
+        "  create on tokenreviews (authentication.k8s.io)\n",
+    );
+}
+
+#[test]
+fn a_way_out_counts_even_if_the_installer_may_grant_it_herself() {
+    let own = role("Role", "app", &[EVERYTHING]) + &binding("RoleBinding", "app", "Role/app");
+    for text in [
+        own,
+        binding("RoleBinding", "app", "ClusterRole/cluster-admin"),
+    ] {
+        let mut installer = Installer::assumed(&options().scope());
+        for rights in installer.rights.values_mut() {
+            *rights = corral_rbac::builtin::cluster_role("cluster-admin").unwrap();
+        }
+        let confined = confine(read(&text), &options(), installer).unwrap();
+        assert!(confined.admin.is_empty());
+        assert_eq!(confined.report.verdict(), Verdict::CanEscape, "{text}");
+    }
+}
+
+#[test]
+fn a_pod_outside_the_scope_on_an_account_that_is_not_the_install_s_can_escape() {
+    let agent = workload(
+        "apps/v1",
+        "DaemonSet",
+        "agent, namespace: kube-system",
+        "app",
+    );
+    let borrowed = run(&agent, |_| {});
+    assert_eq!(borrowed.report.verdict(), Verdict::CanEscape);
+    assert_reports(
+        &borrowed,
+        "DaemonSet kube-system/agent: serviceaccount:kube-system/app",
+    );
+    let account = document("v1", "ServiceAccount", "app, namespace: kube-system", "");
+    assert_eq!(
+        run(&(account + &agent), |_| {}).report.verdict(),
+        Verdict::Confined
     );
 }
