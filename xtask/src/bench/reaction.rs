@@ -37,7 +37,7 @@ fn polled(bench: &Bench) {
     let rate = (front.seen("").len() - before) as f64 / IDLE.as_secs_f64();
     println!("| Upstream requests while nothing changes | {rate:.0} a second |");
 
-    let grant = lab.grant(&bench.tenant, &extra, "view");
+    let grant = lab.grant(&bench.tenant, &extra, "edit");
     print_delay("A RoleBinding is created", watch);
     let watch = open(&proxy.client);
     lab.revoke(grant);
