@@ -21,11 +21,10 @@ const SAMPLE: usize = 15;
 const CSVS: [&str; 2] = ["kube-green-csv-v0.5.2.yaml", "kube-green-csv-wildcard.yaml"];
 
 pub(super) fn check(binary: &Path, files: &BTreeSet<PathBuf>) -> Result<()> {
-    let lab = Lab::start();
-    let mut namespaces =
-        BTreeSet::from(["default", "kube-system", "kube-public"].map(String::from));
     let (mut subjects, mut reviews) = (0, 0);
     for file in files {
+        // A cluster each: the aggregation controller can bring back a role that was deleted.
+        let lab = Lab::start();
         let input = yaml::read(&file.to_string_lossy(), &fs::read(file)?)?;
         let mut rbac = csv::unfold(&input, SCOPE[0], csv::Mode::Widest)?;
         rbac.retain(|object| object.group() == "rbac.authorization.k8s.io");
@@ -38,10 +37,7 @@ pub(super) fn check(binary: &Path, files: &BTreeSet<PathBuf>) -> Result<()> {
             .filter_map(Object::namespace)
             .chain([SCOPE[0], "elsewhere"])
             .collect();
-        for name in places
-            .iter()
-            .filter(|name| namespaces.insert(name.to_string()))
-        {
+        for name in places.difference(&["default", "kube-system", "kube-public"].into()) {
             lab.create_namespace(name);
         }
         for object in rbac
@@ -51,12 +47,9 @@ pub(super) fn check(binary: &Path, files: &BTreeSet<PathBuf>) -> Result<()> {
             object.set_namespace(SCOPE[0]);
         }
         let applied = scratch_file("rbac.yaml", yaml::write(&rbac));
-        let kubectl = |verb| {
-            lab.admin()
-                .kubectl(&[verb, "-f", &applied.to_string_lossy()])
-                .success()
-        };
-        kubectl("create");
+        lab.admin()
+            .kubectl(&["create", "-f", &applied.to_string_lossy()])
+            .success();
         let (_, report) = report(binary, "audit", &[file])?;
         for account in report["accounts"].as_array().context("no accounts")? {
             // The holders of roles are listed too, and no server knows them.
@@ -73,7 +66,6 @@ pub(super) fn check(binary: &Path, files: &BTreeSet<PathBuf>) -> Result<()> {
             };
             reviews += case.check().with_context(|| file.display().to_string())?;
         }
-        kubectl("delete");
     }
     ensure!(subjects > 0, "audit found no subject in the corpus");
     println!(
