@@ -26,12 +26,17 @@ fn polled(bench: &Bench) {
     let upstream = bench.tenant.client.at(front.endpoint());
     let proxy = Proxy::start(bench.binary, &upstream, &["--namespaces", &scope]);
 
-    let watch = open(&proxy.client);
-    eventually_eq(
-        "every upstream watch",
-        || front.seen("watch=").len() >= COUNT - 1,
-        true,
-    );
+    let open_all = |count: usize| {
+        let opened = front.seen("watch=").len();
+        let watch = open(&proxy.client);
+        eventually_eq(
+            "every upstream watch",
+            || front.seen("watch=").len() >= opened + count,
+            true,
+        );
+        watch
+    };
+    let watch = open_all(COUNT - 1);
     let before = front.seen("").len();
     std::thread::sleep(IDLE);
     let rate = (front.seen("").len() - before) as f64 / IDLE.as_secs_f64();
@@ -39,7 +44,7 @@ fn polled(bench: &Bench) {
 
     let grant = lab.grant(&bench.tenant, &extra, "edit");
     print_delay("A RoleBinding is created", watch);
-    let watch = open(&proxy.client);
+    let watch = open_all(COUNT);
     lab.revoke(grant);
     print_delay("It is deleted just after that was noticed", watch);
 }

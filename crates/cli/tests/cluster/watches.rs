@@ -1,6 +1,6 @@
 //! Merged watches lose and repeat nothing, or say 410; in every encoding and over WebSocket.
 
-use corral_testkit::{Proxy, eventually, object_key, objects_in};
+use corral_testkit::{Proxy, eventually, object_key};
 use serde_json::{Value, json};
 
 use crate::encodings::{ACCEPTS, JSON, PROTOBUF, initial_events, next_events, open, summary};
@@ -108,13 +108,17 @@ fn events_are_the_servers_own_bytes_in_every_encoding() {
     let tenant = Tenant::new(2);
     let proxy = tenant.proxy(&[]);
     let name = corral_testkit::unique("only");
-    tenant.write(0, &name);
-    let select = format!("&fieldSelector=metadata.name%3D{name}");
-    // The server's own watch can miss an object that its cache has yet to hear of.
-    let cached = format!("{ALL_MAPS}?resourceVersion=0{select}");
-    eventually("the server's cache", || {
-        objects_in(&tenant.lab.admin().get(&cached).ok()).pop()
-    });
+    // By label: on 1.31 the server's own cluster-wide watch of one name sends no existing object.
+    let select = format!("&labelSelector={name}");
+    let write = |index: usize| {
+        let (admin, maps) = (tenant.lab.admin(), maps(&tenant.namespaces[index]));
+        let metadata = json!({"name": name, "labels": {&name: corral_testkit::unique("at")}});
+        let object = json!({"metadata": metadata});
+        if admin.post(&maps, &object).status == 409 {
+            admin.patch(&format!("{maps}/{name}"), &object).ok();
+        }
+    };
+    write(0);
     // From no version, so the first event is one that the proxy makes from a list.
     let path = format!("{ALL_MAPS}?watch=true{select}");
     let accepts = ACCEPTS
@@ -137,7 +141,7 @@ fn events_are_the_servers_own_bytes_in_every_encoding() {
     compare();
     for index in [1, 0] {
         tenant.write(index, "not-selected");
-        tenant.write(index, &name);
+        write(index);
         compare();
     }
     tenant
