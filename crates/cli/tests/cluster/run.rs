@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 
-use corral_testkit::{Client, Endpoint, Process, Signal, run};
+use corral_testkit::{Client, Endpoint, Process, Signal, Tool, run, tool};
 
 use crate::tenant::Tenant;
 
@@ -35,7 +35,7 @@ fn input_output_and_exit_status_are_the_commands() {
 #[test]
 fn signals_reach_the_command_while_the_proxy_still_serves() {
     let tenant = Tenant::new(1);
-    let kubectl = corral_testkit::tool(corral_testkit::Tool::Kubectl);
+    let kubectl = tool(Tool::Kubectl);
     for (signal, name) in [
         (Signal::TERM, "TERM"),
         (Signal::INT, "INT"),
@@ -53,6 +53,19 @@ fn signals_reach_the_command_while_the_proxy_still_serves() {
         let output = process.wait();
         assert_eq!(output.status.code(), Some(9), "{name}: {output:?}");
     }
+}
+
+#[test]
+fn signals_reach_the_command_where_the_session_began_outside_the_container() {
+    let tenant = Tenant::new(1);
+    let script = "trap 'exit 9' TERM; kill -TERM $PPID; while :; do sleep 0.1; done";
+    let inner = shell(&tenant, script);
+    let mut command = Command::new(tool(Tool::Bubblewrap));
+    command.args(["--dev-bind", "/", "/", "--unshare-pid"]);
+    command.arg(inner.get_program()).args(inner.get_args());
+    command.envs((inner.get_envs()).filter_map(|(key, value)| Some((key, value?))));
+    let output = run(&command);
+    assert_eq!(output.status.code(), Some(9), "{output:?}");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 use std::io;
 
+use nix::unistd;
 use rustix::process::{self, Pid, Signal};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
@@ -53,11 +54,14 @@ impl Caught {
         }
     }
 
+    /// A session or group that began outside our PID namespace has the id 0, as in a container.
+    /// rustix cannot represent that, so nix asks.
     fn has_reached(&self, child: Pid) -> bool {
+        let child = unistd::Pid::from_raw(child.as_raw_pid());
         let from_kernel = self.0.process.is_none_or(|sender| sender.pid == 0);
-        let leader = process::getsid(None) == Ok(process::getpid());
+        let leader = unistd::getsid(None) == Ok(unistd::getpid());
         went_to_group(self.number(), from_kernel, leader)
-            && process::getpgid(Some(child)) == Ok(process::getpgrp())
+            && unistd::getpgid(Some(child)) == Ok(unistd::getpgrp())
     }
 }
 
