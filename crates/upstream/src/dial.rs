@@ -3,7 +3,6 @@
 use std::error::Error;
 use std::future::{Ready, ready};
 use std::io;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use http::Uri;
@@ -17,8 +16,9 @@ use tokio_rustls::TlsConnector;
 use tower_service::Service;
 
 use crate::BoxError;
+use crate::authority::Authorities;
 use crate::endpoint::Endpoint;
-use crate::tls::{self, ClientCertificate, Trust};
+use crate::tls::{self, ClientCertificate};
 
 pub(crate) trait Io: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Io for T {}
@@ -28,7 +28,7 @@ pub(crate) type Stream = Box<dyn Io>;
 /// All that it takes to reach a server, and nothing about who we are.
 pub(crate) struct Route {
     pub(crate) endpoint: Endpoint,
-    pub(crate) trust: Arc<Trust>,
+    pub(crate) trust: Authorities,
     /// The name that the certificate must hold, where that is not the host.
     pub(crate) server_name: Option<String>,
     pub(crate) proxy: Option<Intercept>,
@@ -52,7 +52,7 @@ impl Route {
             return Ok((stream, false));
         }
         let name = self.server_name.as_deref().unwrap_or(self.endpoint.host());
-        let config = tls::client_config(self.trust.clone(), certificate, offer_http2)?;
+        let config = tls::client_config(self.trust.current(), certificate, offer_http2)?;
         secure(stream, name, config.into()).await
     }
 
@@ -68,7 +68,7 @@ impl Route {
         let mut stream = tcp(format!("http://{host}:{port}").parse()?).await?;
         if scheme == "https" {
             // As in Go, the server's authorities vouch for the proxy too.
-            let config = tls::client_config(self.trust.clone(), None, false)?;
+            let config = tls::client_config(self.trust.current(), None, false)?;
             (stream, _) = secure(stream, host.trim_matches(['[', ']']), config.into()).await?;
         }
         let opened = Opened(Some(stream));

@@ -3,6 +3,8 @@
 //!
 //! No error and no log line made here holds a token, a password or a key.
 
+mod authority;
+mod backoff;
 mod body;
 mod client;
 mod config;
@@ -16,6 +18,7 @@ mod quirks;
 mod read;
 mod tls;
 
+pub use backoff::Backoff;
 pub use body::{Body, BoxError, full, holding};
 pub use client::{Anonymous, Client};
 pub use config::{Config, ConfigError, Options};

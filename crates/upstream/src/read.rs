@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::dial::describe;
-use crate::{Client, Lane, full};
+use crate::{Backoff, Client, Lane, full};
 
 const JSON: &str = "application/json";
 /// A little over the server's own limit, so that its answer comes first.
@@ -19,7 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(65);
 const RETRIES: u32 = 3;
 /// Being asked to slow down is no fault, so it is borne for longer.
 const THROTTLED_RETRIES: u32 = 10;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const FIRST_PAUSE: Duration = Duration::from_millis(150);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 impl Client {
@@ -64,13 +64,14 @@ impl Client {
     ) -> Result<Response<Bytes>, Status> {
         let request =
             request.map_err(|error| Status::new(400, format!("cannot make a request: {error}")))?;
-        let mut retries = 0;
+        let (mut retries, mut backoff) = (0, Backoff::new(FIRST_PAUSE, LONGEST_PAUSE));
         loop {
             let outcome = self.fetch_once(request.clone()).await;
-            match pause(&outcome, retries) {
-                Some(pause) => tokio::time::sleep(pause).await,
-                None => return outcome,
+            if retries >= retries_allowed(&outcome) {
+                return outcome;
             }
+            let answer = outcome.as_ref().ok().map(Response::headers);
+            backoff.pause_after(answer).await;
             retries += 1;
         }
     }
@@ -99,29 +100,18 @@ impl Client {
     }
 }
 
-/// How long to wait before another attempt; `None` if there is to be none.
-fn pause(outcome: &Result<Response<Bytes>, Status>, retries: u32) -> Option<Duration> {
-    let (allowed, asked) = match outcome {
+fn retries_allowed(outcome: &Result<Response<Bytes>, Status>) -> u32 {
+    match outcome {
         // A timeout has used up the caller's patience already.
-        Err(fault) if fault.code == 504 || !fault.is_transient() => return None,
-        Err(_) => (RETRIES, None),
-        Ok(response) => {
-            let allowed = match response.status().as_u16() {
-                429 => THROTTLED_RETRIES,
-                504 if is_from_the_future(response.body()) => return None,
-                500 | 502..=504 => RETRIES,
-                _ => return None,
-            };
-            let asked = response.headers().get(header::RETRY_AFTER);
-            (allowed, asked.and_then(|v| v.to_str().ok()?.parse().ok()))
-        }
-    };
-    let pause = asked.map_or(FIRST_PAUSE * (1 << retries), Duration::from_secs);
-    (retries < allowed).then(|| {
-        pause
-            .min(LONGEST_PAUSE)
-            .mul_f64(1.0 + fastrand::f64() / 2.0)
-    })
+        Err(fault) if fault.code == 504 || !fault.is_transient() => 0,
+        Err(_) => RETRIES,
+        Ok(response) => match response.status().as_u16() {
+            429 => THROTTLED_RETRIES,
+            504 if is_from_the_future(response.body()) => 0,
+            500 | 502..=504 => RETRIES,
+            _ => 0,
+        },
+    }
 }
 
 /// The words are there in JSON and in protobuf alike.

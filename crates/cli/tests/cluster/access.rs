@@ -82,6 +82,23 @@ fn a_revoked_namespace_ends_an_open_watch_that_the_server_would_keep() {
 }
 
 #[test]
+fn a_right_revoked_between_a_snapshot_and_its_upstream_watch_is_410() {
+    let tenant = hopeful();
+    let second = &tenant.namespaces[1];
+    let grant = tenant.lab.grant(&tenant.user, second, "view");
+    let (proxy, front) = tenant.proxy_behind_front(&["--recheck-interval", "1h"]);
+    front.fail(&format!("{second}/configmaps?pretty=false&watch=true"), 429);
+    let mut watch = proxy.client.watch(&streaming(ALL_MAPS));
+    assert_eq!(
+        [(); 2].map(|()| watch.change()["type"].take()),
+        ["ADDED"; 2]
+    );
+    tenant.lab.revoke(grant);
+    front.heal();
+    assert_gone(&watch.change());
+}
+
+#[test]
 fn access_may_differ_by_resource() {
     let tenant = hopeful();
     tenant.lab.grant(

@@ -12,9 +12,10 @@ use tokio::{
 };
 
 use super::{
-    backoff::{Backoff, POLL},
+    POLL,
     knowledge::{Directory, News},
     metadata::{self, Changes},
+    new_backoff,
 };
 
 const NAMESPACES: &str = "/api/v1/namespaces";
@@ -25,7 +26,7 @@ const PROJECT_POLL: Duration = Duration::from_secs(4);
 /// Reports the list and its changes for ever. A refusal is tried again only while `needed`,
 /// so that a proxy with plain names does not fill the audit log with 403s.
 pub(super) async fn follow(client: Client, news: Sender<News>, mut needed: watch::Receiver<bool>) {
-    let mut backoff = Backoff::new();
+    let mut backoff = new_backoff();
     loop {
         let fault = match metadata::list(&client, NAMESPACES).await {
             Ok((all, resource_version)) => {
@@ -65,7 +66,7 @@ fn is_refusal(status: &Status) -> bool {
 
 /// Resumes after each orderly end, and returns the first fault.
 async fn watch_namespaces(client: &Client, news: &Sender<News>, mut from: String) -> Status {
-    let mut backoff = Backoff::new();
+    let mut backoff = new_backoff();
     loop {
         match relay(client, news, from).await {
             Ok(reached) => from = reached,

@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use bytes::{Bytes, BytesMut};
-use corral_api::Status;
-use corral_upstream::{Body, Client, Lane, full};
+use bytes::Bytes;
+use corral_api::{Encoding, Status};
+use corral_upstream::{Body, Client, Lane, full, status_of};
+use corral_wire::Framer;
 use http::header::ACCEPT;
 use http_body_util::BodyExt;
 use serde::{Deserialize, de::DeserializeOwned};
@@ -67,22 +68,12 @@ async fn read(client: &Client, path: &str, accept: &str) -> Result<Object, Statu
     if response.status().is_success() {
         decode(response.body())
     } else {
-        Err(refusal(response.status(), response.body()))
+        Err(status_of(&response))
     }
 }
 
 fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Status> {
     serde_json::from_slice(bytes).map_err(broken)
-}
-
-fn refusal(code: http::StatusCode, body: &[u8]) -> Status {
-    let status = decode::<Status>(body)
-        .ok()
-        .filter(|s| !s.message.is_empty());
-    Status::new(
-        code.as_u16(),
-        status.map_or(code.to_string(), |s| s.message),
-    )
 }
 
 fn broken(cause: impl std::fmt::Display) -> Status {
@@ -95,7 +86,9 @@ fn broken(cause: impl std::fmt::Display) -> Status {
 /// An open watch.
 pub(super) struct Changes {
     body: Body,
-    buffer: BytesMut,
+    framer: Framer,
+    /// What has arrived, and the framer has not had.
+    chunk: Bytes,
     deadline: Instant,
     /// Where to resume.
     pub(super) resource_version: String,
@@ -124,13 +117,14 @@ impl Changes {
                 return Ok(body);
             }
             let body = body.collect().await.map_err(broken)?.to_bytes();
-            Err(refusal(head.status, &body))
+            Err(status_of(&http::Response::from_parts(head, body)))
         };
         Ok(Self {
             body: tokio::time::timeout(GRACE, opening)
                 .await
                 .map_err(broken)??,
-            buffer: BytesMut::new(),
+            framer: Framer::new(Encoding::Json),
+            chunk: Bytes::new(),
             deadline,
             resource_version,
         })
@@ -160,16 +154,16 @@ impl Changes {
         Ok(None)
     }
 
-    async fn line(&mut self) -> Result<Option<BytesMut>, Status> {
+    async fn line(&mut self) -> Result<Option<Bytes>, Status> {
         loop {
-            if let Some(end) = self.buffer.iter().position(|byte| *byte == b'\n') {
-                return Ok(Some(self.buffer.split_to(end + 1)));
+            if let Some(line) = self.framer.next(&mut self.chunk)? {
+                return Ok(Some(line));
             }
             let frame = timeout_at(self.deadline, self.body.frame()).await;
             let Some(frame) = frame.map_err(broken)? else {
                 return Ok(None);
             };
-            self.buffer.extend(frame.map_err(broken)?.into_data().ok());
+            self.chunk = frame.map_err(broken)?.into_data().unwrap_or_default();
         }
     }
 }

@@ -4,7 +4,6 @@
 //! turns their news into snapshots, and sends one only if it differs from the last. Plain names
 //! under `--on-forbidden skip` cost no request. Who may read what is not decided here.
 
-mod backoff;
 mod directory;
 mod file;
 mod knowledge;
@@ -13,11 +12,11 @@ mod memory;
 mod metadata;
 mod named;
 
-use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
+use std::{collections::BTreeSet, path::PathBuf, sync::Arc, time::Duration};
 
 use corral_api::Status;
 use corral_scope::{Policy, Snapshot};
-use corral_upstream::Client;
+use corral_upstream::{Backoff, Client};
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
@@ -31,6 +30,13 @@ use self::{
 };
 
 const QUEUE: usize = 1024;
+/// How often we ask for what we may not watch.
+const POLL: Duration = Duration::from_secs(10);
+
+/// Pauses that grow while the server keeps failing, and never past the polling interval.
+fn new_backoff() -> Backoff {
+    Backoff::new(Duration::from_millis(250), POLL)
+}
 
 /// What to track.
 #[derive(Debug, Clone, Default)]

@@ -18,9 +18,10 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    backoff::{Backoff, POLL},
+    POLL,
     knowledge::News,
     metadata::{self, Change, Changes},
+    new_backoff,
 };
 
 const IN_FLIGHT: usize = 8;
@@ -86,7 +87,7 @@ struct Follower {
 
 impl Follower {
     async fn run(mut self, mut urgent: bool) {
-        let mut backoff = Backoff::new();
+        let mut backoff = new_backoff();
         loop {
             let answer = self.get().await;
             let fault = answer.as_ref().err().cloned();
@@ -95,7 +96,7 @@ impl Follower {
             let fault = match fault {
                 None if self.shared.client.has_deaf_namespace_watches().await => {
                     sleep(DEAF_POLL).await;
-                    backoff = Backoff::new();
+                    backoff.reset();
                     None
                 }
                 None => self.watch().await.err(),

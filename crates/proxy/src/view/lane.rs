@@ -3,13 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use corral_api::{Encoding, Query, Revision, Status, Verb};
-use corral_upstream::{Body, full};
+use corral_upstream::{Backoff, Body, full};
 use corral_wire::{Event, EventType, Framer, Malformed};
 use http::{Request, header};
 use http_body_util::BodyExt;
 use tokio::{
     sync::mpsc,
-    time::{Instant, sleep, timeout},
+    time::{Instant, timeout},
 };
 
 use super::{
@@ -25,8 +25,8 @@ const OPEN_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a watch that the client waits for is retried, and how long one that broke.
 pub(super) const OPEN_PATIENCE: Duration = Duration::from_secs(3);
 const RECONNECT_PATIENCE: Duration = Duration::from_secs(30);
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const FIRST_PAUSE: Duration = Duration::from_millis(150);
+const LONGEST_PAUSE: Duration = Duration::from_secs(7);
 /// A watch that lasted this long did not fail at once.
 const HEALTHY_AGE: Duration = Duration::from_secs(2);
 /// Where Namespace watches are deaf: how long each lasts at least, and how many may open.
@@ -62,14 +62,15 @@ impl Lanes {
         from: Revision,
         patience: Duration,
     ) -> Result<Connection, Failure> {
-        let (start, mut pause) = (Instant::now(), FIRST_PAUSE);
+        let (start, mut backoff) = (Instant::now(), Backoff::new(FIRST_PAUSE, LONGEST_PAUSE));
         loop {
             // Boxed, as the task that waits here goes on to live for as long as the watch.
             let outcome = Box::pin(self.open(part, from)).await;
             self.read.record(&self.layout, Verb::Watch, part, &outcome);
             match outcome {
                 Err(failure) if failure.status.is_transient() && start.elapsed() < patience => {
-                    pause = back_off(pause.max(retry_after(&failure))).await;
+                    let answer = failure.original.as_ref().map(|answer| answer.headers());
+                    backoff.pause_after(answer).await;
                 }
                 outcome => return outcome,
             }
@@ -86,7 +87,7 @@ impl Lanes {
         reports: mpsc::Sender<(usize, Report)>,
     ) {
         let report = async |report| drop(reports.send((index, report)).await);
-        let (mut was_open, mut pause) = (false, FIRST_PAUSE);
+        let (mut was_open, mut backoff) = (false, Backoff::new(FIRST_PAUSE, LONGEST_PAUSE));
         let error = loop {
             let connection = match opened.take() {
                 Some(connection) => Ok(connection),
@@ -99,8 +100,12 @@ impl Lanes {
                         Malformed::Structure("the parts of one watch differ in encoding").into(),
                     );
                 }
-                Err(failure) if failure.code() == 403 && was_open => {
-                    return self.read.viewpoint.revoke(&self.layout, &part);
+                Err(failure) if failure.code() == 403 => {
+                    match self.was_revoked(&part, was_open).await {
+                        Ok(true) => return self.read.viewpoint.revoke(&self.layout, &part),
+                        Ok(false) => break Some(failure.status),
+                        Err(_) => break None,
+                    }
                 }
                 // Resuming brings a fresh token, or gets the client the server's own answer.
                 Err(failure)
@@ -117,19 +122,26 @@ impl Lanes {
             let error = relay(connection, &mut cursor, index, &reports).await.err();
             drop(open);
             if since.elapsed() > HEALTHY_AGE || cursor > before {
-                pause = FIRST_PAUSE;
+                backoff.reset();
             }
             // A part that only ever fails must not look like a quiet one.
-            if pause > LONGEST_PAUSE || error.as_ref().is_some_and(|status| !status.is_transient())
+            if backoff.is_at_longest()
+                || error.as_ref().is_some_and(|status| !status.is_transient())
             {
                 break error;
             }
             report(Report::Connected(false)).await;
             self.read.metrics.upstream_reconnects.inc();
             tracing::debug!(resource = %self.read.target.resource, part, "an upstream watch ended; resuming it at {cursor}");
-            pause = back_off(pause).await;
+            backoff.pause().await;
         };
         report(Report::End(error)).await;
+    }
+
+    /// Whether a refused watch of `part` means a right that was lost, so that listing again helps.
+    /// It does not help a caller who may list the part, and never could watch it.
+    async fn was_revoked(&self, part: &str, was_open: bool) -> Result<bool, Failure> {
+        Ok(was_open || !Box::pin(self.read.may_list(&self.layout, part)).await?)
     }
 
     /// `query`, saying when the upstream watch is to end, and whether it gets bookmarks.
@@ -219,27 +231,4 @@ async fn relay(
         }
     }
     Ok(())
-}
-
-/// Waits for about `pause`, and returns the next one.
-async fn back_off(pause: Duration) -> Duration {
-    sleep(
-        pause
-            .min(LONGEST_PAUSE)
-            .mul_f64(1.0 + fastrand::f64() / 2.0),
-    )
-    .await;
-    pause.min(LONGEST_PAUSE) * 2
-}
-
-fn retry_after(failure: &Failure) -> Duration {
-    let header = failure
-        .original
-        .as_ref()
-        .and_then(|response| response.headers().get(header::RETRY_AFTER));
-    Duration::from_secs(
-        header
-            .and_then(|value| value.to_str().ok()?.parse().ok())
-            .unwrap_or(0),
-    )
 }

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::file::{Cluster, Entry};
 use super::{Env, given};
+use crate::authority::Authorities;
 use crate::credentials::Material;
 use crate::dial::Route;
 use crate::endpoint::Endpoint;
@@ -26,9 +27,9 @@ impl Entry<Cluster> {
                     "give a certificate authority or insecure-skip-tls-verify, not both".into(),
                 );
             }
-            _ if insecure => Trust::anything(),
-            None if !endpoint.secure && cluster.proxy_url.is_empty() => Trust::anything(),
-            pem => Trust::new(pem.as_deref())?,
+            _ if insecure => Trust::anything().into(),
+            None if !endpoint.secure && cluster.proxy_url.is_empty() => Trust::anything().into(),
+            source => Authorities::new(source)?,
         };
         let proxy = match given(&cluster.proxy_url) {
             Some(url) => Some(
@@ -39,31 +40,31 @@ impl Entry<Cluster> {
         };
         Ok(Route {
             endpoint,
-            trust: trust.into(),
+            trust,
             server_name: given(&cluster.tls_server_name).map(str::to_owned),
             proxy,
         })
     }
 
-    fn authority(&self) -> Result<Option<Vec<u8>>, String> {
+    fn authority(&self) -> Result<Option<Material>, String> {
         let (path, data) = (
             &self.fields.certificate_authority,
             &self.fields.certificate_authority_data,
         );
-        let material = self.material("certificate-authority", path, data)?;
-        material.as_ref().map(Material::read).transpose()
+        self.material("certificate-authority", path, data)
     }
 
     /// What a plugin with `provideClusterInfo` is told.
     pub(super) fn info(&self) -> Result<Value, String> {
         let cluster = &self.fields;
+        let authority = self.authority()?.as_ref().map(Material::read).transpose()?;
         let mut extensions = cluster.extensions.iter();
         let config = extensions.find(|entry| entry.name == "client.authentication.k8s.io/exec");
         let mut info = json!({
             "server": cluster.server,
             "tls-server-name": given(&cluster.tls_server_name),
             "insecure-skip-tls-verify": cluster.insecure_skip_tls_verify.then_some(true),
-            "certificate-authority-data": self.authority()?.map(|pem| BASE64_STANDARD.encode(pem)),
+            "certificate-authority-data": authority.map(|pem| BASE64_STANDARD.encode(pem)),
             "proxy-url": given(&cluster.proxy_url),
             "disable-compression": cluster.disable_compression.then_some(true),
             "config": config.map(|entry| &entry.fields),

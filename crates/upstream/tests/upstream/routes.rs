@@ -56,6 +56,26 @@ async fn a_certificate_that_is_its_own_authority_must_be_the_known_one_and_have_
     }
 }
 
+#[tokio::test]
+async fn a_rotated_authority_file_counts_for_new_connections_and_a_broken_one_is_ignored() {
+    let server = Server::start(HTTP2, |_| reply(200, "hello")).await;
+    let other = Server::start(HTTP2, |_| reply(200, "hello")).await;
+    let [right, wrong] =
+        [&server, &other].map(|s| std::fs::read_to_string(s.path("ca.crt")).unwrap());
+    server.write("ca.crt", &wrong);
+    let config = server.config(json!({}), json!({}));
+    for (pem, trusted) in [
+        (&*wrong, false),
+        (&right, true),
+        (&right[..40], true),
+        (&wrong, false),
+    ] {
+        server.write("ca.crt", pem);
+        let outcome = Client::own(&config).read("/", "*/*", false).await;
+        assert_eq!(outcome.is_ok(), trusted, "{outcome:?}");
+    }
+}
+
 trait Io: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Io for T {}
 
