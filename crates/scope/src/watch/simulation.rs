@@ -5,9 +5,12 @@
 //! length of the run.
 
 mod client;
+mod replicas;
 mod store;
+mod stream;
 mod world;
 
+use self::replicas::Replicas;
 use self::world::{Faults, World};
 use super::safeguard::{REMOVED, Safeguard};
 
@@ -18,8 +21,8 @@ fn no_event_is_lost_repeated_or_reordered() {
     let (mut seed, mut cuts, mut resumed, mut events) = (0, 0, 0, 0);
     while cuts < wanted {
         seed += 1;
-        let tally =
-            World::run(seed, Faults::All).unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+        let tally = World::run(seed, Faults::All, Replicas::One)
+            .unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
         cuts += tally.cuts;
         resumed += tally.events_after_resume;
         events += tally.events;
@@ -37,7 +40,7 @@ fn no_event_is_lost_repeated_or_reordered() {
 #[test]
 fn a_cut_alone_never_causes_a_relist() {
     for seed in 0..300 {
-        let tally = World::run(seed, Faults::CutsOnly)
+        let tally = World::run(seed, Faults::CutsOnly, Replicas::One)
             .unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
         assert!(tally.cuts > 0);
         assert_eq!(tally.expiries, 0, "seed {seed}");
@@ -62,8 +65,8 @@ fn taking_out_any_one_safeguard_is_caught() {
         BookmarkCoversInheritedDoubt,
     ] {
         REMOVED.set(Some(safeguard));
-        let caught =
-            (0..50_000).find_map(|seed| Some((seed, World::run(seed, Faults::All).err()?)));
+        let caught = (0..50_000)
+            .find_map(|seed| Some((seed, World::run(seed, Faults::All, Replicas::One).err()?)));
         REMOVED.set(None);
         let (seed, fault) =
             caught.unwrap_or_else(|| panic!("nothing went wrong without {safeguard:?}"));

@@ -31,6 +31,11 @@ impl Store {
         }
     }
 
+    /// Whether `revision` is the version of an event.
+    pub(super) fn is_event(&self, revision: Revision) -> bool {
+        self.logs.iter().any(|log| log.contains(&revision))
+    }
+
     /// The first event of `namespace` after `revision`.
     pub(super) fn after(&self, namespace: usize, revision: Revision) -> Option<Revision> {
         let log = &self.logs[namespace];

@@ -7,9 +7,11 @@ use fastrand::Rng;
 
 use super::{
     client::Client,
-    store::{Event, NAMESPACES, Store},
+    replicas::{Proof, Receipts, Replicas, Trust},
+    store::{NAMESPACES, Store},
+    stream::Stream,
 };
-use crate::watch::{Arrival, History, Membership, Output, WatchMerge};
+use crate::watch::{History, Membership, Output, WatchMerge};
 
 const CLIENTS: usize = 3;
 const STEPS: usize = 500;
@@ -17,6 +19,10 @@ const STEPS: usize = 500;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Faults {
     All,
+    /// Clients are cut off and lanes stall, but nothing restarts, changes scope or is forgotten.
+    Lanes,
+    /// As `Lanes`, and to the end no other resource is written.
+    Busy,
     /// Clients are cut off, but lanes keep pace with each other and nothing is forgotten.
     CutsOnly,
 }
@@ -24,21 +30,10 @@ pub(super) enum Faults {
 #[derive(Default)]
 pub(super) struct Tally {
     pub(super) cuts: u64,
+    pub(super) takeovers: u64,
     pub(super) expiries: u64,
     pub(super) events: u64,
     pub(super) events_after_resume: u64,
-}
-
-/// One watch request, which lives on for a while after its client has gone.
-struct Stream {
-    client: Option<usize>,
-    resumed: bool,
-    merge: WatchMerge<Event>,
-    /// Each lane's namespace, and the version up to which upstream has sent.
-    lanes: Vec<(usize, Revision)>,
-    /// Written and not yet read; `None` is the 410 that ends it.
-    wire: VecDeque<Option<Output<Event>>>,
-    ended: bool,
 }
 
 pub(super) struct World {
@@ -48,7 +43,12 @@ pub(super) struct World {
     window: Duration,
     store: Store,
     scope: Vec<usize>,
-    history: History,
+    replicas: Replicas,
+    /// One for each replica, or for each term of an active one, the present term last.
+    histories: Vec<History>,
+    /// The history that each client's next request meets.
+    routes: [usize; CLIENTS],
+    receipts: Receipts,
     /// Each client's cache, if it has one, and whether it was cut since it listed.
     clients: [Option<(Client, bool)>; CLIENTS],
     streams: Vec<Stream>,
@@ -56,7 +56,7 @@ pub(super) struct World {
 }
 
 impl World {
-    pub(super) fn run(seed: u64, faults: Faults) -> Result<Tally, String> {
+    pub(super) fn run(seed: u64, faults: Faults, replicas: Replicas) -> Result<Tally, String> {
         let mut rng = Rng::with_seed(seed);
         let mut world = Self {
             window: Duration::from_millis(rng.u64(..30)),
@@ -65,12 +65,21 @@ impl World {
             now: Duration::ZERO,
             store: Store::new(),
             scope: (0..NAMESPACES - 1).collect(),
-            history: History::default(),
+            replicas,
+            histories: Vec::new(),
+            routes: [0; CLIENTS],
+            receipts: Receipts::default(),
             clients: Default::default(),
             streams: Vec::new(),
             tally: Tally::default(),
         };
         world.start_proxy(Revision::default());
+        if let Replicas::Both(_) = replicas {
+            world.start_proxy(Revision::default());
+        }
+        if faults == Faults::Busy {
+            (0..8).for_each(|_| world.store.write(0));
+        }
         (0..STEPS).try_for_each(|_| world.step())?;
         world.heal()?;
         Ok(world.tally)
@@ -81,10 +90,11 @@ impl World {
         let (client, namespace) = (self.rng.usize(..CLIENTS), self.rng.usize(..=NAMESPACES));
         let stream = self.rng.choice(0..self.streams.len());
         match (self.rng.u32(..400), stream, self.faults) {
+            (0..40, _, Faults::Busy) => self.store.write(0),
             (0..40, ..) => self.store.write(namespace),
             (40..100, ..) => self.connect(client),
-            (100..240, Some(stream), Faults::All) => self.feed_one_lane(stream, namespace),
             (100..240, Some(stream), Faults::CutsOnly) => self.catch_up(stream),
+            (100..240, Some(stream), _) => self.feed_one_lane(stream, namespace),
             (240..360, Some(stream), _) => self.read(stream)?,
             (360..382, Some(stream), _) => self.cut(stream),
             (382..396, Some(stream), _) if self.streams[stream].client.is_none() => {
@@ -92,17 +102,20 @@ impl World {
             }
             (396, _, Faults::All) => self.restart(),
             (397, _, Faults::All) if namespace < NAMESPACES => self.toggle(namespace),
+            (398.., ..) => self.take_over(),
             _ => {}
         }
         Ok(())
     }
 
     fn start_proxy(&mut self, fence: Revision) {
-        self.history = History::default();
-        self.history.inherit(fence);
+        let mut history = History::default();
+        history.inherit(fence);
         if self.faults == Faults::All && self.rng.bool() {
-            self.history.steps = Some(self.rng.usize(..40));
+            history.steps = Some(self.rng.usize(..40));
         }
+        self.routes = [self.histories.len(); CLIENTS];
+        self.histories.push(history);
         self.align();
     }
 
@@ -111,8 +124,11 @@ impl World {
     }
 
     fn align(&mut self) {
-        for part in self.history.align(Membership::Parts(&self.parts())) {
-            self.history.observe(&part, true);
+        let parts = self.parts();
+        for history in &mut self.histories {
+            for part in history.align(Membership::Parts(&parts)) {
+                history.observe(&part, true);
+            }
         }
     }
 
@@ -120,6 +136,35 @@ impl World {
     fn restart(&mut self) {
         self.streams.clear();
         self.start_proxy(self.store.revision);
+    }
+
+    fn take_over(&mut self) {
+        if let Replicas::Standby {
+            fences_at_takeover, ..
+        } = self.replicas
+        {
+            self.tally.takeovers += 1;
+            let fence = fences_at_takeover.then_some(self.store.revision);
+            self.start_proxy(fence.unwrap_or_default());
+        }
+    }
+
+    fn is_deposed(&self, stream: usize) -> bool {
+        matches!(
+            self.replicas,
+            Replicas::Standby {
+                checks_its_lease: true,
+                ..
+            }
+        ) && self.streams[stream].between.0 + 1 < self.histories.len()
+    }
+
+    fn trusts(&self, between: (usize, usize), revision: Revision) -> bool {
+        match self.replicas {
+            Replicas::Both(Trust::Given(_, key)) => self.receipts.has(key, between, revision),
+            Replicas::Both(Trust::NoEvent) => !self.store.is_event(revision),
+            _ => true,
+        }
     }
 
     fn toggle(&mut self, namespace: usize) {
@@ -149,11 +194,19 @@ impl World {
         let Some((cache, resumed)) = &self.clients[client] else {
             return self.list(client);
         };
-        let Ok(positions) = self.history.resume("", cache.last) else {
+        let between = (self.routes[client], client);
+        let positions = self.histories[between.0].resume("", cache.last).ok();
+        let Some(positions) = positions.filter(|_| self.trusts(between, cache.last)) else {
             return self.expire(client);
         };
         let parts = self.parts();
-        let mut merge = WatchMerge::open(&mut self.history, "", &parts, &positions, self.window);
+        let mut merge = WatchMerge::open(
+            &mut self.histories[between.0],
+            "",
+            &parts,
+            &positions,
+            self.window,
+        );
         (0..parts.len()).for_each(|lane| merge.set_connected(lane, true));
         let lanes = self
             .scope
@@ -163,6 +216,7 @@ impl World {
             .collect();
         let (client, resumed) = (Some(client), *resumed);
         self.streams.push(Stream {
+            between,
             client,
             resumed,
             merge,
@@ -181,7 +235,12 @@ impl World {
         };
         let (revision, from_get) = (Revision(self.store.revision.0 - age), self.rng.u8(..4) == 0);
         if !from_get {
-            self.history.hand_out(revision);
+            let between = (self.routes[client], client);
+            self.histories[between.0].hand_out(revision);
+            for reached in [Proof::Written, Proof::Acknowledged, Proof::Read] {
+                self.receipts
+                    .note(self.replicas, reached, between, revision);
+            }
         }
         self.clients[client] = Some((Client::at(revision, &self.scope, from_get), false));
     }
@@ -210,50 +269,28 @@ impl World {
         self.write(stream);
     }
 
-    /// Delivers the lane's next event, or a bookmark. False once the lane is up to date.
     fn feed(&mut self, stream: usize, lane: usize) -> bool {
-        let stream = &mut self.streams[stream];
-        let (namespace, sent) = &mut stream.lanes[lane];
-        let next = self.store.after(*namespace, *sent);
-        let quiet_until = next.map_or(self.store.revision, |next| Revision(next.0 - 1));
-        let (revision, arrival) = match next {
-            _ if quiet_until > *sent && self.rng.u8(..3) == 0 => (quiet_until, Arrival::Bookmark),
-            Some(revision) => (
-                revision,
-                Arrival::Event(
-                    Event {
-                        namespace: *namespace,
-                        revision,
-                    },
-                    1,
-                ),
-            ),
-            None => return false,
-        };
-        *sent = revision;
-        if !stream.ended
-            && stream
-                .merge
-                .handle(lane, revision, arrival, self.now)
-                .is_err()
-        {
-            stream.end();
-        }
-        true
+        self.streams[stream].feed(lane, &self.store, &mut self.rng, self.now)
     }
 
     fn write(&mut self, stream: usize) {
+        if self.is_deposed(stream) {
+            return;
+        }
         let stream = &mut self.streams[stream];
-        while !stream.ended {
-            match stream.merge.poll(&mut self.history, self.now) {
-                Ok(Some(output)) => stream.wire.push_back(Some(output)),
-                Ok(None) => break,
-                Err(_) => stream.end(),
+        for revision in stream.write(&mut self.histories[stream.between.0], self.now) {
+            let acknowledged = stream.client.map(|_| Proof::Acknowledged);
+            for reached in acknowledged.into_iter().chain([Proof::Written]) {
+                self.receipts
+                    .note(self.replicas, reached, stream.between, revision);
             }
         }
     }
 
     fn read(&mut self, index: usize) -> Result<(), String> {
+        if self.is_deposed(index) && self.streams[index].wire.is_empty() {
+            self.cut(index);
+        }
         let stream = &mut self.streams[index];
         let (Some(client), Some(frame)) = (stream.client, stream.wire.pop_front()) else {
             return Ok(());
@@ -267,13 +304,19 @@ impl World {
             self.tally.events += 1;
             self.tally.events_after_resume += u64::from(stream.resumed);
         }
-        cache.receive(output, &self.store)
+        cache.receive(output, &self.store)?;
+        self.receipts
+            .note(self.replicas, Proof::Read, stream.between, cache.last);
+        Ok(())
     }
 
     /// The client loses its connection after some prefix. The proxy goes on writing to it.
     fn cut(&mut self, stream: usize) {
         if let Some(client) = self.streams[stream].client.take() {
             self.tally.cuts += 1;
+            if matches!(self.replicas, Replicas::Both(_)) && self.rng.bool() {
+                self.routes[client] ^= 1;
+            }
             self.clients[client]
                 .iter_mut()
                 .for_each(|(_, resumed)| *resumed = true);
@@ -281,10 +324,8 @@ impl World {
     }
 
     fn close(&mut self, stream: usize) {
-        self.streams
-            .swap_remove(stream)
-            .merge
-            .close(&mut self.history);
+        let stream = self.streams.swap_remove(stream);
+        stream.merge.close(&mut self.histories[stream.between.0]);
     }
 
     /// Stops the faults, and lets each client run until it has a watch with nothing left to say.
@@ -303,7 +344,8 @@ impl World {
     }
 
     fn settle(&mut self, client: usize) -> Result<bool, String> {
-        self.store.write(NAMESPACES);
+        let busy = self.faults == Faults::Busy;
+        self.store.write(if busy { 0 } else { NAMESPACES });
         self.connect(client);
         let own = |world: &Self| {
             world
@@ -320,13 +362,9 @@ impl World {
         while own(self).is_some_and(|stream| !self.streams[stream].wire.is_empty()) {
             self.read(stream)?;
         }
+        if own(self).is_some() && self.is_deposed(stream) {
+            self.cut(stream);
+        }
         Ok(own(self).is_some())
-    }
-}
-
-impl Stream {
-    fn end(&mut self) {
-        self.ended = true;
-        self.wire.push_back(None);
     }
 }
