@@ -102,6 +102,20 @@ pub(crate) fn address(text: &str) -> Result<SocketAddr, &'static str> {
         .map_err(|_| "expected an address and a port, such as 127.0.0.1:8001")
 }
 
+/// `NAMESPACE/NAME`, of which each part is safe in a path.
+pub(crate) fn namespaced_name(text: &str) -> Result<(String, String), &'static str> {
+    let is_name = |name: &str| {
+        let edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+        name.starts_with(edge)
+            && name.ends_with(edge)
+            && name.chars().all(|c| edge(c) || "-.".contains(c))
+    };
+    (text.split_once('/'))
+        .filter(|(namespace, name)| is_name(namespace) && is_name(name))
+        .map(|(namespace, name)| (namespace.into(), name.into()))
+        .ok_or("expected NAMESPACE/NAME, in lower-case letters, digits, - and .")
+}
+
 fn duration(text: &str) -> Result<Duration, &'static str> {
     const DAY: Duration = Duration::from_secs(24 * 60 * 60);
     let text = if text == "0" { "0s" } else { text };

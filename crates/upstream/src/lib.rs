@@ -21,7 +21,7 @@ mod tls;
 pub use backoff::Backoff;
 pub use body::{Body, BoxError, full, holding};
 pub use client::{Anonymous, Client};
-pub use config::{Config, ConfigError, Options};
+pub use config::{Config, ConfigError, Options, portable_user};
 pub use pool::Lane;
 pub use read::status_of;
 pub use tls::crypto_provider;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use corral_api::Status;
-use http::{Request, Response, header};
+use http::{Method, Request, Response, header};
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -51,9 +51,22 @@ impl Client {
         path: &str,
         body: &Value,
     ) -> Result<T, Status> {
-        let request = Request::post(path)
+        self.write(Method::POST, path, JSON, body).await
+    }
+
+    /// Sends a write that is safe to send twice, as a conditional one is.
+    pub async fn write<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        content_type: &str,
+        body: &Value,
+    ) -> Result<T, Status> {
+        let request = Request::builder()
+            .method(method)
+            .uri(path)
             .header(header::ACCEPT, JSON)
-            .header(header::CONTENT_TYPE, JSON)
+            .header(header::CONTENT_TYPE, content_type)
             .body(body.to_string().into());
         decode(path, &self.fetch(request).await?)
     }

@@ -6,9 +6,12 @@ pub(crate) mod confine;
 mod diff;
 mod doctor;
 mod extend;
+mod from_capsule;
+mod kubeconfig;
 mod learn;
 mod proxy;
 mod run;
+mod unlabel;
 
 use std::process::ExitCode;
 
@@ -41,6 +44,12 @@ pub(crate) enum Command {
     Krm,
     /// Write the least RBAC that the requests in a recording or an audit log needed
     Learn(learn::Args),
+    /// Write a tenant's kubeconfig for a gateway
+    Kubeconfig(kubeconfig::Args),
+    /// Convert capsule-proxy's ProxySetting and GlobalProxySettings to a gateway's rules
+    FromCapsule(from_capsule::Args),
+    /// Take a leftover label off chosen resources; a dry run unless given --apply
+    Unlabel(unlabel::Args),
 }
 
 impl Command {
@@ -58,6 +67,9 @@ impl Command {
             Self::Export(args) => adapters::export::run(args).await,
             Self::PostRender(args) => adapters::post_render::run(args).await,
             Self::Krm => adapters::krm::run().await,
+            Self::Kubeconfig(args) => kubeconfig::run(args).await,
+            Self::FromCapsule(args) => from_capsule::run(&args),
+            Self::Unlabel(args) => unlabel::run(args).await,
         }
     }
 

@@ -13,6 +13,7 @@ use corral_scope::{OnForbidden, Policy};
 
 use self::resources::Mention;
 pub(crate) use self::resources::Served;
+pub(crate) use self::selector::Selector;
 
 /// The flags that choose namespaces and resources.
 #[derive(Debug, Clone, Default, clap::Args)]

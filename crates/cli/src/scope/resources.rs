@@ -3,8 +3,10 @@
 //! A misspelt name would silently leave a resource unconfined, so a near miss is refused. Any
 //! other unknown name only warns: an operator often installs its own CRDs.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, bail};
-use corral_api::{ApiResource, GroupResource, ResourcePattern, Status, did_you_mean};
+use corral_api::{ApiResource, GroupResource, GroupVersion, ResourcePattern, Status, did_you_mean};
 use corral_upstream::Client;
 use futures_util::{StreamExt, stream};
 use strsim::damerau_levenshtein;
@@ -34,6 +36,8 @@ pub(super) struct Mention {
 pub(crate) struct Served {
     /// Each resource once, in its preferred version, without subresources.
     pub(crate) resources: Vec<(GroupResource, ApiResource)>,
+    /// That version of each.
+    pub(crate) versions: HashMap<GroupResource, GroupVersion>,
     /// Group versions that did not answer, as an aggregated API that is down.
     pub(crate) unanswered: Vec<String>,
 }
@@ -115,7 +119,10 @@ impl Served {
             };
             let resources = list.into_iter().filter(|api| !api.name.contains('/'));
             let named = resources.map(|api| (GroupResource::new(&version.group, &api.name), api));
-            served.resources.extend(named);
+            for (name, api) in named {
+                (served.versions.entry(name.clone())).or_insert_with(|| version.clone());
+                served.resources.push((name, api));
+            }
         }
         // The sort is stable, so the preferred version is the one that stays.
         served.resources.sort_by(|a, b| a.0.cmp(&b.0));

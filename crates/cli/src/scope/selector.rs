@@ -22,7 +22,7 @@ pub(super) fn parse(text: &str) -> Result<LabelSelector, String> {
 /// A label selector.
 #[derive(JsonSchema)]
 #[schemars(untagged)]
-pub(super) enum Selector {
+pub(crate) enum Selector {
     /// As for `kubectl -l`.
     Text(String),
     /// As in a manifest.
@@ -31,7 +31,7 @@ pub(super) enum Selector {
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-pub(super) struct Requirements {
+pub(crate) struct Requirements {
     #[serde(default)]
     match_labels: BTreeMap<String, String>,
     #[serde(default)]
@@ -56,7 +56,7 @@ enum Operator {
 }
 
 impl Selector {
-    pub(super) fn parse(&self) -> Result<LabelSelector, String> {
+    pub(crate) fn parse(&self) -> Result<LabelSelector, String> {
         match self {
             Self::Text(text) => parse(text),
             Self::Structured(requirements) => {

@@ -24,6 +24,7 @@ mod lists;
 mod live_scope;
 #[allow(dead_code)]
 mod made;
+mod moving;
 mod operations;
 mod passthrough;
 mod relists;

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod file;
+mod portable;
 mod user;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use http::HeaderMap;
 
 use self::file::{Cluster, Context, Entry, Merged, User};
+pub use self::portable::portable_user;
 use crate::credentials::Credentials;
 use crate::dial::Route;
 use crate::endpoint::variable;

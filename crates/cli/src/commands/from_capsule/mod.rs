@@ -1,0 +1,80 @@
+//! `from-capsule`: capsule-proxy's settings as a gateway configuration.
+//!
+//! Nobody gets an object that the input kept from them. What cannot be carried over is left out
+//! and reported, with its place in the input.
+
+mod convert;
+mod settings;
+mod shared;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use corral_manifest::yaml;
+use serde_json::json;
+
+use self::convert::Conversion;
+use super::confine::input;
+use crate::logging::printable;
+
+const LOSSES: u8 = 1;
+const HEADER: &str = "\
+# Converted from capsule-proxy's settings. Set listen and tls for your gateway.
+# Check each subject: capsule-proxy ignored those who are not Capsule users, and a gateway does not.
+";
+const UNMATCHED: &str = "Callers whom no rule names get no -A. Tenant owners are not in these settings: give --group for each of Capsule's user groups.";
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    /// ProxySetting and GlobalProxySettings objects: files, folders, or - for standard input
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+    /// Also give this group -A over what RBAC lets it list, as Capsule's user groups had; repeatable
+    #[arg(long, value_name = "GROUP", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    group: Vec<String>,
+    /// Exit with 1 if anything has no equivalent
+    #[arg(long)]
+    strict: bool,
+}
+
+pub(crate) fn run(args: &Args) -> Result<ExitCode> {
+    let mut conversion = Conversion::default();
+    conversion.add_groups(&args.group);
+    for object in input::read(&args.files)? {
+        conversion.add(&object)?;
+    }
+    let mut stderr = io::stderr().lock();
+    let losses = conversion
+        .losses
+        .iter()
+        .map(|loss| ("left out", loss.to_string()));
+    let notes = conversion
+        .notes
+        .iter()
+        .map(|note| ("note", note.to_string()));
+    for (kind, text) in losses.chain(notes) {
+        _ = writeln!(stderr, "{kind}: {}", printable(&text).replace('\n', "\\n"));
+    }
+    ensure!(
+        !conversion.rules.is_empty(),
+        "nothing in the input becomes a rule, and a gateway with no rules gives -A to every caller; give ProxySetting or GlobalProxySettings objects, or --group"
+    );
+    let file = json!({
+        "version": 1,
+        "listen": "0.0.0.0:9001",
+        "tls": {"certFile": "tls.crt", "keyFile": "tls.key"},
+        "rules": conversion.rules,
+    });
+    write!(io::stdout(), "{HEADER}{}", yaml::to_string(&file)).context("cannot print the rules")?;
+    if args.group.is_empty() {
+        _ = writeln!(stderr, "{UNMATCHED}");
+    }
+    let (rules, losses) = (conversion.rules.len(), conversion.losses.len());
+    _ = writeln!(stderr, "Rules written: {rules}. Left out: {losses}.");
+    Ok(match args.strict && losses > 0 {
+        true => ExitCode::from(LOSSES),
+        false => ExitCode::SUCCESS,
+    })
+}

@@ -1,0 +1,113 @@
+//! One `clusterResources` entry. Where capsule-proxy reads a field more narrowly than the gateway
+//! would, its reading is kept.
+
+use corral_api::ResourcePattern;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::settings::{ClusterResource, Operation};
+use crate::scope::Selector;
+
+/// The gateway's entry, if any part of `entry` has one. An error is about a malformed selector.
+pub(super) fn convert(
+    entry: &ClusterResource,
+    losses: &mut Vec<String>,
+) -> Result<Option<Value>, String> {
+    let what = entry.resources.join(", ");
+    let operations = entry.operations.as_deref().unwrap_or_default();
+    for write in [Operation::Update, Operation::Delete] {
+        if operations.contains(&write) {
+            losses.push(format!(
+                "{write:?} on {what}: the gateway shares only for reading; grant it with RBAC"
+            ));
+        }
+    }
+    if !operations.is_empty() && !operations.contains(&Operation::List) {
+        losses.push(format!("{what} without List: what the gateway shares can be listed; for single objects, grant get with resourceNames"));
+        return Ok(None);
+    }
+    let Some(selector) = selector(entry)? else {
+        losses.push(format!(
+            "{what} with no selector, or an empty one: capsule-proxy shared nothing for it"
+        ));
+        return Ok(None);
+    };
+    let mut resources = Vec::new();
+    for group in &entry.api_groups {
+        for resource in &entry.resources {
+            match pattern(group, resource) {
+                Ok(pattern) if resources.contains(&pattern) => {}
+                Ok(pattern) => resources.push(pattern),
+                Err(cause) => losses.push(format!("{resource:?} of the group {group:?}: {cause}")),
+            }
+        }
+    }
+    if entry.api_groups.is_empty() || entry.resources.is_empty() {
+        losses.push("an entry with no apiGroups or no resources: it matched nothing".into());
+    }
+    Ok((!resources.is_empty()).then(|| json!({"resources": resources, "selector": selector})))
+}
+
+fn selector(entry: &ClusterResource) -> Result<Option<String>, String> {
+    let mut fields = entry.selector.clone().unwrap_or_default();
+    fields.retain(|_, field| ![Value::Null, json!({}), json!([])].contains(field));
+    if fields.is_empty() {
+        return Ok(None);
+    }
+    let selector =
+        Selector::deserialize(Value::Object(fields)).map_err(|error| error.to_string())?;
+    Ok(Some(selector.parse()?.to_string()))
+}
+
+/// The pattern always names its group, since one that does not would cover every group.
+fn pattern(group: &str, resource: &str) -> Result<String, &'static str> {
+    const UNMATCHED: &str = "it matched nothing; capsule-proxy takes lower-case plurals or *, and \"\" for the core group";
+    let group = match group.split_once('/') {
+        None => group,
+        Some((group, "*")) | Some((group @ "", "v1")) => group,
+        Some(_) => {
+            return Err("a rule cannot be limited to one version; write GROUP/* to share them all");
+        }
+    };
+    let text = format!(
+        "{}/{resource}",
+        if group.is_empty() { "core" } else { group }
+    );
+    let unchanged = text
+        .parse::<ResourcePattern>()
+        .is_ok_and(|parsed| parsed.to_string() == text);
+    match (group, resource) {
+        _ if !unchanged || (resource != "*" && resource.contains('*')) => Err(UNMATCHED),
+        ("core" | "v1", _) => Err(UNMATCHED),
+        _ => Ok(text),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_covers_no_more_than_capsule_proxy_matched() {
+        for (group, resource, expected) in [
+            ("", "nodes", "core/nodes"),
+            ("/v1", "nodes", "core/nodes"),
+            ("storage.k8s.io/*", "*", "storage.k8s.io/*"),
+            ("*.example.com", "widgets", "*.example.com/widgets"),
+            ("*", "nodes", "*/nodes"),
+        ] {
+            assert_eq!(pattern(group, resource).as_deref(), Ok(expected));
+        }
+        for (group, resource) in [
+            ("core", "nodes"),
+            ("", "Nodes"),
+            ("", "node*"),
+            ("", "nodes "),
+            (" apps", "*"),
+            ("", "nodes/status"),
+            ("storage.k8s.io/v1beta1", "storageclasses"),
+        ] {
+            assert!(pattern(group, resource).is_err(), "{group} {resource}");
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! `from-capsule`.
+
+use std::process::Command;
+
+use corral_testkit::{Output, Process};
+use serde_json::{Value, json};
+
+use crate::tenant::BINARY;
+
+const SETTINGS: &str = include_str!("settings.yaml");
+
+fn convert(input: &str, args: &[&str]) -> Output {
+    let mut command = Command::new(BINARY);
+    Process::spawn_with_input(command.args(["from-capsule", "-"]).args(args), input).wait()
+}
+
+fn rules(output: &Output) -> Value {
+    serde_saphyr::from_str::<Value>(&output.stdout).unwrap()["rules"].take()
+}
+
+fn setting(subjects: Value) -> String {
+    let metadata = json!({"name": "helpers", "namespace": "shop"});
+    let object = json!({"apiVersion": "capsule.clastix.io/v1beta1", "kind": "ProxySetting", "metadata": metadata, "spec": {"subjects": subjects}});
+    serde_json::to_string_pretty(&object).unwrap()
+}
+
+/// An entry that shares some Nodes, with `changes` laid over it.
+fn nodes(changes: Value) -> Value {
+    let mut entry = json!({"apiGroups": [""], "resources": ["nodes"], "selector": {"matchLabels": {"pool": "a"}}});
+    (entry.as_object_mut().unwrap()).extend(changes.as_object().unwrap().clone());
+    entry
+}
+
+fn ines_with(entry: Value) -> Value {
+    json!({"kind": "User", "name": "ines", "clusterResources": [entry]})
+}
+
+#[test]
+fn both_kinds_become_rules() {
+    let output = convert(SETTINGS, &["--strict", "--group", "tenants"]);
+    assert_eq!(output.status.code(), Some(0), "{}", output.stderr);
+    let expected = json!([
+        {"subjects": [{"kind": "Group", "name": "tenants"}]},
+        {
+            "subjects": [
+                {"kind": "User", "name": "ines"},
+                {"kind": "ServiceAccount", "name": "deployer", "namespace": "ci"},
+            ],
+            "resources": [],
+            "clusterResources": [
+                {"resources": ["storage.k8s.io/storageclasses"], "selector": "offered=yes,tier notin (gold)"},
+            ],
+        },
+        {"subjects": [{"kind": "Group", "name": "support"}]},
+    ]);
+    assert_eq!(rules(&output), expected);
+}
+
+#[test]
+fn what_would_grant_more_is_left_out_and_reported() {
+    let ines = json!({"kind": "User", "name": "ines"});
+    let older = json!({"kind": "User", "name": "ines", "proxySettings": [{"kind": "Nodes", "operations": ["List"]}]});
+    let account = "system:serviceaccount:ci:deployer";
+    for (subjects, report) in [
+        (
+            json!([ines_with(nodes(json!({"selector": null})))]),
+            "no selector",
+        ),
+        (
+            json!([ines_with(nodes(json!({"selector": {"matchLabels": {}}})))]),
+            "an empty one",
+        ),
+        (
+            json!([ines_with(nodes(json!({"operations": ["Get"]})))]),
+            "without List",
+        ),
+        (
+            json!([ines_with(nodes(json!({"operations": ["Delete"]})))]),
+            "only for reading",
+        ),
+        (
+            json!([ines_with(nodes(json!({"apiGroups": ["a.example.com/v1"]})))]),
+            "one version",
+        ),
+        (
+            json!([ines_with(nodes(json!({"resources": ["Nodes"]})))]),
+            "matched nothing",
+        ),
+        (
+            json!([ines_with(nodes(json!({}))), ines]),
+            "only the last entry",
+        ),
+        (json!([older]), "the Tenant chooses"),
+        (
+            json!([ines, {"kind": "User", "name": account}]),
+            "matched nobody",
+        ),
+        (
+            json!([ines, {"kind": "ServiceAccount", "name": "deployer"}]),
+            "matched nobody",
+        ),
+        (
+            json!([ines, {"kind": "Group", "name": "system:authenticated"}]),
+            "only Capsule's users",
+        ),
+    ] {
+        let output = convert(&setting(subjects), &["--strict"]);
+        assert_eq!(rules(&output), json!([{"subjects": [ines]}]), "{report}");
+        assert_eq!(output.status.code(), Some(1));
+        let said = &output.stderr;
+        assert!(
+            said.starts_with("left out: (stdin):") && said.contains(report),
+            "{said}"
+        );
+    }
+}
+
+#[test]
+fn input_that_is_not_understood_gives_no_rules_at_all() {
+    let with = |changes| setting(json!([ines_with(nodes(changes))]));
+    for (input, cause) in [
+        (with(json!({"except": ["a"]})), "unknown field `except`"),
+        (
+            with(json!({"selector": {"matchLabel": {"a": "b"}}})),
+            "unknown field `matchLabel`",
+        ),
+        (
+            with(json!({"selector": {"matchLabels": {"a": "b,c"}}})),
+            "not a label's",
+        ),
+        (
+            SETTINGS.replace("v1beta1", "v2"),
+            "only capsule.clastix.io/v1beta1",
+        ),
+        (setting(json!([])), "gives -A to every caller"),
+        (String::new(), "empty"),
+    ] {
+        let output = convert(&input, &[]);
+        assert_eq!(
+            (output.status.code(), output.stdout.as_str()),
+            (Some(2), "")
+        );
+        assert!(output.stderr.contains(cause), "{}", output.stderr);
+    }
+}

@@ -1,0 +1,5 @@
+//! The commands for moving from capsule-proxy.
+
+mod converting;
+mod kubeconfig;
+mod unlabel;
