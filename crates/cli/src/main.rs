@@ -45,8 +45,13 @@ fn main() -> ExitCode {
 fn execute(cli: Cli) -> Result<ExitCode> {
     cli.log.install(cli.command.default_log_level())?;
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let threads = match cli.command {
+        // One client's requests cost more to hand between threads than to serve.
+        Command::Run(_) | Command::Proxy(_) => 1,
+        _ => cores.min(MOST_THREADS),
+    };
     let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(cores.min(MOST_THREADS))
+        .worker_threads(threads)
         .enable_all()
         .build()
         .context("cannot start threads")?;

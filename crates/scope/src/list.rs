@@ -2,7 +2,10 @@
 //!
 //! A *part* is what one upstream list covers: a namespace, one named object, or the whole cluster.
 //! The first part to answer fixes the revision, and every other part is read at exactly that one.
+//! A list with no limit is read in pages all the same, so that it can be passed on as it comes.
 
+mod appetite;
+mod store;
 #[cfg(test)]
 mod tests;
 mod token;
@@ -12,10 +15,14 @@ use std::{
     sync::Arc,
 };
 
-use corral_api::{Freshness, ListOptions, Revision, Status};
+use corral_api::{Encoding, Freshness, ListOptions, Revision, Status};
 use corral_wire::Page;
 
-use self::token::{Position, Token};
+use self::{
+    appetite::Appetite,
+    store::Store,
+    token::{Position, Token},
+};
 use crate::Snapshot;
 
 /// The most parts that one list reads at once.
@@ -57,9 +64,9 @@ pub struct ListMerge {
     in_flight: usize,
     /// Answers that wait for their turn; `None` for a part that is left out.
     answers: BTreeMap<usize, Option<Page>>,
-    /// How many answers have come, and with how many items.
-    seen: (usize, usize),
+    appetite: Appetite,
     merged: Option<Page>,
+    store: Store,
     full: bool,
 }
 
@@ -94,8 +101,9 @@ impl ListMerge {
             position,
             in_flight: 0,
             answers: BTreeMap::new(),
-            seen: (0, 0),
+            appetite: Appetite::default(),
             merged: None,
+            store: Store::default(),
             full: false,
         })
     }
@@ -104,6 +112,9 @@ impl ListMerge {
     pub fn poll_fetch(&mut self) -> Option<Fetch> {
         let part = *self.waiting.first()?;
         if self.full || self.in_flight >= FAN_OUT || part - self.head >= self.lookahead() {
+            return None;
+        }
+        if part != self.head && !self.appetite.has_room(self.in_flight) {
             return None;
         }
         self.waiting.remove(&part);
@@ -119,10 +130,13 @@ impl ListMerge {
             Pin::At(revision) => Freshness::Exact(revision),
             Pin::Open(freshness) | Pin::Opaque(freshness) => freshness,
         };
-        let limit = self.limit.map(|limit| match self.parts.filter {
-            Some(_) => limit.max(FILTERED_CHUNK),
-            None => limit.saturating_add(position.skip as usize),
-        });
+        let limit = match (self.limit, self.pin) {
+            (Some(limit), _) if self.parts.filter.is_some() => Some(limit.max(FILTERED_CHUNK)),
+            (Some(limit), _) => Some(limit.saturating_add(position.skip as usize)),
+            // The server ignores a limit beside `resourceVersion=0`.
+            (None, Pin::Opaque(_) | Pin::Open(Freshness::Any)) => None,
+            (None, _) => Some(self.appetite.limit()),
+        };
         Some(Fetch {
             part,
             options: ListOptions {
@@ -142,8 +156,7 @@ impl ListMerge {
             self.waiting.insert(fetch.part);
             return Ok(());
         }
-        self.seen.0 += 1;
-        self.seen.1 += answer.as_ref().map_or(0, |page| page.items.len());
+        self.appetite.arrived(answer.as_ref());
         self.answers.insert(fetch.part, answer);
         while !self.full
             && let Some(answer) = self.answers.remove(&self.head)
@@ -161,7 +174,36 @@ impl ListMerge {
         self.full || self.head == self.parts.names.len()
     }
 
-    /// The page; `None` if every part was left out.
+    /// How many bytes of items are in their final place, and have not been [drained](Self::drain).
+    pub fn ready_bytes(&self) -> usize {
+        self.store.bytes()
+    }
+
+    /// The encoding of the answers, once one is in its place.
+    pub fn encoding(&self) -> Option<Encoding> {
+        Some(self.merged.as_ref()?.shape.encoding)
+    }
+
+    /// The parts that may still bring items.
+    pub fn parts_left(&self) -> &[String] {
+        &self.parts.names[self.head..]
+    }
+
+    /// Takes out the items that are ready, at the list's version so far. Only for a list with no limit.
+    pub fn drain(&mut self) -> Option<Page> {
+        let merged = self.merged.as_mut().filter(|_| self.limit.is_none())?;
+        let items = std::mem::take(&mut merged.items);
+        let mut page = merged.clone();
+        page.items = items;
+        page.version = match self.pin {
+            Pin::At(revision) => revision.to_string(),
+            Pin::Open(_) | Pin::Opaque(_) => String::new(),
+        };
+        self.store = Store::default();
+        Some(page)
+    }
+
+    /// The page, less what was drained; `None` if every part was left out.
     pub fn finish(self) -> Option<Page> {
         let mut page = self.merged?;
         let Pin::At(revision) = self.pin else {
@@ -195,7 +237,7 @@ impl ListMerge {
 
     /// How many parts, from the head on, are worth reading before the head has answered.
     fn lookahead(&self) -> usize {
-        let (answers, items) = self.seen;
+        let (answers, items) = self.appetite.seen();
         match (self.pin, self.limit) {
             // Only refusals so far: speed up, though all but one success will be read again.
             (Pin::Open(_), _) => answers + 1,
@@ -213,6 +255,7 @@ impl ListMerge {
     /// Moves the head's items into the merged page, as far as they fit.
     fn take(&mut self, mut page: Page) -> Result<(), Status> {
         let room = self.limit.map_or(usize::MAX, |limit| limit - self.count());
+        self.appetite.taken(&page);
         let items = std::mem::take(&mut page.items);
         let (length, skip) = (items.len(), self.position.skip as usize);
         for (index, item) in items.into_iter().enumerate().skip(skip) {
@@ -226,7 +269,7 @@ impl ListMerge {
                 (self.full, self.position.skip) = (true, index as u32);
                 break;
             }
-            page.items.push(item);
+            page.items.push(self.store.keep(item));
         }
         match page.continue_token.take() {
             _ if self.full => {}

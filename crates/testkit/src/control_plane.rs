@@ -17,7 +17,7 @@ use crate::tools::{Tool, tool};
 pub(crate) struct ControlPlane {
     _controllers: Process,
     apiserver: Process,
-    _etcd: Process,
+    etcd: Process,
     apiserver_command: Command,
     pub(crate) admin: Client,
 }
@@ -43,10 +43,14 @@ impl ControlPlane {
         Self {
             _controllers: controllers,
             apiserver,
-            _etcd: etcd,
+            etcd,
             apiserver_command,
             admin,
         }
+    }
+
+    pub(crate) fn server_ids(&self) -> [u32; 2] {
+        [self.apiserver.id(), self.etcd.id()]
     }
 
     pub(crate) fn restart_apiserver(&mut self) {

@@ -81,6 +81,11 @@ impl Lab {
         self.plane.restart_apiserver();
     }
 
+    /// The process ids of the API server and etcd.
+    pub fn server_ids(&self) -> [u32; 2] {
+        self.plane.server_ids()
+    }
+
     /// A client that may do anything.
     pub fn admin(&self) -> &Client {
         &self.plane.admin

@@ -11,6 +11,8 @@ use crate::tools::{Tool, kubebuilder_asset, tool};
 pub enum Program {
     /// The operator-framework's validator of OLM bundles.
     Bundle,
+    /// The caches of a controller-runtime operator, which says when they have synced.
+    Caches,
     /// The etcd server.
     Etcd,
     /// A client-go informer that prints its cache.
@@ -32,6 +34,7 @@ pub fn programs_dir() -> PathBuf {
 pub fn program(program: Program) -> PathBuf {
     match program {
         Program::Bundle => go_build("bundle", "bundle", "."),
+        Program::Caches => go_build("caches", "go", "./caches"),
         Program::Etcd => kubebuilder_asset("etcd").unwrap_or_else(|| go_build("etcd", "etcd", ".")),
         Program::Informer => go_build("informer", "go", "./informer"),
         Program::Node => go_build("node", "go", "./node"),

@@ -7,6 +7,7 @@ pub mod crd;
 mod event;
 mod framer;
 mod json;
+mod list_writer;
 pub mod owners;
 mod page;
 pub mod protobuf;
@@ -17,6 +18,7 @@ mod writer;
 
 pub use event::{Event, EventType};
 pub use framer::{Framer, unframe};
+pub use list_writer::ListWriter;
 pub use page::Page;
 pub use shape::{Meta, Shape};
 pub use writer::{EventWriter, frame};

@@ -11,7 +11,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
 use crate::{
-    Malformed, Shape, json,
+    ListWriter, Malformed, Shape, json,
+    list_writer::Joint,
     protobuf::{self, Envelope, Message},
     shape,
 };
@@ -142,10 +143,21 @@ impl Page {
 
     /// The response body. It has no `remainingItemCount`.
     pub fn encode(&self) -> Bytes {
+        self.writer().finish(&self.items)
+    }
+
+    /// A writer of this list, which must be given its items. In JSON, where the list has some,
+    /// it takes any others too. Protobuf begins with its length, so there it takes no more or less.
+    pub fn writer(&self) -> ListWriter {
         match &self.layout {
-            Layout::Json(layout) => self.encode_json(layout).into(),
-            Layout::Protobuf { list_kind } => self.encode_protobuf(list_kind).into(),
+            Layout::Json(layout) => self.json_writer(layout),
+            Layout::Protobuf { list_kind } => self.protobuf_writer(list_kind),
         }
+    }
+
+    /// How many bytes its items take.
+    pub fn size(&self) -> usize {
+        self.items.iter().map(Bytes::len).sum()
     }
 
     fn parse_json(body: &Bytes) -> Result<Self, Malformed> {
@@ -205,41 +217,21 @@ impl Page {
         })
     }
 
-    fn encode_json(
-        &self,
-        JsonLayout {
-            body,
-            metadata,
-            items,
-        }: &JsonLayout,
-    ) -> Vec<u8> {
-        let metadata = metadata.as_ref().map(|(place, fields)| {
-            (
-                place,
-                self.json_metadata(fields.clone(), body.starts_with(b"{\n")),
-            )
-        });
-        let mut edits: Vec<(&Range<usize>, Vec<&[u8]>)> = Vec::new();
-        edits.extend(
-            metadata
-                .iter()
-                .map(|(place, text)| (*place, vec![text.as_bytes()])),
-        );
-        if let Some(place) = items {
-            let before = &body[..place.start];
-            let indent = &before[before.trim_ascii_end().len()..];
-            let pieces = self.items.iter().flat_map(|item| [b",", indent, item]);
-            edits.push((place, pieces.skip(2).collect()));
-        }
-        edits.sort_by_key(|(place, _)| place.start);
-        let (mut pieces, mut done) = (Vec::new(), 0);
-        for (place, replacement) in edits {
-            pieces.push(&body[done..place.start]);
-            pieces.extend(replacement);
-            done = place.end;
-        }
-        pieces.push(&body[done..]);
-        pieces.concat()
+    fn json_writer(&self, layout: &JsonLayout) -> ListWriter {
+        let body = &layout.body;
+        let copy = |span: Range<usize>| match &layout.metadata {
+            Some((place, fields)) if span.contains(&place.start) => {
+                let metadata = self.json_metadata(fields.clone(), body.starts_with(b"{\n"));
+                let (before, after) = (&body[span.start..place.start], &body[place.end..span.end]);
+                [before, metadata.as_bytes(), after].concat()
+            }
+            _ => body[span].to_vec(),
+        };
+        let items = layout.items.clone().unwrap_or(body.len()..body.len());
+        let before = &body[..items.start];
+        let indent = &before[before.trim_ascii_end().len()..];
+        let separator = Joint::Separator([b",", indent].concat());
+        ListWriter::new(copy(0..items.start), separator, copy(items.end..body.len()))
     }
 
     fn json_metadata(&self, mut fields: Map<String, Value>, indented: bool) -> String {
@@ -262,21 +254,17 @@ impl Page {
         }
     }
 
-    fn encode_protobuf(&self, list_kind: &str) -> Message {
+    fn protobuf_writer(&self, list_kind: &str) -> ListWriter {
         let token = self.continue_token.as_deref().unwrap_or_default();
         let metadata = Message::default()
             .bytes(1, "")
             .bytes(2, &self.version)
             .bytes(3, token);
         let head = Message::default().bytes(1, metadata);
-        let framed =
-            |item: &Bytes| Message::default().header(2, item.len()).as_ref().len() + item.len();
+        let framed = |item: &Bytes| protobuf::field_size(item.len());
         let length = head.as_ref().len() + self.items.iter().map(framed).sum::<usize>();
         let start = Envelope::head(&self.shape.api_version, list_kind, length).raw(head.as_ref());
-        self.items
-            .iter()
-            .fold(start, |list, item| list.bytes(2, item))
-            .raw(Envelope::TAIL)
+        ListWriter::new(start.as_ref().into(), Joint::Field, Envelope::TAIL.into())
     }
 }
 

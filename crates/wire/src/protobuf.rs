@@ -85,11 +85,21 @@ pub(crate) fn number(message: &[u8], number: u64) -> Result<u64, Malformed> {
     }
 }
 
+/// How many bytes a field with a number below 16 takes, whose payload has `length`.
+pub(crate) fn field_size(length: usize) -> usize {
+    let bits = length.max(1).ilog2() as usize + 1;
+    1 + bits.div_ceil(7) + length
+}
+
 /// A message being written.
 #[derive(Debug, Clone, Default)]
 pub struct Message(Vec<u8>);
 
 impl Message {
+    pub(crate) fn with_capacity(bytes: usize) -> Self {
+        Self(Vec::with_capacity(bytes))
+    }
+
     /// The fields of `message`, but for those in `numbers`.
     pub(crate) fn without(message: &[u8], numbers: &[u64]) -> Result<Self, Malformed> {
         fields(message).try_fold(Self::default(), |kept, field| {

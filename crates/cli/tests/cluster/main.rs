@@ -19,6 +19,7 @@ mod errors;
 mod informers;
 mod kubeconfigs;
 mod kubectl;
+mod large_lists;
 mod learn;
 mod lists;
 mod live_scope;

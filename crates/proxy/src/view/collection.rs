@@ -1,16 +1,18 @@
 //! A cluster-wide list or watch, from finding its view to its answer.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use corral_api::{ApiResource, Encoding, ListOptions, Request, Target, Verb, WatchOptions};
 use corral_scope::View;
-use corral_upstream::{Body, full};
+use corral_upstream::Body;
 use corral_wire::status;
-use http::{HeaderMap, HeaderValue, Response, header};
+use http::{HeaderMap, Response, header};
 use tokio::sync::mpsc;
 
 use super::{
-    Failure, Views, accept, header_text, layout::Split, list, read::Read, stream, viewpoint::Topic,
-    watch,
+    Failure, Views, accept, header_text, layout::Split, list, outflow, read::Read, stream,
+    viewpoint::Topic, watch,
 };
 use crate::{gate::Caller, made::Source};
 
@@ -101,14 +103,9 @@ impl Views {
     async fn list(&self, read: Read, request: &Request) -> Result<Answer, Failure> {
         let options = ListOptions::parse(&request.query)?;
         read.inherit_fence().await?;
-        let page = list::page(&read, options).await?;
-        let mut response = Response::new(full(page.encode()));
-        *response.headers_mut() = read.headers();
-        let media_type = HeaderValue::from_static(page.shape.encoding.media_type());
-        response
-            .headers_mut()
-            .insert(header::CONTENT_TYPE, media_type);
-        Ok(Answer::Whole(response))
+        let read = Arc::new(read);
+        let listed = list::page(&read, options).await?;
+        Ok(Answer::Whole(outflow::respond(&read, listed)?))
     }
 
     async fn watch(&self, read: Read, request: &Request) -> Result<Answer, Failure> {

@@ -48,6 +48,11 @@ impl Findings {
         }
     }
 
+    /// Whether `part` could be read, if it was tried.
+    pub(super) fn readable(&self, part: &str) -> Option<bool> {
+        self.readable.get(part).copied()
+    }
+
     /// The failure of a read that every part refused.
     pub(super) fn all_refused(self) -> Failure {
         remedy::every_part(&self.refusal.unwrap_or_default()).into()

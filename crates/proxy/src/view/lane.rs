@@ -49,7 +49,7 @@ pub(super) struct Connection {
 
 /// What the lanes of one stream share.
 pub(super) struct Lanes {
-    pub(super) read: Read,
+    pub(super) read: Arc<Read>,
     pub(super) layout: Arc<Layout>,
     pub(super) deadline: Option<Instant>,
 }

@@ -3,12 +3,16 @@
 use std::{sync::Arc, time::Duration};
 
 use corral_api::{Freshness, ListOptions, Revision, Status};
-use corral_scope::{Epoch, ListMerge};
+use corral_scope::Epoch;
 use corral_wire::Page;
-use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::time::{Instant, sleep};
 
-use super::{failure::Failure, findings::Findings, layout::Layout, read::Read};
+use super::{
+    failure::Failure,
+    gather::{Early, Gathered, Rest, gather},
+    layout::Layout,
+    read::Read,
+};
 
 /// How often a list starts again because the scope, or the store, moved under it.
 const ATTEMPTS: usize = 5;
@@ -19,12 +23,14 @@ const FENCE_POLL: Duration = Duration::from_millis(250);
 /// A page, and the view that it is of.
 pub(super) struct Listed {
     pub(super) page: Page,
+    /// The items that follow those of `page`, where a large list is passed on as it comes.
+    pub(super) rest: Option<Rest>,
     pub(super) layout: Arc<Layout>,
     pub(super) epoch: Epoch,
 }
 
 /// A page for a client, at a revision from which a watch can follow.
-pub(super) async fn page(read: &Read, mut options: ListOptions) -> Result<Page, Failure> {
+pub(super) async fn page(read: &Arc<Read>, mut options: ListOptions) -> Result<Listed, Failure> {
     let deadline = Instant::now() + FENCE_WAIT;
     let is_fenced = |revision: Option<Revision>| revision.is_some_and(|at| read.is_fenced(at));
     // A client-go informer that pages asks for the version it last saw, until that is refused.
@@ -37,16 +43,13 @@ pub(super) async fn page(read: &Read, mut options: ListOptions) -> Result<Page, 
         .into());
     }
     loop {
-        let Listed {
-            mut page, layout, ..
-        } = snapshot(read, &options).await?;
-        let free = !is_pinned(&options) && !layout.parts.is_empty();
-        if !(free && is_fenced(Revision::parse(&page.version)) && Instant::now() < deadline) {
-            if read.hide_row_objects {
-                page.hide_row_objects()?;
-            }
-            return Ok(page);
+        let listed = snapshot(read, &options, Early::InJson).await?;
+        let free = !is_pinned(&options) && !listed.layout.parts.is_empty();
+        let revision = Revision::parse(&listed.page.version);
+        if !(free && is_fenced(revision) && Instant::now() < deadline) {
+            return Ok(listed);
         }
+        drop(listed);
         options.freshness = Freshness::Latest;
         while is_fenced(read.current_revision().await?) && Instant::now() < deadline {
             sleep(FENCE_POLL).await;
@@ -55,7 +58,11 @@ pub(super) async fn page(read: &Read, mut options: ListOptions) -> Result<Page, 
 }
 
 /// A page whose revision the history knows to have been handed out.
-pub(super) async fn snapshot(read: &Read, options: &ListOptions) -> Result<Listed, Failure> {
+pub(super) async fn snapshot(
+    read: &Arc<Read>,
+    options: &ListOptions,
+    early: Early,
+) -> Result<Listed, Failure> {
     let mut options = options.clone();
     // The server's cache of a quiet resource would answer at that same version, for ever.
     if matches!(options.freshness, Freshness::AtLeast(revision) if read.is_fenced(revision)) {
@@ -63,7 +70,11 @@ pub(super) async fn snapshot(read: &Read, options: &ListOptions) -> Result<Liste
     }
     for _ in 0..ATTEMPTS {
         let (layout, epoch) = read.viewpoint.layout();
-        let (page, findings) = match gather(read, &layout, &options).await {
+        let Gathered {
+            page,
+            findings,
+            rest,
+        } = match gather(read, &layout, &options, early).await {
             Ok(gathered) => gathered,
             // The revision that the first part gave was gone before the last was read.
             Err(failure) if failure.code() == 410 && !is_pinned(&options) => {
@@ -94,6 +105,7 @@ pub(super) async fn snapshot(read: &Read, options: &ListOptions) -> Result<Liste
         };
         findings.warn(read, &layout);
         return Ok(Listed {
+            rest: rest.map(|gathering| Rest::new(gathering, findings, &page, epoch)),
             page,
             layout,
             epoch,
@@ -108,36 +120,4 @@ pub(super) async fn snapshot(read: &Read, options: &ListOptions) -> Result<Liste
 
 fn is_pinned(options: &ListOptions) -> bool {
     options.continue_token.is_some() || matches!(options.freshness, Freshness::Exact(_))
-}
-
-/// Runs the merge against the server. No page if every part was refused.
-async fn gather(
-    read: &Read,
-    layout: &Layout,
-    options: &ListOptions,
-) -> Result<(Option<Page>, Findings), Failure> {
-    let parts = layout.parts_for(&read.query);
-    let names = parts.names.clone();
-    let mut merge = ListMerge::new(parts, options)?;
-    let mut findings = Findings::default();
-    if names.is_empty() {
-        // With nobody to ask, we give the one revision at which the answer is known to be empty.
-        let mut page = Page::of_items(&read.shape, Vec::new())?;
-        page.version = Revision::ORIGIN.to_string();
-        return Ok((Some(page), findings));
-    }
-    let mut in_flight = FuturesUnordered::new();
-    while !merge.is_done() {
-        while let Some(fetch) = merge.poll_fetch() {
-            let part = &names[fetch.part];
-            in_flight
-                .push(async move { (read.fetch(layout, part, &fetch.options).await, part, fetch) });
-        }
-        let (outcome, part, fetch) = in_flight
-            .next()
-            .await
-            .ok_or_else(|| Status::new(500, "a merged list stalled"))?;
-        merge.handle(&fetch, findings.note(layout, part, outcome)?)?;
-    }
-    Ok((merge.finish(), findings))
 }

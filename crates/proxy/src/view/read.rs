@@ -211,7 +211,8 @@ impl Read {
     }
 }
 
-const PROBE: ListOptions = ListOptions {
+/// The least that shows whether a part can be listed, and at what revision.
+pub(super) const PROBE: ListOptions = ListOptions {
     freshness: Freshness::Latest,
     limit: Some(1),
     continue_token: None,

@@ -3,17 +3,21 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use corral_api::{Encoding, Status};
+use corral_api::{Encoding, Revision, Status};
 use corral_scope::{Arrival, Output, WatchMerge};
 use corral_wire::{Event, EventType, EventWriter, Page, status};
 use tokio::{
-    sync::{mpsc, watch},
+    sync::{
+        mpsc::{self, error::TrySendError},
+        watch,
+    },
     task::JoinSet,
     time::{Instant, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    gather::Rest,
     lane::{Lanes, Report},
     viewpoint::Notice,
     watch::Opened,
@@ -22,7 +26,9 @@ use super::{
 /// How many frames may wait, on the way in and on the way out.
 const QUEUE: usize = 32;
 /// A client that takes nothing for this long is dropped, which frees its upstream watches.
-const STALL: Duration = Duration::from_secs(60);
+pub(super) const STALL: Duration = Duration::from_secs(60);
+/// Timers fire on whole milliseconds and never early, so the hold is cut by one to fit the window.
+const TIMER_TICK: Duration = Duration::from_millis(1);
 
 /// Why a stream stops.
 enum Stop {
@@ -50,7 +56,7 @@ struct Stream {
     frames: mpsc::Sender<Bytes>,
     drain: CancellationToken,
     /// Dropping these closes the upstream watches.
-    _tasks: JoinSet<()>,
+    tasks: JoinSet<()>,
 }
 
 /// Starts the stream, which runs until it ends or the receiver is dropped.
@@ -67,6 +73,7 @@ pub(super) fn start(
         positions,
         parts,
         existing,
+        rest,
         end_mark,
     } = opened;
     let read = &lanes.read;
@@ -77,6 +84,7 @@ pub(super) fn start(
     let window = lanes.deadline.map_or(window, |deadline| {
         window.min(deadline.saturating_duration_since(Instant::now()) / 2)
     });
+    let window = window.saturating_sub(TIMER_TICK);
     let names: Vec<_> = parts.iter().map(|(part, _)| part.clone()).collect();
     let merge = read.viewpoint.with(|history| {
         history
@@ -84,15 +92,6 @@ pub(super) fn start(
             .map(|()| WatchMerge::open(history, &read.selectors(), &names, &positions, window))
     })?;
     let (report, reports) = mpsc::channel(QUEUE);
-    let mut tasks = JoinSet::new();
-    for (index, (part, connection)) in parts.into_iter().enumerate() {
-        let from = positions.start(&part);
-        tasks.spawn(
-            lanes
-                .clone()
-                .run((index, part), from, connection, encoding, report.clone()),
-        );
-    }
     let writer = EventWriter::new(
         existing.as_ref().map(|page| page.shape.clone()),
         read.hide_row_objects,
@@ -108,15 +107,18 @@ pub(super) fn start(
         notices,
         frames,
         drain,
-        _tasks: tasks,
+        tasks: JoinSet::new(),
     };
     tokio::spawn(async move {
         let Err(stop) = async {
-            stream.send_existing(existing).await?;
-            if let Some(revision) = end_mark {
-                let mark = stream.writer.bookmark(revision, true)?;
-                stream.send(mark).await?;
+            stream.send_existing(existing, rest, end_mark).await?;
+            // Only now, as opening them would hold up the objects that the client waits for.
+            for (index, (part, connection)) in parts.into_iter().enumerate() {
+                let (lanes, from) = (stream.lanes.clone(), positions.start(&part));
+                let lane = lanes.run((index, part), from, connection, encoding, report.clone());
+                stream.tasks.spawn(lane);
             }
+            drop((positions, report));
             stream.follow().await
         }
         .await;
@@ -126,10 +128,24 @@ pub(super) fn start(
 }
 
 impl Stream {
-    async fn send_existing(&mut self, page: Option<Page>) -> Result<(), Stop> {
-        for item in page.into_iter().flat_map(|page| page.items) {
-            let frame = self.writer.item("ADDED", &item)?;
-            self.send(frame).await?;
+    async fn send_existing(
+        &mut self,
+        mut page: Option<Page>,
+        mut rest: Option<Rest>,
+        end_mark: Option<Revision>,
+    ) -> Result<(), Stop> {
+        while let Some(Page { items, .. }) = page.take() {
+            for item in items {
+                let frame = self.writer.item("ADDED", &item)?;
+                self.send(frame).await?;
+            }
+            if let Some(rest) = &mut rest {
+                page = rest.next().await?;
+            }
+        }
+        if let Some(revision) = end_mark {
+            let mark = self.writer.bookmark(revision, true)?;
+            self.send(mark).await?;
         }
         Ok(())
     }
@@ -206,10 +222,13 @@ impl Stream {
     }
 
     async fn send(&self, frame: Bytes) -> Result<(), Stop> {
-        self.frames
-            .send_timeout(frame, STALL)
-            .await
-            .map_err(|_| Stop::Quietly)
+        let Err(TrySendError::Full(frame) | TrySendError::Closed(frame)) =
+            self.frames.try_send(frame)
+        else {
+            return Ok(());
+        };
+        let sent = self.frames.send_timeout(frame, STALL).await;
+        sent.map_err(|_| Stop::Quietly)
     }
 
     async fn finish(mut self, stop: Stop, encoding: Encoding) {

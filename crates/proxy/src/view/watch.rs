@@ -11,6 +11,7 @@ use tokio::time::Instant;
 use super::{
     failure::Failure,
     findings::Findings,
+    gather::{Early, Rest},
     lane::{Connection, Lanes, OPEN_PATIENCE},
     layout::Split,
     list,
@@ -28,6 +29,8 @@ pub(super) struct Opened {
     pub(super) parts: Vec<(String, Option<Connection>)>,
     /// The objects to send first.
     pub(super) existing: Option<Page>,
+    /// More of them, still being read.
+    pub(super) rest: Option<Rest>,
     /// The revision of the bookmark that marks their end, if the client wants one.
     pub(super) end_mark: Option<Revision>,
 }
@@ -35,13 +38,14 @@ pub(super) struct Opened {
 pub(super) async fn open(mut read: Read, options: &WatchOptions) -> Result<Opened, Failure> {
     // An event is one line, whatever the user agent.
     read.query = read.query.with("pretty", false);
+    let read = Arc::new(read);
     let deadline = options
         .timeout
         .and_then(|timeout| Instant::now().checked_add(timeout));
     match options.start {
         WatchStart::After(revision) => resume(read, revision, deadline).await,
         WatchStart::Now => {
-            let page = list::page(
+            let listed = list::page(
                 &read,
                 ListOptions {
                     limit: Some(1),
@@ -49,7 +53,7 @@ pub(super) async fn open(mut read: Read, options: &WatchOptions) -> Result<Opene
                 },
             )
             .await?;
-            resume(read, revision_of(&page)?, deadline).await
+            resume(read, revision_of(&listed.page)?, deadline).await
         }
         WatchStart::Existing(freshness) => from_snapshot(read, freshness, false, deadline).await,
         WatchStart::StreamingList(freshness) => {
@@ -61,16 +65,22 @@ pub(super) async fn open(mut read: Read, options: &WatchOptions) -> Result<Opene
 /// Lists, as that is far cheaper for the server than a streaming list for each part. The snapshot
 /// may be behind the fence: this stream goes on from it, and only resuming from it is refused.
 async fn from_snapshot(
-    read: Read,
+    read: Arc<Read>,
     freshness: Freshness,
     marks_end: bool,
     deadline: Option<Instant>,
 ) -> Result<Opened, Failure> {
+    let early = if marks_end {
+        Early::Always
+    } else {
+        Early::Never
+    };
     let list::Listed {
         mut page,
+        rest,
         layout,
         epoch,
-    } = list::snapshot(&read, &ListOptions::whole(freshness)).await?;
+    } = list::snapshot(&read, &ListOptions::whole(freshness), early).await?;
     let revision = revision_of(&page)?;
     // A CRD may call its list anything, so only discovery knows the kind that a bookmark needs.
     let served = read.target.group_version().to_string();
@@ -104,12 +114,13 @@ async fn from_snapshot(
         positions: Positions::at(revision),
         parts,
         existing: Some(page),
+        rest,
         end_mark: marks_end.then_some(revision),
     })
 }
 
 async fn resume(
-    read: Read,
+    read: Arc<Read>,
     revision: Revision,
     deadline: Option<Instant>,
 ) -> Result<Opened, Failure> {
@@ -168,6 +179,7 @@ async fn resume(
         positions,
         parts,
         existing: None,
+        rest: None,
         end_mark: None,
     })
 }

@@ -56,7 +56,7 @@ impl Store {
     /// One merged page, with the answers in random order.
     fn merge(&mut self, parts: &Parts, options: &ListOptions) -> Option<Page> {
         let mut merge = ListMerge::new(parts.clone(), options).unwrap();
-        let mut in_flight = Vec::new();
+        let (mut in_flight, mut drained) = (Vec::new(), Vec::new());
         while !merge.is_done() {
             in_flight.extend(std::iter::from_fn(|| merge.poll_fetch()));
             assert!((1..=FAN_OUT).contains(&in_flight.len()));
@@ -66,8 +66,13 @@ impl Store {
                 None => self.sizes[fetch.part].map(|_| self.list(&[fetch.part], &fetch.options)),
             };
             merge.handle(&fetch, answer).unwrap();
+            if self.rng.bool() {
+                drained.extend(merge.drain().into_iter().flat_map(|page| page.items));
+            }
         }
-        merge.finish()
+        let mut page = merge.finish()?;
+        page.items.splice(..0, drained);
+        Some(page)
     }
 }
 
@@ -161,4 +166,29 @@ fn answers_without_versions_are_put_end_to_end_whatever_the_limit() {
         merge.finish().unwrap().encode(),
         body.replace("{},{}", "{},{},{},{}")
     );
+}
+
+#[test]
+fn large_parts_are_read_in_pages_and_only_a_few_wait_behind_a_slow_one() {
+    const OBJECT: usize = 50_000;
+    let item = format!(r#"{{"data":"{}"}}"#, "x".repeat(OBJECT));
+    let answer = |fetch: &Fetch| {
+        let items = vec![item.as_str(); fetch.options.limit.unwrap()].join(",");
+        let body = format!(
+            r#"{{"kind":"AList","apiVersion":"v1","metadata":{{"resourceVersion":"9","continue":"more"}},"items":[{items}]}}"#
+        );
+        Page::parse(Encoding::Json, &body.into()).unwrap()
+    };
+    let mut merge = ListMerge::new(parts(100), &ListOptions::whole(Freshness::Latest)).unwrap();
+    let first = merge.poll_fetch().unwrap();
+    merge.handle(&first, Some(answer(&first))).unwrap();
+    let unanswered = merge.poll_fetch().unwrap();
+    assert_eq!(unanswered.options.continue_token.as_deref(), Some("more"));
+    let mut waiting = 0;
+    while let Some(fetch) = merge.poll_fetch() {
+        let page = answer(&fetch);
+        waiting += page.size();
+        merge.handle(&fetch, Some(page)).unwrap();
+    }
+    assert!((OBJECT..8 << 20).contains(&waiting), "{waiting}");
 }

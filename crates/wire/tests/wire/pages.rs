@@ -25,6 +25,26 @@ proptest! {
             prop_assert_eq!([meta.namespace, meta.name, meta.resource_version], [thing.metadata.namespace, thing.metadata.name, thing.metadata.version]);
         }
     }
+
+    #[test]
+    fn a_list_written_in_batches_is_the_same_and_unreadable_until_its_end(
+        style in Style::any(),
+        things in things(),
+        batch in 1..4usize,
+    ) {
+        let whole = style.list(&things, "7", "", None);
+        let page = Page::parse(style.encoding(), &whole).unwrap();
+        let (mut writer, mut written) = (page.writer(), Vec::new());
+        let mut batches = page.items.chunks(batch);
+        let last = batches.next_back().unwrap_or_default();
+        for items in batches {
+            written.extend(writer.write(&[]));
+            written.extend(writer.write(items));
+            prop_assert!(Page::parse(style.encoding(), &written.clone().into()).is_err());
+        }
+        written.extend(writer.finish(last));
+        prop_assert_eq!(written, whole);
+    }
 }
 
 #[test]

@@ -1,0 +1,102 @@
+//! A large list is passed on as it is read. It is still whole, or no client can take it for whole.
+
+use corral_testkit::{Client, Reply, in_parallel, object_key, objects_in};
+use serde_json::{Value, json};
+
+use crate::encodings::{ACCEPTS, fetch};
+use crate::tenant::{ALL_MAPS, Tenant, maps, streaming, version};
+
+/// Writes `count` ConfigMaps of `bytes` each, which carry the tenant's name as a label.
+fn fill(tenant: &Tenant, index: usize, count: usize, bytes: usize) {
+    in_parallel(&Vec::from_iter(0..count), |n| {
+        let metadata =
+            json!({"name": format!("map-{n:03}"), "labels": {"owner": tenant.user.name}});
+        let object = json!({"metadata": metadata, "data": {"text": "x".repeat(bytes)}});
+        let path = maps(&tenant.namespaces[index]);
+        assert_eq!(tenant.lab.admin().post(&path, &object).status, 201);
+    });
+}
+
+/// Two namespaces: one that is large enough to start the answer, and one with a small object.
+fn large_tenant() -> Tenant<'static> {
+    let tenant = Tenant::new(2);
+    fill(&tenant, 0, 2, 600_000);
+    fill(&tenant, 1, 1, 10);
+    tenant
+}
+
+fn try_list(client: &Client) -> Result<Reply, String> {
+    client.request("GET", ALL_MAPS).try_send()
+}
+
+#[test]
+fn a_list_of_many_upstream_pages_equals_the_admins() {
+    let tenant = Tenant::new(3);
+    for (index, count) in [130, 0, 150].into_iter().enumerate() {
+        fill(&tenant, index, count, 20_000);
+    }
+    let (proxy, front) = tenant.proxy_behind_front(&["--on-forbidden", "fail"]);
+    let path = format!("{ALL_MAPS}?labelSelector=owner%3D{}", tenant.user.name);
+    let list = proxy.client.get(&path).ok();
+    assert_eq!(objects_in(&list).len(), 280);
+    assert!(!front.seen("continue=").is_empty());
+
+    let at = version(&list);
+    let exact = format!("{path}&resourceVersion={at}&resourceVersionMatch=Exact");
+    // A Table's Age column moves between two reads.
+    for accept in ACCEPTS.iter().filter(|accept| !accept.contains("Table")) {
+        let [ours, theirs] =
+            [&proxy.client, tenant.lab.admin()].map(|client| fetch(client, &exact, accept));
+        assert!(ours.body == theirs.body, "the lists differ as {accept}");
+    }
+    let events = proxy.client.watch(&streaming(ALL_MAPS));
+    let added = events.take_while(|event| event["type"] == "ADDED");
+    let keys: Vec<_> = added.map(|event| object_key(&event["object"])).collect();
+    assert_eq!(keys, objects_in(&list));
+}
+
+#[test]
+fn a_failure_after_the_first_byte_breaks_the_response() {
+    let tenant = large_tenant();
+    let (proxy, front) = tenant.proxy_behind_front(&["--on-forbidden", "fail"]);
+    front.fail(&maps(&tenant.namespaces[1]), 500);
+    for client in [proxy.client.clone(), proxy.client.http2()] {
+        assert!(try_list(&client).is_err());
+    }
+    let kubectl = proxy
+        .client
+        .kubectl(&["get", "cm", "-A", "-oname", "--chunk-size=0"]);
+    assert!(!kubectl.status.success() && kubectl.stdout.is_empty());
+    assert!(proxy.log().contains("injected by the lab"));
+
+    let events = proxy.client.watch(&streaming(ALL_MAPS));
+    let types: Vec<Value> = events.map(|event| event["type"].clone()).collect();
+    assert_eq!(types, ["ADDED", "ADDED", "ERROR"]);
+}
+
+#[test]
+fn a_namespace_is_never_left_out_after_the_headers_have_gone() {
+    let tenant = large_tenant();
+    let (proxy, front) = tenant.proxy_behind_front(&[]);
+    assert_eq!(objects_in(&proxy.client.get(ALL_MAPS).ok()).len(), 3);
+    front.fail(&maps(&tenant.namespaces[1]), 403);
+    assert!(try_list(&proxy.client).is_err());
+
+    let again = proxy.client.get(ALL_MAPS);
+    assert_eq!(objects_in(&again.ok()).len(), 2);
+    assert!(again.header("warning").contains(&tenant.namespaces[1]));
+}
+
+#[test]
+fn a_list_too_large_to_hold_still_warns_of_what_it_leaves_out() {
+    let mut tenant = Tenant::new(1);
+    fill(&tenant, 0, 9, 1_000_000);
+    let forbidden = tenant.lab.namespace("theirs");
+    tenant.namespaces.push(forbidden.clone());
+    let (proxy, front) = tenant.proxy_behind_front(&[]);
+    let reply = proxy.client.get(ALL_MAPS);
+    assert_eq!(objects_in(&reply.ok()).len(), 9);
+    assert!(reply.header("warning").contains(&forbidden));
+    let asked = front.seen(&maps(&forbidden));
+    assert!(asked.iter().any(|seen| seen.target.ends_with("limit=1")));
+}
