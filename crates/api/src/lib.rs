@@ -16,6 +16,7 @@ mod review;
 mod revision;
 mod status;
 mod suggest;
+mod user;
 
 pub use accept::{Accept, Encoding, Form};
 pub use cluster_rule::{ClusterMode, ClusterRule};
@@ -31,6 +32,7 @@ pub use review::{ResourceAttributes, ResourceRule, Rules};
 pub use revision::Revision;
 pub use status::Status;
 pub use suggest::{did_you_mean, suggest};
+pub use user::User;
 
 /// Text that is not what it should be. The message quotes the text and says what is expected.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

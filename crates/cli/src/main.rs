@@ -4,6 +4,7 @@
 
 mod cluster;
 mod commands;
+mod document;
 mod logging;
 mod scope;
 mod serving;

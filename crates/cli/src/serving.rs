@@ -1,13 +1,15 @@
-//! What `run` and `proxy` share: their flags, and the steps from those to a serving proxy.
+//! What the commands that serve share: their flags, and the steps from those to a serving proxy.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use corral_proxy::shared::Timing;
 use corral_proxy::{Credentials, Prepared, Proxy, Settings};
 use corral_upstream::Config;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::cluster::ClusterArgs;
 use crate::scope::ScopeArgs;
@@ -18,25 +20,62 @@ const OPEN_FILES: u64 = 1 << 16;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ServingArgs {
-    /// Serve /healthz, /readyz and /metrics here, in plain HTTP
-    #[arg(long, value_name = "ADDR", value_parser = address)]
-    health_listen: Option<SocketAddr>,
     /// Append the rights that each request needs to this file, for `learn`; no objects are stored
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
+    #[command(flatten)]
+    timing: TimingArgs,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    #[command(flatten)]
+    cluster: ClusterArgs,
+}
+
+/// The flags that the gateway has too.
+#[derive(Debug, clap::Args)]
+pub(crate) struct TimingArgs {
+    /// Serve /healthz, /readyz and /metrics here, in plain HTTP
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    pub(crate) health_listen: Option<SocketAddr>,
     /// How long an event waits for earlier ones from other namespaces
     #[arg(long, value_name = "DURATION", default_value = "20ms", value_parser = duration)]
     order_window: Duration,
     /// How often the rights behind an open watch are checked
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = interval)]
     recheck_interval: Duration,
-    /// How long requests may take to finish when the proxy stops
+    /// How long requests may take to finish once it is told to stop
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration)]
     drain_timeout: Duration,
-    #[command(flatten)]
-    scope: ScopeArgs,
-    #[command(flatten)]
-    cluster: ClusterArgs,
+}
+
+impl TimingArgs {
+    pub(crate) fn timing(&self) -> Timing {
+        Timing {
+            order_window: self.order_window,
+            recheck_interval: self.recheck_interval,
+            drain_timeout: self.drain_timeout,
+        }
+    }
+}
+
+/// SIGTERM and SIGINT.
+pub(crate) struct Stop([Signal; 2]);
+
+impl Stop {
+    pub(crate) fn catch() -> std::io::Result<Self> {
+        Ok(Self([
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        ]))
+    }
+
+    pub(crate) async fn next(&mut self) {
+        let [terminate, interrupt] = &mut self.0;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    }
 }
 
 impl ServingArgs {
@@ -53,13 +92,11 @@ impl ServingArgs {
             credentials: Credentials::Own,
             state_dir,
             listen: ANY_PORT,
-            health_listen: self.health_listen,
+            health_listen: self.timing.health_listen,
             tls_names: Vec::new(),
             account: None,
             record: self.record.clone(),
-            order_window: self.order_window,
-            recheck_interval: self.recheck_interval,
-            drain_timeout: self.drain_timeout,
+            timing: self.timing.timing(),
         };
         adjust(&mut settings);
         let mut options = self.cluster.options();

@@ -18,18 +18,26 @@ use crate::metrics::Metrics;
 const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// Whether the process is ready, and its metrics.
 #[derive(Default)]
-pub(crate) struct Health {
+pub struct Health {
     ready: AtomicBool,
     pub(crate) metrics: Arc<Metrics>,
 }
 
 impl Health {
-    pub(crate) fn set_ready(&self, ready: bool) {
+    /// Sets what `/readyz` answers.
+    pub fn set_ready(&self, ready: bool) {
         self.ready.store(ready, Relaxed);
     }
 
-    pub(crate) async fn serve(self: Arc<Self>, listener: TcpListener) {
+    /// Sets the gauge that says whether the configuration on disk was refused.
+    pub fn set_config_rejected(&self, rejected: bool) {
+        self.metrics.config_rejected.set(rejected.into());
+    }
+
+    /// Answers `/healthz`, `/readyz` and `/metrics`, for ever.
+    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
         loop {
             let socket = TokioIo::new(listener::next(&listener).await);
             let health = self.clone();

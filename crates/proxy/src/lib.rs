@@ -1,5 +1,6 @@
 //! The proxy: its listener, its gate, pass-through, and the serving of merged views.
 
+mod changes;
 mod failure;
 mod forward;
 mod frames;
@@ -13,6 +14,7 @@ mod record;
 mod revision;
 mod serve;
 mod settings;
+pub mod shared;
 mod state;
 pub mod tracker;
 mod upgrade;
@@ -20,6 +22,9 @@ mod upload;
 mod view;
 mod websocket;
 
+pub use changes::{Changes, Seen};
+pub use health::Health;
 pub use lifecycle::{Prepared, Proxy, StartError};
+pub use listener::{bind, next as next_connection};
 pub use settings::{AccountDirs, Credentials, Settings};
 pub use state::StateError;

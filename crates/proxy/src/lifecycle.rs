@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use corral_api::Status;
 use corral_upstream::{Anonymous, Client, Config};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
@@ -16,11 +16,10 @@ use crate::gate::{CallerGate, Gate, OwnGate};
 use crate::health::Health;
 use crate::record::Recorder;
 use crate::serve::Service;
-use crate::state::{StateDir, StateError};
-use crate::view::Views;
-use crate::{Credentials, Settings, listener, tracker};
 
-const BACKLOG: u32 = 1024;
+use crate::state::{StateDir, StateError};
+use crate::view::{Scopes, Views};
+use crate::{Credentials, Settings, listener, tracker};
 
 /// Why a proxy did not start.
 #[derive(Debug, thiserror::Error)]
@@ -161,9 +160,9 @@ impl Prepared {
             gate: self.gate,
             recorder,
             views: Views::new(
-                scope,
+                Scopes::Tracked(scope),
                 self.state.has_past(),
-                settings,
+                settings.timing,
                 self.health.metrics.clone(),
                 drain.clone(),
             ),
@@ -183,7 +182,7 @@ impl Prepared {
         Ok(Proxy {
             kubeconfig,
             drain,
-            drain_timeout: settings.drain_timeout,
+            drain_timeout: settings.timing.drain_timeout,
             connections,
             health: self.health,
             _tasks: (accepting, self.probes),
@@ -213,28 +212,12 @@ impl Proxy {
     pub async fn drain(self) {
         tracing::info!("draining");
         self.health.set_ready(false);
-        self.drain.cancel();
-        self.connections.close();
-        let timeout = self.drain_timeout;
-        match tokio::time::timeout(timeout, self.connections.wait()).await {
-            Ok(()) => tracing::info!("stopped"),
-            Err(_) => tracing::warn!("cutting the connections still open after {timeout:?}"),
-        }
+        listener::drain(&self.drain, &self.connections, self.drain_timeout).await;
     }
 }
 
 fn bind(address: SocketAddr, flag: &'static str) -> Result<(TcpListener, SocketAddr), StartError> {
-    let listen = || {
-        let socket = match address {
-            SocketAddr::V4(_) => TcpSocket::new_v4()?,
-            SocketAddr::V6(_) => TcpSocket::new_v6()?,
-        };
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        let bound = socket.local_addr()?;
-        Ok((socket.listen(BACKLOG)?, bound))
-    };
-    listen().map_err(|cause| StartError::Listen {
+    listener::bind(address).map_err(|cause| StartError::Listen {
         address,
         flag,
         cause,

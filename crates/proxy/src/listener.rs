@@ -2,6 +2,8 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
+use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,9 +12,11 @@ use futures_util::future::{BoxFuture, FutureExt};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
-use tokio::net::{TcpListener, TcpStream};
+use rustls::pki_types::CertificateDer;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::metrics::Raised;
@@ -25,6 +29,34 @@ const PING_INTERVAL: Duration = Duration::from_secs(30);
 /// A client that is stopped in a debugger or by Ctrl-Z gets this long to answer a ping.
 const PING_TIMEOUT: Duration = Duration::from_secs(90);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+
+const BACKLOG: u32 = 1024;
+
+/// The certificates that a client showed, which the handshake proves it to hold, and no more.
+#[derive(Clone)]
+pub(crate) struct Chain(pub(crate) Arc<[CertificateDer<'static>]>);
+
+/// A listener on `address`, and the address that it got.
+pub fn bind(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
+    let socket = match address {
+        SocketAddr::V4(_) => TcpSocket::new_v4()?,
+        SocketAddr::V6(_) => TcpSocket::new_v6()?,
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    let bound = socket.local_addr()?;
+    Ok((socket.listen(BACKLOG)?, bound))
+}
+
+/// Ends watches, and gives other requests until `timeout` to finish.
+pub(crate) async fn drain(drain: &CancellationToken, connections: &TaskTracker, timeout: Duration) {
+    drain.cancel();
+    connections.close();
+    match tokio::time::timeout(timeout, connections.wait()).await {
+        Ok(()) => tracing::info!("stopped"),
+        Err(_) => tracing::warn!("cutting the connections still open after {timeout:?}"),
+    }
+}
 
 pub(crate) async fn accept(
     listener: TcpListener,
@@ -43,7 +75,7 @@ pub(crate) async fn accept(
 }
 
 /// The next connection. Running out of descriptors passes, so it only pauses the listener.
-pub(crate) async fn next(listener: &TcpListener) -> TcpStream {
+pub async fn next(listener: &TcpListener) -> TcpStream {
     loop {
         match listener.accept().await {
             Ok((socket, _)) => {
@@ -56,7 +88,12 @@ pub(crate) async fn next(listener: &TcpListener) -> TcpStream {
     }
 }
 
-async fn converse(socket: TcpStream, tls: TlsAcceptor, service: Arc<Service>, all: TaskTracker) {
+pub(crate) async fn converse(
+    socket: TcpStream,
+    tls: TlsAcceptor,
+    service: Arc<Service>,
+    all: TaskTracker,
+) {
     let _open = Raised::new(&service.metrics.connections);
     let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(socket));
     let stream = match service.drain.run_until_cancelled(handshake).await {
@@ -80,7 +117,12 @@ fn speak_http(
     all: TaskTracker,
 ) -> BoxFuture<'static, Result<(), BoxError>> {
     let mut drain = Box::pin(service.drain.clone().cancelled_owned().fuse());
+    let chain = stream.get_ref().1.peer_certificates();
+    let chain = chain.map(|chain| Chain(chain.into()));
     let handler = service_fn(move |mut request: http::Request<_>| {
+        if let Some(chain) = &chain {
+            request.extensions_mut().insert(chain.clone());
+        }
         // An upgraded connection outlives this future; its tunnel keeps this to hold up a drain.
         request.extensions_mut().insert(all.token());
         let service = service.clone();

@@ -20,6 +20,7 @@ pub(crate) struct Metrics {
     pub(crate) upstream_watches: Gauge,
     pub(crate) upstream_reconnects: Counter,
     pub(crate) watches_expired: Counter,
+    pub(crate) config_rejected: Gauge,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -81,6 +82,12 @@ impl Default for Metrics {
                 "watches_expired",
                 "Merged watches ended with 410, after which the client lists again",
                 Counter::default(),
+            ),
+            config_rejected: add(
+                all,
+                "config_rejected",
+                "1 while a gateway keeps an older configuration, because its files are at fault",
+                Gauge::default(),
             ),
             registry,
         }

@@ -59,8 +59,8 @@ impl Recorder {
         headers: &mut HeaderMap,
     ) -> Result<Caller, Status> {
         let (mut own_headers, other) = without_impersonation(headers);
-        let mut caller = gate.admit(headers)?;
-        let sender = gate.admit(&mut own_headers)?.identity().await?;
+        let mut caller = gate.admit(headers, &[])?;
+        let sender = gate.admit(&mut own_headers, &[])?.identity().await?;
         let (username, impersonation) = match other.username.is_empty() {
             true => (sender.to_string(), Vec::new()),
             false => (other.username.clone(), other.calls(&sender)),

@@ -1,8 +1,10 @@
 //! The store's current revision, found with no more than the caller's own rights.
 
+use bytes::Bytes;
 use corral_api::{Encoding, GroupResource, Query, ResourceAttributes, Revision, Status, Verb};
 use corral_upstream::{Client, status_of};
 use corral_wire::Page;
+use http::Response;
 
 const METADATA_ONLY: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
@@ -28,6 +30,15 @@ pub(crate) async fn current(
         }
     }
     Ok(None)
+}
+
+/// A revision no older than this call, for a client that may list Namespaces.
+pub(crate) async fn of_namespaces(client: &Client) -> Result<Revision, Status> {
+    let response = select_nothing(client, "/api/v1/namespaces").await?;
+    if !response.status().is_success() {
+        return Err(status_of(&response));
+    }
+    version_of(&response)?.ok_or_else(|| Status::new(502, "the list of Namespaces has no version"))
 }
 
 async fn within(client: &Client, namespace: &str) -> Result<Option<Revision>, Status> {
@@ -84,14 +95,21 @@ async fn probe(
     namespace: &str,
     resource: &str,
 ) -> Result<Option<Revision>, Status> {
-    let query = Query::default().with("fieldSelector", "metadata.name=kube-corral-revision-probe");
-    let path = format!("{root}/namespaces/{namespace}/{resource}?{query}");
-    let response = client.read(&path, METADATA_ONLY, false).await?;
+    let path = format!("{root}/namespaces/{namespace}/{resource}");
+    let response = select_nothing(client, &path).await?;
     match response.status().as_u16() {
-        200 => Ok(Revision::parse(
-            &Page::parse(Encoding::Json, response.body())?.version,
-        )),
+        200 => version_of(&response),
         403..=405 => Ok(None),
         _ => Err(status_of(&response)),
     }
+}
+
+async fn select_nothing(client: &Client, path: &str) -> Result<Response<Bytes>, Status> {
+    let query = Query::default().with("fieldSelector", "metadata.name=kube-corral-revision-probe");
+    (client.read(&format!("{path}?{query}"), METADATA_ONLY, false)).await
+}
+
+fn version_of(list: &Response<Bytes>) -> Result<Option<Revision>, Status> {
+    let page = Page::parse(Encoding::Json, list.body())?;
+    Ok(Revision::parse(&page.version))
 }

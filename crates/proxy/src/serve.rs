@@ -11,10 +11,11 @@ use hyper::body::Incoming;
 use tokio_util::sync::CancellationToken;
 
 use crate::gate::{Caller, Gate};
+use crate::listener::Chain;
 use crate::metrics::{Metrics, Raised};
 use crate::record::Recorder;
 use crate::view::{self, Answer, Failure, Reviewed, Views};
-use crate::{failure, forward, frames, upload};
+use crate::{failure, forward, frames, shared, upload};
 
 pub(crate) struct Service {
     pub(crate) gate: Gate,
@@ -57,26 +58,48 @@ impl Service {
         request: &Request,
         mut http: http::Request<Body>,
     ) -> Result<Response<Body>, Status> {
+        let chain = http.extensions().get::<Chain>().cloned();
+        let chain = chain.as_ref().map_or(&[][..], |chain| &chain.0);
         let caller = match &self.recorder {
             Some(recorder) => Box::pin(recorder.admit(&self.gate, http.headers_mut())).await?,
-            None => self.gate.admit(http.headers_mut())?,
+            None => self.gate.admit(http.headers_mut(), chain)?,
         };
-        match route(request, self.views.scope().policy()) {
-            Plan::Forward => self.forward(&caller, request, http).await,
+        let plan = route(request, self.views.scopes().common().policy());
+        let is_stream = request.is_long_running() || matches!(plan, Plan::Collection(_));
+        let Some(realm) = self.views.scopes().realm().filter(|_| is_stream) else {
+            return self.carry_out(plan, &caller, request, http).await;
+        };
+        let limits = realm.directory.limits();
+        let share = Arc::new(realm.quotas.stream(&caller.user().await?.name, limits)?);
+        // A tunnel outlives its response.
+        http.extensions_mut().insert(share.clone());
+        let response = Box::pin(self.carry_out(plan, &caller, request, http)).await?;
+        Ok(response.map(|body| holding(body, share)))
+    }
+
+    async fn carry_out(
+        &self,
+        plan: Plan<'_>,
+        caller: &Caller,
+        request: &Request,
+        http: http::Request<Body>,
+    ) -> Result<Response<Body>, Status> {
+        match plan {
+            Plan::Forward => self.forward(caller, request, http).await,
             Plan::Collection(target) => {
-                Box::pin(self.collection(&caller, request, target, http)).await
+                Box::pin(self.collection(caller, request, target, http)).await
             }
             Plan::DerivedObject => {
-                match Box::pin(self.views.derived_object(&caller, request, http.headers())).await? {
+                match Box::pin(self.views.derived_object(caller, request, http.headers())).await? {
                     Some(response) => Ok(response),
-                    None => self.forward(&caller, request, http).await,
+                    None => self.forward(caller, request, http).await,
                 }
             }
             Plan::AccessReview => {
-                Box::pin(self.review(&caller, request, Reviewed::Access, http)).await
+                Box::pin(self.review(caller, request, Reviewed::Access, http)).await
             }
             Plan::RulesReview => {
-                Box::pin(self.review(&caller, request, Reviewed::Rules, http)).await
+                Box::pin(self.review(caller, request, Reviewed::Rules, http)).await
             }
         }
     }
@@ -88,6 +111,19 @@ impl Service {
         http: http::Request<Body>,
     ) -> Result<Response<Body>, Status> {
         let send = |http| forward::forward(caller, request, http, &self.drain);
+        if let Some(realm) = self.views.scopes().realm() {
+            let accept = http.headers().get(header::ACCEPT).cloned();
+            let response = send(http).await?;
+            if response.status() != StatusCode::FORBIDDEN {
+                return Ok(response);
+            }
+            let headers = accept
+                .map(|accept| (header::ACCEPT, accept))
+                .into_iter()
+                .collect();
+            let better = shared::soften(realm, &self.views, caller, request, &headers);
+            return Ok(Box::pin(better).await?.unwrap_or(response));
+        }
         let mut response = match &caller.witness {
             Some(witness) => Box::pin(witness.forward(request, http, send)).await?,
             None => send(http).await?,
@@ -157,8 +193,6 @@ impl Service {
         if !response.status().is_success() {
             return Ok(response);
         }
-        self.views
-            .amend(caller.identity().await?, &caller.client, kind, response)
-            .await
+        self.views.amend(caller, kind, response).await
     }
 }

@@ -2,9 +2,10 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use corral_scope::Policy;
+
+use crate::shared::Timing;
 
 /// Whose credentials go upstream.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,10 +46,6 @@ pub struct Settings {
     pub account: Option<AccountDirs>,
     /// Where to append a line for each request made upstream for a caller.
     pub record: Option<PathBuf>,
-    /// How long an event waits for earlier ones from other namespaces.
-    pub order_window: Duration,
-    /// How often the rights behind an open watch are checked.
-    pub recheck_interval: Duration,
-    /// How long requests may take to finish once the proxy is told to stop.
-    pub drain_timeout: Duration,
+    /// How long things take.
+    pub timing: Timing,
 }

@@ -1,5 +1,7 @@
 //! Connections that switch protocol, as SPDY and WebSocket do. A tunnel copies bytes and reads none.
 
+use std::sync::Arc;
+
 use http::header::{self, AsHeaderName};
 use http::{HeaderMap, HeaderValue};
 use hyper::upgrade::OnUpgrade;
@@ -7,13 +9,15 @@ use hyper_util::rt::TokioIo;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
+use crate::shared::Share;
+
 /// A client's wish to switch protocol.
 pub(crate) struct Upgrade {
     pub(crate) protocol: HeaderValue,
     /// The client's connection, once it has been answered with 101.
     pub(crate) connection: OnUpgrade,
-    /// A drain waits for as long as this lives.
-    pub(crate) busy: Option<TaskTrackerToken>,
+    /// While this lives a drain waits, and a gateway counts a stream.
+    pub(crate) busy: (Option<TaskTrackerToken>, Option<Arc<Share>>),
 }
 
 impl Upgrade {
@@ -24,7 +28,10 @@ impl Upgrade {
         Some(Self {
             protocol,
             connection: request.extensions_mut().remove()?,
-            busy: request.extensions_mut().remove(),
+            busy: (
+                request.extensions_mut().remove(),
+                request.extensions_mut().remove(),
+            ),
         })
     }
 

@@ -49,6 +49,8 @@ pub enum View {
     Namespaces,
     /// The cluster-scoped objects with these names.
     Names(Vec<String>),
+    /// The cluster-scoped objects that a gateway shares.
+    Shared,
     /// Nothing.
     Empty,
     /// CustomResourceDefinitions rebuilt from discovery.

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use corral_api::NamespacePattern;
 
-use crate::Policy;
+use crate::{Policy, Portion};
 
 /// Why a namespace is in the scope, which decides what its 403 means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,6 +35,7 @@ pub struct Snapshot {
     policy: Policy,
     candidates: BTreeMap<String, Standing>,
     filter_digest: u64,
+    portion: Option<Portion>,
 }
 
 impl Snapshot {
@@ -57,7 +58,26 @@ impl Snapshot {
             policy,
             candidates,
             filter_digest,
+            portion: None,
         }
+    }
+
+    /// The scope in which a gateway's caller sees one resource.
+    pub fn of_portion(portion: Portion) -> Self {
+        let names = portion.parts.keys().filter(|name| !name.is_empty());
+        Self {
+            policy: Policy::default(),
+            candidates: names
+                .map(|name| (name.clone(), Standing::Matched))
+                .collect(),
+            filter_digest: portion.filter_digest(),
+            portion: Some(portion),
+        }
+    }
+
+    /// What the rules of a gateway say, if this is the scope of one of its callers.
+    pub fn portion(&self) -> Option<&Portion> {
+        self.portion.as_ref()
     }
 
     /// The scope of `policy` with `names` added, in a cluster of which nothing is known. A name
@@ -82,6 +102,9 @@ impl Snapshot {
     /// Whether an object of `namespace` belongs in a filtered cluster-wide stream. Without a
     /// selector the patterns decide, so a new namespace is in before its creation is heard of.
     pub fn contains(&self, namespace: &str) -> bool {
+        if let Some(portion) = &self.portion {
+            return portion.contains(namespace);
+        }
         self.candidates.contains_key(namespace)
             || (self.policy.namespace_selector.is_none()
                 && self.policy.globs().any(|glob| glob.matches(namespace))

@@ -3,7 +3,7 @@
 
 use corral_api::{
     ApiGroup, ApiGroupList, ApiResource, ApiResourceList, GroupVersion, ResourceAttributes, Rules,
-    Status,
+    Status, User,
 };
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -21,10 +21,15 @@ struct Review<T> {
 impl Client {
     /// The name under which the server knows this client.
     pub async fn username(&self) -> Result<String, Status> {
+        Ok(self.user().await?.name)
+    }
+
+    /// Who the server takes this client for.
+    pub async fn user(&self) -> Result<User, Status> {
         let group = "authentication.k8s.io/v1";
         let status: Value = self.review(group, "SelfSubjectReview", None).await?;
-        let name = status["userInfo"]["username"].as_str().map(str::to_owned);
-        name.ok_or_else(|| Status::new(502, "the server's SelfSubjectReview names no user"))
+        User::deserialize(&status["userInfo"])
+            .map_err(|_| Status::new(502, "the server's SelfSubjectReview names no user"))
     }
 
     /// Whether the server would allow `action`.

@@ -7,6 +7,7 @@ pub mod crd;
 mod event;
 mod framer;
 mod json;
+mod labels;
 mod list_writer;
 pub mod owners;
 mod page;
@@ -18,6 +19,7 @@ mod writer;
 
 pub use event::{Event, EventType};
 pub use framer::{Framer, unframe};
+pub use labels::Labelled;
 pub use list_writer::ListWriter;
 pub use page::Page;
 pub use shape::{Meta, Shape};

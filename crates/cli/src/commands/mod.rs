@@ -7,6 +7,7 @@ mod diff;
 mod doctor;
 mod extend;
 mod from_capsule;
+mod gateway;
 mod kubeconfig;
 mod learn;
 mod proxy;
@@ -25,6 +26,8 @@ pub(crate) enum Command {
     Run(run::Args),
     /// Serve the scope until told to stop, and write a kubeconfig that leads to it
     Proxy(proxy::Args),
+    /// Serve one endpoint at which each user's cluster-wide reads show the namespaces they may read
+    Gateway(gateway::Args),
     /// Show what this identity sees and lacks in a scope, and the RBAC that closes each gap
     Doctor(doctor::Args),
     /// Show what each account of an install or a cluster can do, and which of it is dangerous
@@ -57,6 +60,7 @@ impl Command {
         match self {
             Self::Run(args) => run::run(args).await,
             Self::Proxy(args) => proxy::run(args).await,
+            Self::Gateway(args) => gateway::run(args).await,
             Self::Learn(args) => learn::run(&args),
             Self::Doctor(args) => doctor::run(args).await,
             Self::Audit(args) => audit::run(args).await,
@@ -75,7 +79,7 @@ impl Command {
 
     pub(crate) fn default_log_level(&self) -> LevelFilter {
         match self {
-            Self::Proxy(_) => LevelFilter::INFO,
+            Self::Proxy(_) | Self::Gateway(_) => LevelFilter::INFO,
             _ => LevelFilter::WARN,
         }
     }

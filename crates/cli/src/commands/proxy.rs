@@ -6,9 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use corral_proxy::{AccountDirs, Credentials, Settings};
-use tokio::signal::unix::{SignalKind, signal};
 
-use crate::serving::{self, ServingArgs};
+use crate::serving::{self, ServingArgs, Stop};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -43,26 +42,19 @@ enum Whose {
 }
 
 pub(crate) async fn run(args: Args) -> Result<ExitCode> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut told_to_stop = async || {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    };
+    let mut stop = Stop::catch()?;
     serving::allow_many_connections();
     let starting = args
         .serving
         .start(args.state_dir.clone(), |settings| args.adjust(settings));
     let proxy = tokio::select! {
         proxy = starting => proxy?,
-        () = told_to_stop() => return Ok(ExitCode::SUCCESS),
+        () = stop.next() => return Ok(ExitCode::SUCCESS),
     };
-    told_to_stop().await;
+    stop.next().await;
     tokio::select! {
         () = proxy.drain() => {}
-        () = told_to_stop() => {}
+        () = stop.next() => {}
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -1,35 +1,28 @@
-//! The `--config` file. Nothing in it is ignored, and each fault is given with its position.
+//! The `--config` file of a scope.
 
 use std::{
     collections::BTreeMap,
     fmt::{self, Display},
-    fs::File,
-    io::Read,
     path::{Path, PathBuf},
     str::FromStr,
 };
 
-use anyhow::{Context, Result, anyhow, ensure};
-use corral_api::{ClusterMode, ClusterRule, did_you_mean};
+use anyhow::Result;
+use corral_api::{ClusterMode, ClusterRule};
 use corral_scope::{OnForbidden, Policy};
 use schemars::JsonSchema;
 use serde::{
     Deserialize, Deserializer,
     de::{MapAccess, SeqAccess, Visitor},
 };
-use serde_saphyr::{Location, Spanned};
+use serde_saphyr::Spanned;
 
 use super::{
     Scope,
     resources::{Mention, Setting},
     selector::Selector,
 };
-
-const VERSION: u32 = 1;
-const MAX_BYTES: u64 = 1 << 20;
-
-type Text = Spanned<String>;
-type List = Option<Spanned<Vec<Text>>>;
+use crate::document::{Document, List, Text, written};
 
 /// The scope of kube-corral. A flag replaces the key of the same name.
 #[derive(Deserialize, JsonSchema)]
@@ -79,57 +72,26 @@ enum ClusterRules {
     List(#[schemars(with = "Vec<String>")] Vec<Text>),
 }
 
-/// A key with no value, as an empty template loop leaves, must not pass for an absent one: the
-/// default would be a wider scope.
-fn written<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    input: D,
-) -> Result<Option<T>, D::Error> {
-    T::deserialize(input).map(Some)
-}
-
 pub(super) fn read(path: &Path) -> Result<Scope> {
-    let mut bytes = Vec::new();
-    let length = File::open(path)
-        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read the configuration {}", path.display()))?;
-    ensure!(
-        length as u64 <= MAX_BYTES,
-        "{} is larger than 1 MiB",
-        path.display()
-    );
-    parse(path, &bytes)
+    parse(path, &Document(path).bytes()?)
 }
 
 pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<Scope> {
-    /// A later version may have keys that we don't know, so this is read first.
-    #[derive(Deserialize)]
-    struct Versioned {
-        version: Option<Text>,
-    }
-
-    let text = encoding_rs::UTF_8.decode(bytes).0;
     let mut reader = Reader {
-        path,
+        file: Document(path),
         mentions: Vec::new(),
     };
-    if let Ok(Versioned { version }) = serde_saphyr::from_str(&text) {
-        reader.version(version)?;
-    }
-    let config: Option<Config> =
-        serde_saphyr::from_str(&text).map_err(|error| reader.syntax(&error))?;
-    let config =
-        config.with_context(|| format!("the configuration {} is empty", path.display()))?;
-    reader.scope(config)
+    reader.scope(reader.file.parse(bytes)?)
 }
 
 struct Reader<'a> {
-    path: &'a Path,
+    file: Document<'a>,
     mentions: Vec<Mention>,
 }
 
 impl Reader<'_> {
     fn scope(&mut self, config: Config) -> Result<Scope> {
-        self.version(config.version)?;
+        self.file.check_version(config.version)?;
         for (key, list) in [
             ("namespaces", &config.namespaces),
             ("resources", &config.resources),
@@ -137,16 +99,16 @@ impl Reader<'_> {
             if let Some(list) = list.as_ref().filter(|list| list.value.is_empty()) {
                 let cause =
                     format!("{key} is empty; list some, or leave the key out for the default");
-                return Err(self.fault(list.referenced, cause));
+                return Err(self.file.fault(list.referenced, cause));
             }
         }
         let selector = config.namespace_selector.map(|selector| {
             let parsed = selector.value.parse();
-            parsed.map_err(|cause| self.fault(selector.referenced, cause))
+            parsed.map_err(|cause| self.file.fault(selector.referenced, cause))
         });
         let on_forbidden = config
             .on_forbidden
-            .map(|text| self.value::<OnForbidden>(&text));
+            .map(|text| self.file.value::<OnForbidden>(&text));
         let chose_on_forbidden = on_forbidden.is_some();
         let policy = Policy {
             namespaces: self.list(config.namespaces, None)?,
@@ -157,25 +119,13 @@ impl Reader<'_> {
             on_forbidden: on_forbidden.transpose()?.unwrap_or_default(),
             cluster_resources: self.cluster_rules(config.cluster_resources)?,
         };
-        let folder = self.path.parent().unwrap_or(Path::new(""));
+
         Ok(Scope {
             policy,
-            namespaces_file: config.namespaces_file.map(|file| folder.join(file)),
+            namespaces_file: config.namespaces_file.map(|file| self.file.beside(file)),
             chose_on_forbidden,
             mentions: std::mem::take(&mut self.mentions),
         })
-    }
-
-    fn version(&self, version: Option<Text>) -> Result<()> {
-        match version {
-            Some(Spanned {
-                value, referenced, ..
-            }) if value != VERSION.to_string() => Err(self.fault(
-                referenced,
-                format!("version {value:?} is not known; this kube-corral reads version {VERSION}"),
-            )),
-            _ => Ok(()),
-        }
     }
 
     fn list<T: FromStr<Err: Display> + Display>(
@@ -185,7 +135,7 @@ impl Reader<'_> {
     ) -> Result<Vec<T>> {
         let mut values = Vec::new();
         for text in list.into_iter().flat_map(|list| list.value) {
-            let value = self.value(&text)?;
+            let value = self.file.value(&text)?;
             if let Some(setting) = setting {
                 self.mention(setting, &value, &text);
             }
@@ -199,16 +149,17 @@ impl Reader<'_> {
         match written {
             Some(ClusterRules::Map(entries)) => {
                 for (resource, mode) in entries {
-                    let rule = ClusterRule::new(&resource.value, self.value::<ClusterMode>(&mode)?);
+                    let rule =
+                        ClusterRule::new(&resource.value, self.file.value::<ClusterMode>(&mode)?);
                     rules.push((
-                        rule.map_err(|cause| self.fault(resource.referenced, cause))?,
+                        rule.map_err(|cause| self.file.fault(resource.referenced, cause))?,
                         resource,
                     ));
                 }
             }
             Some(ClusterRules::List(entries)) => {
                 for text in entries {
-                    rules.push((self.value(&text)?, text));
+                    rules.push((self.file.value(&text)?, text));
                 }
             }
             None => {}
@@ -223,51 +174,8 @@ impl Reader<'_> {
         self.mentions.push(Mention {
             setting,
             pattern: pattern.to_string(),
-            position: self.position(text.referenced),
+            position: self.file.position(text.referenced),
         });
-    }
-
-    fn value<T: FromStr<Err: Display>>(&self, text: &Text) -> Result<T> {
-        text.value
-            .parse()
-            .map_err(|cause| self.fault(text.referenced, cause))
-    }
-
-    fn syntax(&self, error: &serde_saphyr::Error) -> anyhow::Error {
-        let error = error.without_snippet();
-        let cause = match error {
-            serde_saphyr::Error::SerdeUnknownField {
-                field, expected, ..
-            } => {
-                let hint = match did_you_mean(field, expected) {
-                    none if none.is_empty() => format!("; the keys are {}", expected.join(", ")),
-                    hint => hint,
-                };
-                format!("{field:?} is not a key{hint}")
-            }
-            other => other
-                .render_with_formatter(&serde_saphyr::UserMessageFormatter)
-                .replace(
-                    "mapping start",
-                    "keys and values, as in `namespaces: [a, b]`",
-                )
-                .replace("sequence start", "a list, as in [a, b]"),
-        };
-        match error.location() {
-            Some(at) => {
-                let again = format!(" at line {}, column {}", at.line(), at.column());
-                self.fault(at, cause.replace(&again, ""))
-            }
-            None => anyhow!("{}: {cause}", self.path.display()),
-        }
-    }
-
-    fn fault(&self, at: Location, cause: impl Display) -> anyhow::Error {
-        anyhow!("{}: {cause}", self.position(at))
-    }
-
-    fn position(&self, at: Location) -> String {
-        format!("{}:{}:{}", self.path.display(), at.line(), at.column())
     }
 }
 

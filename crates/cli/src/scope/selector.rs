@@ -12,9 +12,10 @@ use serde::{
 /// An empty selector, as from an unset shell variable, would choose every namespace.
 pub(super) fn parse(text: &str) -> Result<LabelSelector, String> {
     match text.parse::<LabelSelector>() {
-        Ok(selector) if selector.is_empty() => {
-            Err("the selector is empty; for every namespace, give the namespaces as '*'".into())
-        }
+        Ok(selector) if selector.is_empty() => Err(
+            "the selector is empty; to choose everything, leave it out (namespaces can be '*')"
+                .into(),
+        ),
         parsed => parsed.map_err(|error| error.to_string()),
     }
 }

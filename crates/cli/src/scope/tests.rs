@@ -168,12 +168,5 @@ fn each_fault_has_its_position_and_cause() {
 
 #[test]
 fn the_committed_schema_is_current() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/config.schema.json");
-    let schema = schemars::schema_for!(config::Config);
-    let schema = serde_json::to_string_pretty(&schema).unwrap() + "\n";
-    if std::env::var_os("UPDATE_SCHEMA").is_some() {
-        std::fs::write(&path, &schema).unwrap();
-    }
-    let committed = std::fs::read_to_string(&path).unwrap();
-    assert_eq!(committed, schema, "run this test with UPDATE_SCHEMA=1");
+    crate::document::assert_schema_is_current::<config::Config>("config.schema.json");
 }

@@ -7,28 +7,35 @@ mod presented;
 
 use std::sync::Arc;
 
-use corral_api::Status;
+use corral_api::{Status, User};
 use corral_upstream::Client;
 use http::HeaderMap;
+use rustls::pki_types::CertificateDer;
 
 pub(crate) use self::caller::CallerGate;
 use self::caller::Lookup;
 pub(crate) use self::own::OwnGate;
-use self::presented::Presented;
+pub(crate) use self::presented::Presented;
 use crate::record::Witness;
+use crate::shared::SharedGate;
 
 pub(crate) enum Gate {
     Own(OwnGate),
     Caller(CallerGate),
+    Shared(SharedGate),
 }
 
 impl Gate {
-    /// Lets a request in, taking every credential out of its headers.
-    pub(crate) fn admit(&self, headers: &mut HeaderMap) -> Result<Caller, Status> {
-        let presented = Presented::take(headers)?;
+    /// Lets a request in, taking every credential out of its headers. `chain` is its connection's.
+    pub(crate) fn admit(
+        &self,
+        headers: &mut HeaderMap,
+        chain: &[CertificateDer<'static>],
+    ) -> Result<Caller, Status> {
         match self {
-            Self::Own(gate) => gate.admit(presented),
-            Self::Caller(gate) => gate.admit(presented),
+            Self::Own(gate) => gate.admit(Presented::take(headers)),
+            Self::Caller(gate) => gate.admit(Presented::take(headers)),
+            Self::Shared(gate) => gate.admit(headers, chain),
         }
     }
 }
@@ -40,23 +47,40 @@ pub(crate) struct Caller {
     pub(crate) client: Client,
     /// Set under `--record`.
     pub(crate) witness: Option<Arc<Witness>>,
+    /// See [`Presented::impersonation`].
+    impersonation: String,
     identity: Identity,
 }
 
 #[derive(Clone)]
 enum Identity {
-    Known(Arc<str>),
+    Known(Arc<User>),
     Asked(Lookup),
 }
 
 impl Caller {
+    /// `user`, for whom `client` speaks.
+    pub(crate) fn known(client: Client, user: User) -> Self {
+        Self {
+            client,
+            witness: None,
+            impersonation: String::new(),
+            identity: Identity::Known(user.into()),
+        }
+    }
+
     /// The user's name, with any impersonation. It stays the same when a token rotates.
     ///
-    /// A forwarded token counts as checked only once this has succeeded.
+    /// A forwarded token counts as checked only once this, or [`user`](Self::user), has succeeded.
     pub(crate) async fn identity(&self) -> Result<Arc<str>, Status> {
+        Ok(format!("{}{}", self.user().await?.name, self.impersonation).into())
+    }
+
+    /// Who they are.
+    pub(crate) async fn user(&self) -> Result<Arc<User>, Status> {
         match &self.identity {
-            Identity::Known(name) => Ok(name.clone()),
-            Identity::Asked(lookup) => lookup.identity(&self.client).await,
+            Identity::Known(user) => Ok(user.clone()),
+            Identity::Asked(lookup) => lookup.user(&self.client, &self.impersonation).await,
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The gate that lends the kubeconfig's credentials, only to holders of the proxy's random token.
 
-use corral_api::Status;
+use std::sync::Arc;
+
+use corral_api::{Status, User};
 use corral_upstream::Client;
 use subtle::ConstantTimeEq;
 
@@ -9,7 +11,7 @@ use super::{Caller, Identity, Presented};
 pub(crate) struct OwnGate {
     token: String,
     client: Client,
-    user: String,
+    user: Arc<User>,
     impersonates: bool,
 }
 
@@ -18,13 +20,13 @@ impl OwnGate {
         Self {
             token: token.to_owned(),
             client,
-            user,
+            user: User::named(user).into(),
             impersonates,
         }
     }
 
     pub(super) fn admit(&self, presented: Presented) -> Result<Caller, Status> {
-        if !bool::from(presented.token.ct_eq(self.token.as_bytes())) {
+        if !bool::from(presented.token()?.ct_eq(self.token.as_bytes())) {
             let message = "Unauthorized: this is not the token in kube-corral's kubeconfig";
             return Err(Status::new(401, message));
         }
@@ -36,7 +38,8 @@ impl OwnGate {
         Ok(Caller {
             client: self.client.with_headers(presented.headers),
             witness: None,
-            identity: Identity::Known(format!("{}{}", self.user, presented.impersonation).into()),
+            impersonation: presented.impersonation,
+            identity: Identity::Known(self.user.clone()),
         })
     }
 }

@@ -9,21 +9,20 @@ use crate::upgrade;
 /// Browsers cannot set headers on a WebSocket, so the token may ride as a subprotocol.
 const BEARER_SUBPROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 
-pub(super) struct Presented {
-    pub(super) token: Vec<u8>,
+pub(crate) struct Presented {
+    /// Empty if there is none.
+    pub(crate) token: Vec<u8>,
     /// The `Impersonate-*` headers, in a fixed order; empty if there are none.
-    pub(super) impersonation: String,
+    pub(crate) impersonation: String,
     /// Those headers and the user agent, for each request made on the sender's behalf.
-    pub(super) headers: HeaderMap,
+    pub(crate) headers: HeaderMap,
 }
 
 impl Presented {
-    pub(super) fn take(headers: &mut HeaderMap) -> Result<Self, Status> {
+    pub(crate) fn take(headers: &mut HeaderMap) -> Self {
         let in_subprotocol = take_subprotocol(headers);
         let in_header = headers.remove(header::AUTHORIZATION);
-        let token = (in_header.as_ref().and_then(bearer).or(in_subprotocol))
-            .filter(|token| !token.is_empty())
-            .ok_or_else(|| Status::new(401, "Unauthorized: kube-corral needs a bearer token"))?;
+        let token = (in_header.as_ref().and_then(bearer).or(in_subprotocol)).unwrap_or_default();
         let mut kept = HeaderMap::new();
         let mut impersonation = Vec::new();
         for (name, value) in &*headers {
@@ -35,11 +34,21 @@ impl Presented {
             kept.append(name, value.clone());
         }
         impersonation.sort();
-        Ok(Self {
+        Self {
             token,
             impersonation: impersonation.concat(),
             headers: kept,
-        })
+        }
+    }
+
+    pub(super) fn token(&self) -> Result<&[u8], Status> {
+        match self.token.as_slice() {
+            [] => Err(Status::new(
+                401,
+                "Unauthorized: kube-corral needs a bearer token",
+            )),
+            token => Ok(token),
+        }
     }
 }
 
@@ -77,7 +86,7 @@ mod tests {
     fn a_token_in_a_subprotocol_is_read_and_stripped() {
         let offer = format!("{BEARER_SUBPROTOCOL}c2VjcmV0, v5.channel.k8s.io");
         let mut sent = headers(&[("sec-websocket-protocol", &offer)]);
-        assert_eq!(Presented::take(&mut sent).unwrap().token, b"secret");
+        assert_eq!(Presented::take(&mut sent).token, b"secret");
         assert_eq!(
             sent,
             headers(&[("sec-websocket-protocol", "v5.channel.k8s.io")])
@@ -87,7 +96,9 @@ mod tests {
     #[test]
     fn anything_but_a_bearer_token_is_unauthorized() {
         for value in ["", "Bearer", "Bearer  ", "Basic dTpw"] {
-            let refusal = Presented::take(&mut headers(&[("authorization", value)])).err();
+            let refusal = Presented::take(&mut headers(&[("authorization", value)]))
+                .token()
+                .err();
             assert_eq!(refusal.map(|status| status.code), Some(401), "{value}");
         }
     }
@@ -99,9 +110,9 @@ mod tests {
             ("impersonate-user", "u"),
             ("impersonate-group", "g"),
         ];
-        let one = Presented::take(&mut headers(&pairs)).unwrap();
+        let one = Presented::take(&mut headers(&pairs));
         pairs.reverse();
-        let other = Presented::take(&mut headers(&pairs)).unwrap();
+        let other = Presented::take(&mut headers(&pairs));
         assert_eq!(one.impersonation, r#" group="g" user="u""#);
         assert_eq!(one.impersonation, other.impersonation);
         assert_eq!(one.headers, headers(&pairs[..2]));

@@ -14,8 +14,7 @@ use tokio::{
 use super::{
     POLL,
     knowledge::{Directory, News},
-    metadata::{self, Changes},
-    new_backoff,
+    metadata, new_backoff,
 };
 
 const NAMESPACES: &str = "/api/v1/namespaces";
@@ -77,11 +76,11 @@ async fn watch_namespaces(client: &Client, news: &Sender<News>, mut from: String
 }
 
 async fn relay(client: &Client, news: &Sender<News>, from: String) -> Result<String, Status> {
-    let mut changes = Changes::open(client, NAMESPACES, from).await?;
-    while let Some(change) = changes.next().await? {
+    let mut changes = metadata::watch(client, NAMESPACES, from).await?;
+    while let Some(change) = metadata::next(&mut changes).await? {
         let _ = news.send(News::Watched(change)).await;
     }
-    Ok(changes.resource_version)
+    Ok(changes.resource_version().to_owned())
 }
 
 async fn poll_projects(client: &Client, news: &Sender<News>) -> Status {

@@ -20,7 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     POLL,
     knowledge::News,
-    metadata::{self, Change, Changes},
+    metadata::{self, Change},
     new_backoff,
 };
 
@@ -136,9 +136,9 @@ impl Follower {
     async fn watch(&mut self) -> Result<(), Status> {
         let path = format!("/api/v1/watch/namespaces/{}", self.name);
         let turn = self.shared.in_flight.acquire().await;
-        let mut changes = Changes::open(&self.shared.client, &path, String::new()).await?;
+        let mut changes = metadata::watch(&self.shared.client, &path, String::new()).await?;
         drop(turn);
-        while let Some(change) = changes.next().await? {
+        while let Some(change) = metadata::next(&mut changes).await? {
             self.report(Ok(change)).await;
         }
         Ok(())

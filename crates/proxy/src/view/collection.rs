@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use corral_api::{ApiResource, Encoding, ListOptions, Request, Target, Verb, WatchOptions};
+use corral_api::{
+    ApiResource, Encoding, ListOptions, Request, Status, Target, Verb, WatchOptions, WatchStart,
+};
 use corral_scope::View;
 use corral_upstream::Body;
 use corral_wire::status;
@@ -37,20 +39,21 @@ impl Views {
         target: &Target,
         headers: &HeaderMap,
     ) -> Result<Answer, Failure> {
-        let (client, scope) = (&caller.client, self.scope());
-        let view_if = |namespaced| View::of(&target.resource, namespaced, scope.policy());
+        let (client, scopes) = (&caller.client, self.scopes());
+        let user = scopes.user(caller).await?;
+        let view_if = |namespaced| scopes.view(&user, &target.resource, namespaced);
         if view_if(true).is_none() && view_if(false).is_none() {
-            return Ok(Answer::Pass);
+            return self.pass(caller, request, target, headers).await;
         }
         // First, as what follows is shared between callers, and only for those whom the server knows.
-        let identity = caller.identity().await?;
+        let whose = self.whose(caller).await?;
         let Some(resource) = self.catalog.resource(client, target).await? else {
             return Ok(Answer::Unknown);
         };
         let Some(view) =
             view_if(resource.namespaced).filter(|_| resource.supports(request.verb.as_str()))
         else {
-            return Ok(Answer::Pass);
+            return self.pass(caller, request, target, headers).await;
         };
         let accept = accept(headers)?;
         if let Some(source) = self.made_source(&view, target, &resource) {
@@ -63,15 +66,32 @@ impl Views {
                 _ => Answer::Whole(self.made.list(client, source, request, &accept).await?),
             });
         }
-        let unconfined = view == View::Namespaces && !scope.policy().merges(&target.resource);
+        let unconfined =
+            view == View::Namespaces && !self.scope().policy().merges(&target.resource);
         let topic = Topic::of(&target.resource, view, &request.query);
-        let (tenant, viewpoint) = self.tenants.enter(identity, client, topic);
+        let (tenant, viewpoint) = self.tenants.enter(&whose, client, topic);
         viewpoint
             .learn_reach(client, self.tenants.recheck_interval)
             .await?;
+        let (layout, _) = viewpoint.layout();
         // An operator that `--resources` leaves cluster-wide keeps the Namespaces that it may list.
-        if unconfined && viewpoint.layout().0.split == Split::Whole {
+        if unconfined && layout.split == Split::Whole {
             return Ok(Answer::Pass);
+        }
+        let mut fan_out = None;
+        if let Some(realm) = scopes.realm() {
+            realm.directory.check()?;
+            // No namespace allows it, and the server says that best.
+            if layout.split == Split::ByNamespace && layout.parts.is_empty() {
+                return self.pass(caller, request, target, headers).await;
+            }
+            let (limits, parts) = (realm.directory.limits(), layout.parts_for(&request.query));
+            fan_out = Some(
+                realm
+                    .quotas
+                    .fan_out(&user.name, parts.names.len(), limits)?,
+            );
+            tenant.check_memory(limits.ledger_bytes)?;
         }
         let (query, hide_row_objects) = Read::upstream_query(request);
         let read = Read {
@@ -88,16 +108,50 @@ impl Views {
             gzip: header_text(headers, header::ACCEPT_ENCODING).contains("gzip"),
             warnings: Default::default(),
             metrics: self.metrics.clone(),
+            _fan_out: fan_out,
         };
         let outcome = match request.verb {
             Verb::Watch => self.watch(read, request).await,
             _ => self.list(read, request).await,
         };
         outcome.inspect_err(|failure| {
-            if failure.code() == 403 {
+            if failure.code() == 403 && scopes.realm().is_none() {
                 self.remedies.once(&failure.status.message);
             }
         })
+    }
+
+    /// Leaves a read to the server, unless it goes on from a view that a gateway has since withdrawn.
+    async fn pass(
+        &self,
+        caller: &Caller,
+        request: &Request,
+        target: &Target,
+        headers: &HeaderMap,
+    ) -> Result<Answer, Failure> {
+        if self.scopes().realm().is_some()
+            && request.verb == Verb::Watch
+            && let Ok(WatchOptions {
+                start: WatchStart::After(from),
+                ..
+            }) = WatchOptions::parse(&request.query)
+            && Some(from)
+                <= self
+                    .tenants
+                    .handed_to(&caller.identity().await?, &target.resource)
+        {
+            let gone = Status::expired("the scope changed; list again");
+            return Ok(self.expired(accept(headers)?.for_status(), &gone));
+        }
+        Ok(Answer::Pass)
+    }
+
+    /// As an HTTP status, some clients would retry the same version for ever.
+    fn expired(&self, encoding: Encoding, gone: &Status) -> Answer {
+        self.metrics.watches_expired.inc();
+        let (sender, frames) = mpsc::channel(1);
+        drop(sender.try_send(status::event(encoding, gone)));
+        Answer::Frames(encoding, frames, HeaderMap::new())
     }
 
     async fn list(&self, read: Read, request: &Request) -> Result<Answer, Failure> {
@@ -123,14 +177,8 @@ impl Views {
             Ok(Answer::Frames(encoding, frames, headers))
         });
         match started {
-            // As an HTTP status, some clients would retry the same version for ever.
-            Err(Failure {
-                status: expired, ..
-            }) if expired.code == 410 => {
-                self.metrics.watches_expired.inc();
-                let (sender, frames) = mpsc::channel(1);
-                drop(sender.try_send(status::event(status_encoding, &expired)));
-                Ok(Answer::Frames(status_encoding, frames, HeaderMap::new()))
+            Err(failure) if failure.code() == 410 => {
+                Ok(self.expired(status_encoding, &failure.status))
             }
             other => other,
         }
@@ -145,7 +193,7 @@ impl Views {
             View::Derived => Some(Source::Crds {
                 namespaces: self.namespaces(),
             }),
-            View::Namespaced | View::Namespaces | View::Names(_) => None,
+            View::Namespaced | View::Namespaces | View::Names(_) | View::Shared => None,
         }
     }
 }

@@ -53,7 +53,7 @@ impl From<Malformed> for Failure {
 }
 
 /// The encoding of a response. The server may pick any that was acceptable.
-pub(super) fn encoding_of(headers: &HeaderMap) -> Result<Encoding, Malformed> {
+pub(crate) fn encoding_of(headers: &HeaderMap) -> Result<Encoding, Malformed> {
     let media_type = headers
         .get(header::CONTENT_TYPE)
         .and_then(|value| value.to_str().ok());

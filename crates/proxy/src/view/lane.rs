@@ -14,8 +14,9 @@ use tokio::{
 
 use super::{
     failure::{Failure, encoding_of},
-    layout::{Layout, Split},
+    layout::Layout,
     read::Read,
+    sieve::Sieve,
     whole::whole,
 };
 use crate::metrics::Raised;
@@ -45,6 +46,7 @@ pub(super) enum Report {
 pub(super) struct Connection {
     pub(super) encoding: Encoding,
     body: Body,
+    sieve: Option<Box<Sieve>>,
 }
 
 /// What the lanes of one stream share.
@@ -145,10 +147,8 @@ impl Lanes {
     }
 
     /// `query`, saying when the upstream watch is to end, and whether it gets bookmarks.
-    async fn with_lifetime(&self, query: Query) -> Query {
-        if self.layout.split == Split::NamespaceObjects
-            && self.read.client.has_deaf_namespace_watches().await
-        {
+    async fn with_lifetime(&self, part: &str, query: Query) -> Query {
+        if self.layout.is_by_get(part) && self.read.client.has_deaf_namespace_watches().await {
             // A bookmark would carry the cursor past the changes that only the next watch brings.
             let seconds = self.layout.parts.len() / DEAF_WATCHES_A_SECOND;
             return query.with("timeoutSeconds", seconds.max(DEAF_WATCH_SECONDS));
@@ -166,13 +166,14 @@ impl Lanes {
 
     async fn open(&self, part: &str, from: Revision) -> Result<Connection, Failure> {
         let read = &self.read;
+        let sieve = read.sieve(&self.layout, part, from).await?;
         let _permit = read.tenant.watches_opening.acquire().await;
         let query = read
             .query
             .clone()
             .with("watch", true)
             .with("resourceVersion", from);
-        let query = self.with_lifetime(query).await;
+        let query = self.with_lifetime(part, query).await;
         let request = Request::get(self.layout.uri(&read.target, part, query))
             .header(header::ACCEPT, read.accept.for_object())
             .header(header::ACCEPT_ENCODING, "identity")
@@ -182,7 +183,7 @@ impl Lanes {
             })?;
         let answer = async {
             let response = read
-                .client
+                .reader(&self.layout, part)
                 .send(request, corral_upstream::Lane::Long)
                 .await?;
             if !response.status().is_success() {
@@ -196,6 +197,7 @@ impl Lanes {
             Ok(Connection {
                 encoding: encoding_of(&head.headers)?,
                 body,
+                sieve,
             })
         };
         let late = |_| {
@@ -210,7 +212,11 @@ impl Lanes {
 
 /// Passes on whole events until the connection ends, or the server sends an error.
 async fn relay(
-    Connection { encoding, mut body }: Connection,
+    Connection {
+        encoding,
+        mut body,
+        mut sieve,
+    }: Connection,
     cursor: &mut Revision,
     index: usize,
     reports: &mpsc::Sender<(usize, Report)>,
@@ -219,13 +225,16 @@ async fn relay(
     while let Some(Ok(chunk)) = body.frame().await {
         let mut chunk = chunk.into_data().unwrap_or_default();
         while let Some(frame) = framer.next(&mut chunk)? {
-            let event = Event::parse(encoding, frame)?;
+            let mut event = Event::parse(encoding, frame)?;
             if let EventType::Error(status) = event.kind {
                 return Err(status);
             }
             let revision = event.revision.ok_or(Malformed::Structure(
                 "an event has no numeric resourceVersion",
             ))?;
+            if let Some(sieve) = &mut sieve {
+                sieve.apply(&mut event)?;
+            }
             *cursor = revision.max(*cursor);
             drop(reports.send((index, Report::Event(event))).await);
         }

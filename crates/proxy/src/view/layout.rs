@@ -6,7 +6,9 @@ use std::{
 };
 
 use corral_api::{FieldSelector, Query, Target};
-use corral_scope::{Membership, OnForbidden, Parts, Snapshot, Standing, View};
+use corral_scope::{Membership, OnForbidden, Parts, Reader, Snapshot, Standing, View};
+
+use super::sieve;
 
 /// How a view is cut into parts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -28,6 +30,8 @@ pub(super) struct Layout {
     pub(super) scope: Arc<Snapshot>,
     /// In the server's order.
     pub(super) parts: Arc<[String]>,
+    /// Changes when a gateway's rules show other objects of the same parts.
+    pub(super) rules_digest: u64,
 }
 
 impl Layout {
@@ -35,7 +39,7 @@ impl Layout {
         let mut namespaces: Vec<_> = scope.candidates().keys().cloned().collect();
         let (split, parts) = match view {
             View::Names(names) => (Split::ByName, names.clone()),
-            _ if cluster_wide => (Split::Whole, vec![String::new()]),
+            _ if cluster_wide || *view == View::Shared => (Split::Whole, vec![String::new()]),
             View::Namespaces => (Split::NamespaceObjects, namespaces),
             _ => {
                 // The store sorts by `namespace/name`, so `a-b` comes before `a`.
@@ -44,6 +48,7 @@ impl Layout {
             }
         };
         Self {
+            rules_digest: scope.portion().map_or(0, |portion| portion.digest(&parts)),
             split,
             scope,
             parts: parts.into(),
@@ -82,6 +87,7 @@ impl Layout {
         (
             self.split,
             &names,
+            self.rules_digest,
             self.filter().map(|scope| scope.filter_digest()),
         )
             .hash(&mut digest);
@@ -90,6 +96,17 @@ impl Layout {
             filter: self.filter(),
             digest: digest.finish(),
         }
+    }
+
+    /// Whose credentials read `part`.
+    pub(super) fn reader(&self, part: &str) -> Reader {
+        let portion = self.scope.portion();
+        portion.map_or(Reader::Caller, |portion| portion.reader(part))
+    }
+
+    /// Whether `part` is a Namespace that is read by GET, since its reader may not list.
+    pub(super) fn is_by_get(&self, part: &str) -> bool {
+        self.split == Split::NamespaceObjects && self.reader(part) == Reader::Caller
     }
 
     /// Whether `part` was asked for by name, and not merely matched.
@@ -106,6 +123,10 @@ impl Layout {
     /// The path and query with which to list or watch `part`.
     pub(super) fn uri(&self, target: &Target, part: &str, query: Query) -> String {
         let (root, resource) = (target.group_version().path(), &target.resource.resource);
+        let query = match self.scope.portion() {
+            Some(portion) => sieve::narrow(portion, part, query),
+            None => query,
+        };
         let by_name = |query: Query| {
             let selector =
                 FieldSelector::narrow(query.text("fieldSelector"), "metadata.name", part);
@@ -114,8 +135,12 @@ impl Layout {
         match self.split {
             Split::Whole => format!("{root}/{resource}?{query}"),
             Split::ByNamespace => format!("{root}/namespaces/{part}/{resource}?{query}"),
-            Split::ByName => format!("{root}/{resource}?{}", by_name(query)),
-            Split::NamespaceObjects => format!("{root}/watch/namespaces/{part}?{}", by_name(query)),
+            _ if self.is_by_get(part) => {
+                format!("{root}/watch/namespaces/{part}?{}", by_name(query))
+            }
+            Split::ByName | Split::NamespaceObjects => {
+                format!("{root}/{resource}?{}", by_name(query))
+            }
         }
     }
 }

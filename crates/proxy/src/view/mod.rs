@@ -6,6 +6,7 @@
 mod catalog;
 mod collection;
 mod failure;
+mod fences;
 mod findings;
 mod gather;
 mod lane;
@@ -18,6 +19,8 @@ mod recheck;
 mod recorded;
 mod remedy;
 mod review;
+mod scopes;
+mod sieve;
 mod stream;
 mod tenants;
 mod viewpoint;
@@ -26,21 +29,30 @@ mod whole;
 
 use std::{sync::Arc, time::Duration};
 
-use corral_api::{Accept, Request, Status};
+use corral_api::{Accept, ApiResource, Request, Status, Target};
 use corral_scope::Snapshot;
-use corral_upstream::Body;
+use corral_upstream::{Body, Client};
 use http::{HeaderMap, Response, header};
-use tokio::sync::watch::Receiver;
+
 use tokio_util::sync::CancellationToken;
 
-use self::{catalog::Catalog, tenants::Tenants};
-pub(crate) use self::{collection::Answer, failure::Failure, review::Reviewed, whole::whole};
-use crate::{Settings, gate::Caller, made::Made, metrics::Metrics};
+use self::{
+    catalog::Catalog,
+    tenants::{Tenants, Whose},
+};
+pub(crate) use self::{
+    collection::Answer,
+    failure::{Failure, encoding_of},
+    review::Reviewed,
+    scopes::Scopes,
+    whole::whole,
+};
+use crate::{gate::Caller, made::Made, metrics::Metrics, shared::Timing};
 
 /// Derived CRDs are polled at least this often, as discovery is cheap to read.
 const DERIVED_POLL: Duration = Duration::from_secs(5);
 
-/// Every view of one scope.
+/// Every view of a proxy or a gateway.
 pub(crate) struct Views {
     tenants: Arc<Tenants>,
     catalog: Catalog,
@@ -54,26 +66,45 @@ pub(crate) struct Views {
 impl Views {
     /// `has_past` says whether an earlier proxy may have served the same clients.
     pub(crate) fn new(
-        scope: Receiver<Arc<Snapshot>>,
+        scopes: Scopes,
         has_past: bool,
-        settings: &Settings,
+        timing: Timing,
         metrics: Arc<Metrics>,
         drain: CancellationToken,
     ) -> Self {
         Self {
-            tenants: Tenants::new(scope, settings.recheck_interval, has_past),
+            tenants: Tenants::new(scopes, timing.recheck_interval, has_past, drain.clone()),
             catalog: Catalog::default(),
-            made: Made::new(settings.recheck_interval.min(DERIVED_POLL), drain.clone()),
+            made: Made::new(timing.recheck_interval.min(DERIVED_POLL), drain.clone()),
             remedies: remedy::Logged::default(),
-            order_window: settings.order_window,
+            order_window: timing.order_window,
             metrics,
             drain,
         }
     }
 
-    /// The scope as it is now.
-    pub(crate) fn scope(&self) -> Arc<Snapshot> {
-        self.tenants.scope.borrow().clone()
+    pub(crate) fn scopes(&self) -> &Scopes {
+        &self.tenants.scopes
+    }
+
+    /// The resource that `target` names, if the server has it.
+    pub(crate) async fn resource(
+        &self,
+        client: &Client,
+        target: &Target,
+    ) -> Result<Option<ApiResource>, Status> {
+        self.catalog.resource(client, target).await
+    }
+
+    fn scope(&self) -> Arc<Snapshot> {
+        self.scopes().common()
+    }
+
+    async fn whose(&self, caller: &Caller) -> Result<Whose, Status> {
+        Ok(Whose {
+            identity: caller.identity().await?,
+            user: self.scopes().user(caller).await?,
+        })
     }
 
     /// One derived CRD, or `None` if the server must answer.

@@ -48,6 +48,9 @@ pub(super) async fn fetch(
 ) -> Result<Page, Failure> {
     let revision = match freshness {
         Freshness::Exact(revision) => Some(revision),
+        _ if let Some(realm) = read.tenants.scopes.realm() => {
+            Some(revision::of_namespaces(&realm.own).await?)
+        }
         _ => {
             // A refusal is cheaper to find than a revision.
             get(read, name, "application/json").await?;

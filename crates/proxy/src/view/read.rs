@@ -6,7 +6,7 @@ use corral_api::{
     Accept, ApiResource, Form, Freshness, ListOptions, Query, Request, Revision, Status, Target,
     Verb,
 };
-use corral_scope::Access;
+use corral_scope::{Access, Reader};
 use corral_upstream::Client;
 use corral_wire::{Page, Shape};
 use http::{HeaderMap, HeaderValue, header};
@@ -19,7 +19,7 @@ use super::{
     tenants::{Tenant, Tenants},
     viewpoint::Viewpoint,
 };
-use crate::{metrics::Metrics, record::Witness};
+use crate::{metrics::Metrics, record::Witness, shared::Share};
 
 /// All that the upstream requests of one merged read have in common.
 pub(super) struct Read {
@@ -40,6 +40,8 @@ pub(super) struct Read {
     /// `Warning` headers for the caller, the server's among them.
     pub(super) warnings: Mutex<Vec<HeaderValue>>,
     pub(super) metrics: Arc<Metrics>,
+    /// What it takes of its caller's quota at a gateway.
+    pub(super) _fan_out: Option<Share>,
 }
 
 impl Read {
@@ -98,7 +100,7 @@ impl Read {
     ) -> Result<Page, Failure> {
         let _permit = self.tenant.lists.acquire().await;
         self.metrics.upstream_lists.inc();
-        if layout.split == Split::NamespaceObjects {
+        if layout.is_by_get(part) {
             return Box::pin(namespace_objects::fetch(
                 self,
                 layout,
@@ -108,7 +110,11 @@ impl Read {
             .await;
         }
         let mut query = options.freshness.apply(self.query.clone());
-        if let Some(limit) = options.limit {
+        // The server's continue token would name an object that is not shared.
+        if let Some(limit) = options
+            .limit
+            .filter(|_| layout.reader(part) == Reader::Caller)
+        {
             query = query.with("limit", limit.min(i64::MAX as usize));
         }
         if let Some(token) = &options.continue_token {
@@ -116,7 +122,7 @@ impl Read {
         }
         let uri = layout.uri(&self.target, part, query);
         let response = self
-            .client
+            .reader(layout, part)
             .read(&uri, &self.accept.for_list(), self.gzip)
             .await?;
         if !response.status().is_success() {
@@ -127,10 +133,9 @@ impl Read {
             .get_all(header::WARNING)
             .iter()
             .for_each(|warning| self.warn(warning));
-        Ok(Page::parse(
-            encoding_of(response.headers())?,
-            response.body(),
-        )?)
+        let mut page = Page::parse(encoding_of(response.headers())?, response.body())?;
+        self.sift(layout, part, &mut page)?;
+        Ok(page)
     }
 
     /// Whether the caller may list `part`.
@@ -157,26 +162,6 @@ impl Read {
             }
         }
         outcome
-    }
-
-    /// Makes sure that the history refuses what an earlier process, or an earlier history, handed out.
-    pub(super) async fn inherit_fence(&self) -> Result<(), Failure> {
-        let (viewpoint, resource) = (&self.viewpoint, &self.target.resource);
-        if viewpoint.fenced.get().is_some() {
-            return Ok(());
-        }
-        if self.tenants.fence(resource).is_none()
-            && let Some(revision) = self.current_revision().await?
-            && self.tenants.fence(resource).is_none()
-        {
-            self.tenants.raise_fence(resource, revision);
-        }
-        if let Some(fence) = self.tenants.fence(resource) {
-            viewpoint
-                .fenced
-                .get_or_init(|| viewpoint.with(|history| history.inherit(fence)));
-        }
-        Ok(())
     }
 
     /// After a 403 on a cluster-wide request: whether the view is now put together another way.

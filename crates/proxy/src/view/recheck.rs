@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use corral_api::{Rules, Status, Verb};
-use corral_scope::{Access, FAN_OUT};
+use corral_scope::{Access, FAN_OUT, Reader};
 use corral_upstream::Client;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::{Instant, sleep, sleep_until};
@@ -18,9 +18,11 @@ use super::{
 };
 
 /// A new namespace usually gets its RoleBindings a moment after it appears.
-const NEWCOMER_PAUSES: [Duration; 3] = [
+const NEWCOMER_PAUSES: [Duration; 5] = [
     Duration::ZERO,
-    Duration::from_secs(1),
+    Duration::from_millis(200),
+    Duration::from_millis(400),
+    Duration::from_millis(800),
     Duration::from_secs(2),
 ];
 /// Where rules reviews are incomplete, a grant can only be found resource by resource, so that is
@@ -28,7 +30,7 @@ const NEWCOMER_PAUSES: [Duration; 3] = [
 const BLIND_CHECKS: usize = 100;
 
 /// Runs for as long as the identity is remembered.
-pub(super) async fn run(tenants: Arc<Tenants>, identity: Arc<str>, tenant: Arc<Tenant>) {
+pub(super) async fn run(tenants: Arc<Tenants>, tenant: Arc<Tenant>) {
     let poll = async {
         let mut failing = false;
         for number in 0.. {
@@ -53,22 +55,20 @@ pub(super) async fn run(tenants: Arc<Tenants>, identity: Arc<str>, tenant: Arc<T
             failing = outcome.is_err();
             drop(watched);
             sleep_until(next).await;
-            if tenants.forget_idle(&identity, &tenant) {
+            if tenants.forget_idle(&tenant) {
                 break;
             }
         }
     };
-    let follow = async {
-        let mut scope = tenants.scope.clone();
-        while scope.changed().await.is_ok() {
-            for viewpoint in tenant.watched() {
-                let (layout, _) = viewpoint.layout();
-                tokio::spawn(welcome(tenant.reviewer(), viewpoint, layout));
+    let follow = tenants.scopes.on_change(|| {
+        for viewpoint in tenant.watched() {
+            viewpoint.layout();
+            let newcomers = viewpoint.take_newcomers();
+            if !newcomers.is_empty() || viewpoint.doubts_reach() {
+                tokio::spawn(welcome(tenant.reviewer(), viewpoint, newcomers));
             }
         }
-        // A scope of plain names never changes.
-        std::future::pending().await
-    };
+    });
     tokio::select! {
         () = poll => {}
         () = follow => {}
@@ -76,11 +76,19 @@ pub(super) async fn run(tenants: Arc<Tenants>, identity: Arc<str>, tenant: Arc<T
 }
 
 /// Looks at once at the parts that have joined the scope. What fails here, a round finds.
-async fn welcome(client: Client, viewpoint: Arc<Viewpoint>, layout: Arc<Layout>) {
-    let mut newcomers = viewpoint.take_newcomers();
+async fn welcome(client: Client, viewpoint: Arc<Viewpoint>, mut newcomers: Vec<String>) {
     for pause in NEWCOMER_PAUSES {
         sleep(pause).await;
-        newcomers.retain(|part| viewpoint.access(part) == Some(Access::Excluded));
+        if viewpoint.doubts_reach()
+            && let Err(status) = viewpoint.learn_reach(&client, Duration::ZERO).await
+        {
+            tracing::debug!("cannot check for a cluster-wide right: {status}");
+        }
+        let (layout, _) = viewpoint.layout();
+        newcomers.retain(|part| {
+            viewpoint.access(part) == Some(Access::Excluded)
+                && layout.reader(part) == Reader::Caller
+        });
         let checks = stream::iter(&newcomers).for_each_concurrent(FAN_OUT, async |part| {
             if let Err(status) = check(&client, &viewpoint, &layout, part).await {
                 tracing::debug!("cannot check access to {part}: {status}");
@@ -106,6 +114,7 @@ async fn round(
             .parts
             .iter()
             .filter(|part| viewpoint.access(part) != Some(Access::Untried))
+            .filter(|part| layout.reader(part) == Reader::Caller)
         {
             match layout.split {
                 Split::Whole | Split::ByName => check(client, viewpoint, &layout, part).await?,

@@ -1,15 +1,16 @@
 //! Makes the server's answers to self reviews agree with what the views serve.
 
-use std::sync::Arc;
-
 use corral_api::{GroupResource, ResourceAttributes, ResourceRule, Status, Verb};
-use corral_scope::{FAN_OUT, View};
+use corral_scope::{FAN_OUT, Reader, View};
 use corral_upstream::{Body, Client, full};
 use corral_wire::review::Review;
 use futures_util::{StreamExt, stream};
 use http::{Response, header};
 
-use super::{Views, failure::encoding_of, viewpoint::Topic, whole::whole};
+use super::{
+    Views, failure::encoding_of, layout::Split, tenants::Whose, viewpoint::Topic, whole::whole,
+};
+use crate::gate::Caller;
 
 /// Which review a response answers.
 #[derive(Debug, Clone, Copy)]
@@ -22,11 +23,11 @@ impl Views {
     /// `response`, the server's answer to a review, changed where a view would answer otherwise.
     pub(crate) async fn amend(
         &self,
-        identity: Arc<str>,
-        client: &Client,
+        caller: &Caller,
         kind: Reviewed,
         response: Response<Body>,
     ) -> Result<Response<Body>, Status> {
+        let (whose, client) = (&self.whose(caller).await?, &caller.client);
         let encoding = encoding_of(response.headers())?;
         let (mut head, body) = whole(response).await?.into_parts();
         let review = Review {
@@ -34,12 +35,12 @@ impl Views {
             body: &body,
         };
         let amended = match kind {
-            Reviewed::Access => match self.answer(&identity, client, review.question()?).await? {
+            Reviewed::Access => match self.answer(whose, client, review.question()?).await? {
                 Some(true) => review.with_answer(true, "served by kube-corral from its scope")?,
                 Some(false) => review.with_answer(false, "")?,
                 None => body,
             },
-            Reviewed::Rules => review.with_rules(&self.added_rules(&identity, client).await?)?,
+            Reviewed::Rules => review.with_rules(&self.added_rules(whose, client).await?)?,
         };
         head.headers.remove(header::CONTENT_LENGTH);
         Ok(Response::from_parts(head, full(amended)))
@@ -48,17 +49,16 @@ impl Views {
     /// Whether we would serve what is asked. `None` where the server's answer stands.
     async fn answer(
         &self,
-        identity: &Arc<str>,
+        whose: &Whose,
         client: &Client,
         asked: ResourceAttributes,
     ) -> Result<Option<bool>, Status> {
         let resource = GroupResource::new(&asked.group, &asked.resource);
-        let scope = self.scope();
+        let view_if = |namespaced| self.scopes().view(&whose.user, &resource, namespaced);
         let verb = match asked.verb.as_str() {
             _ if !asked.subresource.is_empty() => return Ok(None),
-            "get" if View::of(&resource, false, scope.policy()) == Some(View::Derived) => {
-                return Ok(Some(true));
-            }
+            "get" if view_if(false) == Some(View::Derived) => return Ok(Some(true)),
+            "get" if view_if(false) == Some(View::Shared) => Verb::Get,
 
             "list" => Verb::List,
             "watch" => Verb::Watch,
@@ -69,7 +69,11 @@ impl Views {
             return Ok(None);
         };
         let in_namespace = !asked.namespace.is_empty();
-        match View::of(&resource, found.namespaced, scope.policy()) {
+        match view_if(found.namespaced) {
+            _ if found.namespaced && verb == Verb::Get => Ok(None),
+            Some(View::Shared) if verb == Verb::Get && !asked.name.is_empty() => {
+                self.shares(whose, client, &resource, &asked.name).await
+            }
             _ if found.namespaced && in_namespace => Ok(None),
             Some(View::Names(_) | View::Namespaces) if !asked.name.is_empty() => Ok(None),
             Some(view) => {
@@ -78,7 +82,7 @@ impl Views {
                     view,
                     name: asked.name,
                 };
-                self.serves(identity, client, verb, topic).await.map(Some)
+                self.serves(whose, client, verb, topic).await.map(Some)
             }
             // Some clients name a namespace beside a cluster-scoped resource, where it has no say.
             None if in_namespace && asked.name.is_empty() => client
@@ -89,30 +93,49 @@ impl Views {
         }
     }
 
+    /// Yes if a gateway would answer a GET of the cluster-scoped object `name` itself.
+    async fn shares(
+        &self,
+        whose: &Whose,
+        client: &Client,
+        resource: &GroupResource,
+        name: &str,
+    ) -> Result<Option<bool>, Status> {
+        let versions = client.group_versions().await?;
+        let preferred = versions.iter().find(|v| v.group == resource.group);
+        let Some((realm, version)) = self.scopes().realm().zip(preferred) else {
+            return Ok(None);
+        };
+        let shared = realm.shared_object(&whose.user, version, resource, name, "application/json");
+        Ok(shared.await?.map(|_| true))
+    }
+
     /// Rules for the cluster-scoped reads that we serve. Those of a namespace are the server's.
     async fn added_rules(
         &self,
-        identity: &Arc<str>,
+        whose: &Whose,
         client: &Client,
     ) -> Result<Vec<ResourceRule>, Status> {
         let scope = self.scope();
         let resources = match scope.policy().cluster_resources.as_slice() {
-            [] => vec![GroupResource::new("", "namespaces")],
+            [] if self.scopes().realm().is_none() => vec![GroupResource::new("", "namespaces")],
             _ => self.catalog.cluster_scoped(client).await?,
         };
         let mut rules = Vec::new();
         for resource in resources {
-            let Some(view) = View::of(&resource, false, scope.policy()) else {
+            let Some(view) = self.scopes().view(&whose.user, &resource, false) else {
                 continue;
             };
-            let mut verbs = Vec::from_iter((view == View::Derived).then(|| "get".to_owned()));
+            let mut verbs = Vec::from_iter(
+                matches!(view, View::Derived | View::Shared).then(|| "get".to_owned()),
+            );
             let topic = Topic {
                 resource: resource.clone(),
                 view,
                 name: String::new(),
             };
             for verb in [Verb::List, Verb::Watch] {
-                if self.serves(identity, client, verb, topic.clone()).await? {
+                if self.serves(whose, client, verb, topic.clone()).await? {
                     verbs.push(verb.as_str().to_owned());
                 }
             }
@@ -132,19 +155,29 @@ impl Views {
     /// A view is served if the caller may read one of its parts, and each that is required.
     async fn serves(
         &self,
-        identity: &Arc<str>,
+        whose: &Whose,
         client: &Client,
         verb: Verb,
         topic: Topic,
     ) -> Result<bool, Status> {
-        if matches!(topic.view, View::Empty | View::Derived) {
+        if matches!(topic.view, View::Empty | View::Derived | View::Shared) {
             return Ok(true);
         }
-        let (_, viewpoint) = self.tenants.enter(identity.clone(), client, topic);
+        let (tenant, viewpoint) = self.tenants.enter(whose, client, topic);
+        let realm = self.scopes().realm();
+        if let Some(realm) = realm {
+            tenant.check_memory(realm.directory.limits().ledger_bytes)?;
+        }
         viewpoint
             .learn_reach(client, std::time::Duration::ZERO)
             .await?;
         let (layout, _) = viewpoint.layout();
+        if realm.is_some() && layout.split == Split::ByNamespace && layout.parts.is_empty() {
+            return Ok(false);
+        }
+        if (layout.parts.iter()).any(|part| layout.reader(part) != Reader::Caller) {
+            return Ok(true);
+        }
         let actions = layout.parts.iter().map(|part| {
             (
                 layout.requires(part),

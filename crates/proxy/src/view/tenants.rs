@@ -2,29 +2,78 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use corral_api::{GroupResource, Revision};
-use corral_scope::{FAN_OUT, Snapshot};
+use corral_api::{GroupResource, Revision, Status, User};
+use corral_scope::FAN_OUT;
 use corral_upstream::Client;
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use super::{
+    fences::Fences,
     recheck,
+    scopes::{Followed, Scopes},
     viewpoint::{Topic, Viewpoint},
 };
+use crate::shared::Limits;
 
 /// Opening a watch costs the server less than a list does.
 pub(super) const WATCHES_OPENING: usize = 32;
 /// Far longer than the server keeps the events from which a client could resume.
 const FORGET_AFTER: Duration = Duration::from_secs(30 * 60);
+/// What a view counts for beside its history, which keeps their number small.
+const VIEW_BYTES: usize = 32 << 10;
 
-/// One identity. Its limits hold across all of its requests.
+/// Whose views are meant.
+#[derive(Clone)]
+pub(super) struct Whose {
+    /// The user's name with any impersonation, which a client keeps for life.
+    pub(super) identity: Arc<str>,
+    /// What a gateway's scopes depend on. Its groups can change with a new token.
+    pub(super) user: Arc<User>,
+}
+
+/// One identity, with one set of groups. Its limits hold across all of its requests.
 pub(super) struct Tenant {
+    pub(super) whose: Whose,
     pub(super) lists: Semaphore,
     pub(super) watches_opening: Semaphore,
     /// Its latest credentials. They are used for reviews only, never for another request's reads.
     reviewer: Mutex<Client>,
-    viewpoints: Mutex<HashMap<Topic, Arc<Viewpoint>>>,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    viewpoints: HashMap<Topic, Arc<Viewpoint>>,
+    /// For each resource, the highest version that a view now dropped may have handed out.
+    dropped: HashMap<GroupResource, Revision>,
+}
+
+impl Memory {
+    /// Drops the views that no request holds, and that have been idle for `age`.
+    fn drop_idle(&mut self, age: Duration) {
+        self.viewpoints.retain(|topic, viewpoint| {
+            let idle = Arc::strong_count(viewpoint) == 1 && viewpoint.idle_time() >= age;
+            if idle {
+                let high = self.dropped.entry(topic.resource.clone()).or_default();
+                *high = viewpoint.with(|history| history.high()).max(*high);
+            }
+            !idle
+        });
+    }
+
+    fn footprint(&self) -> usize {
+        let each = |view: &Arc<Viewpoint>| VIEW_BYTES + view.with(|history| history.footprint());
+        self.viewpoints.values().map(each).sum()
+    }
+
+    /// The highest version of `topic` that was handed out here.
+    fn high(&self, topic: &Topic) -> Option<Revision> {
+        let view = self.viewpoints.get(topic);
+        (view.map(|view| view.with(|history| history.high())))
+            .max(self.dropped.get(&topic.resource).copied())
+    }
 }
 
 impl Tenant {
@@ -33,97 +82,126 @@ impl Tenant {
     }
 
     pub(super) fn watched(&self) -> Vec<Arc<Viewpoint>> {
-        self.viewpoints
-            .lock()
-            .values()
-            .filter(|viewpoint| viewpoint.is_watched())
-            .cloned()
-            .collect()
+        let memory = self.memory.lock();
+        let watched = memory.viewpoints.values().filter(|view| view.is_watched());
+        watched.cloned().collect()
+    }
+
+    /// 429 if its views take more than `limit` bytes, even without those that are idle.
+    pub(super) fn check_memory(&self, limit: usize) -> Result<(), Status> {
+        let mut memory = self.memory.lock();
+        for age in [Duration::from_secs(60), Duration::ZERO] {
+            if memory.footprint() <= limit {
+                return Ok(());
+            }
+            memory.drop_idle(age);
+        }
+        if memory.footprint() <= limit {
+            return Ok(());
+        }
+        let what = format!("holds over {} MiB of watch history", limit >> 20);
+        Err(Limits::exceeded(&self.whose.user.name, &what, "ledgerMiB"))
     }
 }
 
 /// Every identity that has read a view lately.
 pub(super) struct Tenants {
-    pub(super) scope: watch::Receiver<Arc<Snapshot>>,
+    pub(super) scopes: Scopes,
+    pub(super) fences: Fences,
     pub(super) recheck_interval: Duration,
-    /// Whether an earlier process may have handed out versions.
-    has_past: bool,
-    tenants: Mutex<HashMap<Arc<str>, Arc<Tenant>>>,
-    /// For each resource, the highest version that a history now gone may have handed out.
-    fences: Mutex<HashMap<GroupResource, Revision>>,
+    drain: CancellationToken,
+    tenants: Mutex<HashMap<Arc<str>, Vec<Arc<Tenant>>>>,
 }
 
 impl Tenants {
     pub(super) fn new(
-        scope: watch::Receiver<Arc<Snapshot>>,
+        scopes: Scopes,
         recheck_interval: Duration,
         has_past: bool,
+        drain: CancellationToken,
     ) -> Arc<Self> {
         Arc::new(Self {
-            scope,
+            scopes,
+            fences: Fences::new(has_past),
             recheck_interval,
-            has_past,
+            drain,
             tenants: Mutex::default(),
-            fences: Mutex::default(),
         })
     }
 
-    /// The state of `identity`, which has just called with `client`, for one view.
+    /// The state of somebody who has just called with `client`, for one view.
     pub(super) fn enter(
         self: &Arc<Self>,
-        identity: Arc<str>,
+        whose: &Whose,
         client: &Client,
         topic: Topic,
     ) -> (Arc<Tenant>, Arc<Viewpoint>) {
         let mut tenants = self.tenants.lock();
-        let tenant = tenants.entry(identity.clone()).or_insert_with(|| {
-            let tenant = Arc::new(Tenant {
-                lists: Semaphore::new(FAN_OUT),
-                watches_opening: Semaphore::new(WATCHES_OPENING),
-                reviewer: client.clone().into(),
-                viewpoints: Mutex::default(),
-            });
-            tokio::spawn(recheck::run(self.clone(), identity, tenant.clone()));
-            tenant
+        let kin = tenants.entry(whose.identity.clone()).or_default();
+        let known = kin.iter().find(|tenant| tenant.whose.user == whose.user);
+        let tenant = known.cloned().unwrap_or_else(|| {
+            kin.push(self.welcome(whose, client));
+            kin[kin.len() - 1].clone()
         });
+        // A client whose groups have changed brings a version from another scope.
+        let others = kin.iter().filter(|other| !Arc::ptr_eq(other, &tenant));
+        let elsewhere = others.filter_map(|t| t.memory.lock().high(&topic)).max();
         *tenant.reviewer.lock() = client.clone();
-        let mut viewpoints = tenant.viewpoints.lock();
-        let viewpoint = viewpoints
-            .entry(topic.clone())
-            .or_insert_with(|| Arc::new(Viewpoint::new(topic, self.scope.clone())));
+        let mut memory = tenant.memory.lock();
+        let dropped = memory.dropped.get(&topic.resource).copied();
+        let viewpoint = memory.viewpoints.entry(topic.clone()).or_insert_with(|| {
+            let scope = Followed::new(self.scopes.clone(), whose.user.clone());
+            let viewpoint = Viewpoint::new(topic, scope);
+            viewpoint.with(|history| history.inherit(dropped.unwrap_or_default()));
+            viewpoint.into()
+        });
+        if let Some(high) = elsewhere {
+            viewpoint.with(|history| history.inherit(high));
+        }
         (tenant.clone(), viewpoint.clone())
     }
 
-    /// The fence for a new history of `resource`. `None` until the store's revision has been read
-    /// once since a restart: each resource may have a store of its own.
-    pub(super) fn fence(&self, resource: &GroupResource) -> Option<Revision> {
-        self.fences
-            .lock()
-            .get(resource)
-            .copied()
-            .or((!self.has_past).then(Revision::default))
-    }
-
-    pub(super) fn raise_fence(&self, resource: &GroupResource, revision: Revision) {
-        let mut fences = self.fences.lock();
-        let fence = fences.entry(resource.clone()).or_default();
-        *fence = revision.max(*fence);
-    }
-
-    /// Drops the views that have long been idle. True if that was the last of the identity.
-    pub(super) fn forget_idle(&self, identity: &str, tenant: &Tenant) -> bool {
-        let mut tenants = self.tenants.lock();
-        let mut viewpoints = tenant.viewpoints.lock();
-        viewpoints.retain(|_, viewpoint| {
-            let idle = Arc::strong_count(viewpoint) == 1 && viewpoint.idle_time() > FORGET_AFTER;
-            if idle && viewpoint.fenced.get().is_some() {
-                self.raise_fence(
-                    &viewpoint.topic.resource,
-                    viewpoint.with(|history| history.high()),
-                );
-            }
-            !idle
+    /// The highest version of `resource` that any view has handed to `identity`.
+    pub(super) fn handed_to(&self, identity: &str, resource: &GroupResource) -> Option<Revision> {
+        let kin = self.tenants.lock().get(identity).cloned()?;
+        let highs = kin.iter().filter_map(|tenant| {
+            let memory = tenant.memory.lock();
+            let topics = memory.viewpoints.keys().filter(|t| t.resource == *resource);
+            topics.filter_map(|topic| memory.high(topic)).max()
         });
-        viewpoints.is_empty() && tenants.remove(identity).is_some()
+        highs.max()
+    }
+
+    fn welcome(self: &Arc<Self>, whose: &Whose, client: &Client) -> Arc<Tenant> {
+        let tenant = Arc::new(Tenant {
+            whose: whose.clone(),
+            lists: Semaphore::new(FAN_OUT),
+            watches_opening: Semaphore::new(WATCHES_OPENING),
+            reviewer: client.clone().into(),
+            memory: Mutex::default(),
+        });
+        let checks = recheck::run(self.clone(), tenant.clone());
+        tokio::spawn(self.drain.clone().run_until_cancelled_owned(checks));
+        tenant
+    }
+
+    /// Drops the views that have long been idle. True if that was the last of the tenant.
+    pub(super) fn forget_idle(&self, tenant: &Arc<Tenant>) -> bool {
+        let mut tenants = self.tenants.lock();
+        let mut memory = tenant.memory.lock();
+        memory.drop_idle(FORGET_AFTER);
+        if !memory.viewpoints.is_empty() {
+            return false;
+        }
+        for (resource, high) in &memory.dropped {
+            self.fences.claim(resource, *high);
+        }
+        if let Some(kin) = tenants.get_mut(&tenant.whose.identity) {
+            kin.retain(|other| !Arc::ptr_eq(other, tenant));
+            if kin.is_empty() {
+                tenants.remove(&tenant.whose.identity);
+            }
+        }
+        true
     }
 }

@@ -11,7 +11,13 @@ use corral_upstream::Client;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::layout::{Layout, Split};
+use super::{
+    layout::{Layout, Split},
+    scopes::{self, Followed},
+};
+
+/// How long the server's authorizer may lag behind a gateway's index.
+const AUTHORIZER_LAG: Duration = Duration::from_secs(5);
 
 /// What open streams are told.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,7 +66,7 @@ impl Topic {
 
 pub(super) struct Viewpoint {
     pub(super) topic: Topic,
-    scope: watch::Receiver<Arc<Snapshot>>,
+    scope: Followed,
     state: Mutex<State>,
     /// Each open stream holds a receiver.
     pub(super) notices: watch::Sender<Notice>,
@@ -88,10 +94,29 @@ struct State {
     /// Parts that joined the scope, and that nobody has asked about yet.
     newcomers: Vec<String>,
     used: Instant,
+    /// Whether the bindings suggest the cluster-wide right, and since when if that has changed.
+    suggested: (bool, Option<Instant>),
+    rules_digest: Option<u64>,
+}
+
+impl State {
+    fn note(&mut self, scope: &Snapshot) {
+        let cluster_wide = scope.portion().is_some_and(|portion| portion.cluster_wide);
+        if cluster_wide != self.suggested.0 {
+            self.suggested = (cluster_wide, Some(Instant::now()));
+        }
+    }
+
+    /// Whether a binding has just given or taken the cluster-wide right, and the server disagrees.
+    fn doubts_reach(&self) -> bool {
+        let (cluster_wide, since) = self.suggested;
+        cluster_wide != (self.reach == Reach::Cluster)
+            && since.is_some_and(|since| since.elapsed() < AUTHORIZER_LAG)
+    }
 }
 
 impl Viewpoint {
-    pub(super) fn new(topic: Topic, scope: watch::Receiver<Arc<Snapshot>>) -> Self {
+    pub(super) fn new(topic: Topic, scope: Followed) -> Self {
         let state = State {
             history: History::default(),
             layout: None,
@@ -99,6 +124,8 @@ impl Viewpoint {
             asked: None,
             newcomers: Vec::new(),
             used: Instant::now(),
+            suggested: (false, None),
+            rules_digest: None,
         };
         Self {
             topic,
@@ -115,9 +142,11 @@ impl Viewpoint {
         client: &Client,
         max_age: Duration,
     ) -> Result<(), Status> {
+        let scope = self.scope.current(&self.topic);
         let asked = self.change(|state| {
             state.used = Instant::now();
-            state.asked
+            state.note(&scope);
+            state.asked.filter(|_| !state.doubts_reach())
         });
         if matches!(self.topic.view, View::Names(_))
             || asked.is_some_and(|at| at.elapsed() < max_age)
@@ -145,8 +174,10 @@ impl Viewpoint {
         if !may(Verb::List, Split::Whole, "").await? {
             return Ok(Reach::Parts);
         }
-        let scope = self.scope.borrow().clone();
-        if !scope.policy().merges(&self.topic.resource)
+        let scope = self.scope.current(&self.topic);
+        // A gateway shows all that its caller may list, and so never just the parts.
+        if scope.portion().is_some()
+            || !scope.policy().merges(&self.topic.resource)
             || may(Verb::Watch, Split::Whole, "").await?
         {
             return Ok(Reach::Cluster);
@@ -171,7 +202,11 @@ impl Viewpoint {
     /// The layout for the scope as it is now, and the epoch in which it holds.
     pub(super) fn layout(&self) -> (Arc<Layout>, Epoch) {
         self.change(|state| {
-            let scope = self.scope.borrow().clone();
+            let mut scope = self.scope.current(&self.topic);
+            state.note(&scope);
+            if self.topic.view == View::Shared && state.reach == Reach::Cluster {
+                scope = scopes::EVERYTHING.clone();
+            }
             let current = state
                 .layout
                 .clone()
@@ -180,6 +215,10 @@ impl Viewpoint {
                 let cluster_wide = state.reach == Reach::Cluster;
                 let layout = Arc::new(Layout::new(&self.topic.view, cluster_wide, scope));
                 let added = state.history.align(layout.membership());
+                let before = state.rules_digest.replace(layout.rules_digest);
+                if before.is_some_and(|digest| digest != layout.rules_digest) {
+                    state.history.start_epoch();
+                }
                 if self.is_watched() {
                     state.newcomers.extend(added);
                 }
@@ -187,6 +226,10 @@ impl Viewpoint {
             });
             (layout, state.history.epoch())
         })
+    }
+
+    pub(super) fn doubts_reach(&self) -> bool {
+        self.state.lock().doubts_reach()
     }
 
     pub(super) fn take_newcomers(&self) -> Vec<String> {

@@ -86,6 +86,22 @@ impl History {
         self.high
     }
 
+    /// The bytes that it holds, or may come to hold through the streams that are open.
+    pub fn footprint(&self) -> usize {
+        let steps = self
+            .ledgers
+            .values()
+            .map(|ledger| match ledger.is_in_use() {
+                true => self.capacity(),
+                false => ledger.weight(),
+            });
+        (steps.sum::<usize>() + STEPS_PER_PART * (self.parts.len() + 1)) * size_of::<Step>()
+    }
+
+    fn capacity(&self) -> usize {
+        self.steps.unwrap_or(STEPS) + STEPS_PER_PART * self.parts.len()
+    }
+
     /// Each part of a view that is not filtered.
     pub fn parts(&self) -> &BTreeMap<String, Access> {
         &self.parts
@@ -195,12 +211,9 @@ impl History {
         if step.handed_out {
             self.hand_out(step.revision);
         }
+        let capacity = self.capacity();
         if let Some(ledger) = self.ledgers.get_mut(&track.selectors) {
-            ledger.record(
-                track.number,
-                step,
-                self.steps.unwrap_or(STEPS) + STEPS_PER_PART * self.parts.len(),
-            );
+            ledger.record(track.number, step, capacity);
         }
     }
 

@@ -128,6 +128,11 @@ impl Ledger {
         }
     }
 
+    /// What it costs to keep, in steps.
+    pub(super) fn weight(&self) -> usize {
+        self.weight
+    }
+
     pub(super) fn is_in_use(&self) -> bool {
         self.tracks.values().any(|track| track.open)
     }

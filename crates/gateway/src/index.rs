@@ -1,0 +1,236 @@
+//! The cluster's bindings, roles and namespaces, arranged to say where a caller has rights.
+//!
+//! It only proposes. Too many namespaces cost a refused request each, and never show an object.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use corral_api::{ResourceAttributes, ResourceRule, Rules, User};
+use corral_scope::Census;
+use serde::Deserialize;
+
+use crate::subject::{BySubject, Subject};
+
+/// The kinds that the index is made of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Kind {
+    Namespace,
+    Role,
+    ClusterRole,
+    RoleBinding,
+    ClusterRoleBinding,
+}
+
+/// What we read of an object of any of those kinds.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct Object {
+    metadata: Metadata,
+    rules: Option<Vec<ResourceRule>>,
+    role_ref: Reference,
+    subjects: Option<Vec<Reference>>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    namespace: String,
+    name: String,
+    labels: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Reference {
+    kind: String,
+    namespace: String,
+    name: String,
+}
+
+/// A namespace and a name. The namespace is empty for the cluster's own.
+type Key = (String, String);
+
+#[derive(Debug)]
+struct Binding {
+    role: Key,
+    subjects: Vec<Subject>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Index {
+    pub(crate) census: Census,
+    roles: HashMap<Key, Rules>,
+    bindings: HashMap<Key, Binding>,
+    bound: BySubject<Key>,
+}
+
+/// The rules that are bound to one caller, by namespace; the cluster-wide ones under `""`.
+pub(crate) struct Holdings<'a>(BTreeMap<&'a str, Vec<&'a Rules>>);
+
+impl Index {
+    pub(crate) fn put(&mut self, kind: Kind, object: Object) {
+        self.remove(kind, &object);
+        let Metadata {
+            namespace,
+            name,
+            labels,
+        } = object.metadata;
+        match kind {
+            Kind::Namespace => drop(self.census.labels.insert(name, labels)),
+            Kind::Role | Kind::ClusterRole => {
+                let rules = Rules {
+                    resource_rules: object.rules.unwrap_or_default(),
+                    incomplete: false,
+                };
+                self.roles.insert((namespace, name), rules);
+            }
+            Kind::RoleBinding | Kind::ClusterRoleBinding => {
+                let subjects = object.subjects.into_iter().flatten();
+                let subjects = Vec::from_iter(subjects.filter_map(|s| s.subject(&namespace)));
+                let home = if object.role_ref.kind == "Role" {
+                    namespace.as_str()
+                } else {
+                    ""
+                };
+                let role = (home.to_owned(), object.role_ref.name);
+                let key = (namespace, name);
+                for subject in &subjects {
+                    self.bound.insert(subject, key.clone());
+                }
+                self.bindings.insert(key, Binding { role, subjects });
+            }
+        }
+    }
+
+    pub(crate) fn remove(&mut self, kind: Kind, object: &Object) {
+        let Metadata {
+            namespace, name, ..
+        } = &object.metadata;
+        self.remove_key(kind, &(namespace.clone(), name.clone()));
+    }
+
+    /// Takes `objects` for all that there are of `kind`.
+    pub(crate) fn replace(&mut self, kind: Kind, objects: Vec<Object>) {
+        let cluster_scoped = matches!(kind, Kind::ClusterRole | Kind::ClusterRoleBinding);
+        let of_kind = |key: &&Key| key.0.is_empty() == cluster_scoped;
+        match kind {
+            Kind::Namespace => self.census.labels.clear(),
+            Kind::Role | Kind::ClusterRole => self.roles.retain(|key, _| !of_kind(&key)),
+            Kind::RoleBinding | Kind::ClusterRoleBinding => {
+                for key in Vec::from_iter(self.bindings.keys().filter(of_kind).cloned()) {
+                    self.remove_key(kind, &key);
+                }
+            }
+        }
+        for object in objects {
+            self.put(kind, object);
+        }
+    }
+
+    pub(crate) fn holdings(&self, user: &User) -> Holdings<'_> {
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        for key in self.bound.of(user) {
+            let role = self.bindings.get(key).and_then(|b| self.roles.get(&b.role));
+            if let Some(rules) = role.filter(|rules| !rules.resource_rules.is_empty()) {
+                all.entry(key.0.as_str()).or_default().push(rules);
+            }
+        }
+        Holdings(all)
+    }
+
+    fn remove_key(&mut self, kind: Kind, key: &Key) {
+        match kind {
+            Kind::Namespace => drop(self.census.labels.remove(&key.1)),
+            Kind::Role | Kind::ClusterRole => drop(self.roles.remove(key)),
+            Kind::RoleBinding | Kind::ClusterRoleBinding => {
+                for subject in self
+                    .bindings
+                    .remove(key)
+                    .into_iter()
+                    .flat_map(|b| b.subjects)
+                {
+                    self.bound.remove(&subject, key);
+                }
+            }
+        }
+    }
+}
+
+impl Reference {
+    fn subject(self, binding_namespace: &str) -> Option<Subject> {
+        match (self.kind.as_str(), self.namespace.as_str()) {
+            ("User", _) => Some(Subject::User(self.name)),
+            ("Group", _) => Some(Subject::Group(self.name)),
+            ("ServiceAccount", "") => Some(Subject::service_account(binding_namespace, &self.name)),
+            ("ServiceAccount", namespace) => Some(Subject::service_account(namespace, &self.name)),
+            _ => None,
+        }
+    }
+}
+
+impl Holdings<'_> {
+    /// The namespaces in which a RoleBinding gives the caller something.
+    pub(crate) fn namespaces(&self) -> BTreeSet<&str> {
+        self.0.keys().copied().filter(|n| !n.is_empty()).collect()
+    }
+
+    /// Whether a binding of `namespace`, or a cluster-wide one if that is empty, allows `action`.
+    pub(crate) fn allow(&self, namespace: &str, action: &ResourceAttributes) -> bool {
+        let mut roles = self.0.get(namespace).into_iter().flatten();
+        roles.any(|rules| rules.allow(action))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use corral_api::{GroupResource, Verb};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn object(namespace: &str, mut body: Value) -> Object {
+        body["metadata"] = json!({"namespace": namespace, "name": "x"});
+        serde_json::from_value(body).unwrap()
+    }
+
+    fn binding(namespace: &str, role_kind: &str, subject: Value) -> Object {
+        let role = json!({"kind": role_kind, "name": "x"});
+        object(namespace, json!({"roleRef": role, "subjects": [subject]}))
+    }
+
+    fn places(index: &Index) -> Vec<String> {
+        let user = User {
+            name: "system:serviceaccount:a:bot".into(),
+            groups: vec!["team".into()],
+        };
+        let (holdings, pods) = (index.holdings(&user), GroupResource::new("", "pods"));
+        let list = ResourceAttributes::new(Verb::List, &pods);
+        let allowed = holdings
+            .namespaces()
+            .into_iter()
+            .filter(|n| holdings.allow(n, &list));
+        allowed.map(String::from).collect()
+    }
+
+    #[test]
+    fn a_new_list_of_one_kind_replaces_that_kind_alone() {
+        let rules = json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["*"]}]});
+        let account = json!({"kind": "ServiceAccount", "name": "bot"});
+        let team = json!({"kind": "Group", "name": "team"});
+        let mut index = Index::default();
+        index.put(Kind::Role, object("a", rules.clone()));
+        index.put(Kind::ClusterRole, object("", rules));
+        index.put(Kind::RoleBinding, binding("a", "Role", account.clone()));
+        index.put(Kind::RoleBinding, binding("b", "ClusterRole", team.clone()));
+        index.put(Kind::RoleBinding, binding("c", "Role", team));
+        index.put(Kind::RoleBinding, binding("d", "ClusterRole", account));
+        index.replace(Kind::ClusterRoleBinding, Vec::new());
+        assert_eq!(places(&index), ["a", "b"]);
+        index.replace(Kind::ClusterRole, Vec::new());
+        assert_eq!(places(&index), ["a"]);
+        index.put(
+            Kind::RoleBinding,
+            binding("a", "Role", json!({"kind": "User", "name": "u"})),
+        );
+        assert!(places(&index).is_empty());
+    }
+}

@@ -1,0 +1,105 @@
+//! Where a new history starts: behind every version that one now gone may have handed out.
+
+use std::collections::HashMap;
+
+use corral_api::{GroupResource, Revision};
+use corral_scope::Reader;
+use parking_lot::Mutex;
+
+use super::{failure::Failure, layout::Split, read::Read};
+use crate::revision;
+
+const UNKNOWN: Revision = Revision(u64::MAX);
+
+/// A fence for each resource, since each may have a store of its own.
+pub(super) struct Fences {
+    /// Whether an earlier process may have handed out versions.
+    has_past: bool,
+    known: Mutex<HashMap<GroupResource, Fence>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Fence {
+    settled: Revision,
+    /// A higher one, yet to be held against the store: a caller can resume from any number.
+    claimed: Option<Revision>,
+}
+
+impl Fences {
+    pub(super) fn new(has_past: bool) -> Self {
+        Self {
+            has_past,
+            known: Mutex::default(),
+        }
+    }
+
+    /// Notes that versions up to `high` may be in a client's hands, and in no history.
+    pub(super) fn claim(&self, resource: &GroupResource, high: Revision) {
+        self.with(resource, |fence| {
+            fence.claimed = fence.claimed.max(Some(high))
+        });
+    }
+
+    fn with<T>(&self, resource: &GroupResource, work: impl FnOnce(&mut Fence) -> T) -> T {
+        let mut known = self.known.lock();
+        work(known.entry(resource.clone()).or_insert(Fence {
+            settled: Revision::default(),
+            claimed: self.has_past.then_some(UNKNOWN),
+        }))
+    }
+}
+
+impl Read {
+    /// Makes sure that the history refuses what an earlier process, or an earlier history, handed out.
+    pub(super) async fn inherit_fence(&self) -> Result<(), Failure> {
+        let (viewpoint, resource) = (&self.viewpoint, &self.target.resource);
+        if viewpoint.fenced.get().is_some() {
+            return Ok(());
+        }
+        let fences = &self.tenants.fences;
+        if let Some(claimed) = fences.with(resource, |fence| fence.claimed) {
+            let Some(now) = self.current_revision().await? else {
+                return Ok(());
+            };
+            let high = match claimed {
+                UNKNOWN => self.revision_at_start().await?.unwrap_or(now),
+                claimed => claimed.min(now),
+            };
+            fences.with(resource, |fence| {
+                if fence.claimed.take_if(|still| *still == claimed).is_some() {
+                    fence.settled = fence.settled.max(high);
+                } else if fence.claimed.is_some() {
+                    fence.settled = fence.settled.max(now);
+                }
+            });
+        }
+        let mut fence = fences.with(resource, |fence| fence.settled);
+        if self.may_have_passed_through() {
+            fence = fence.max(self.current_revision().await?.unwrap_or_default());
+        }
+        (viewpoint.fenced).get_or_init(|| viewpoint.with(|history| history.inherit(fence)));
+        Ok(())
+    }
+
+    /// The revision at which a gateway began, if this resource is in the store that it was read
+    /// from. On an idle cluster that spares each resource's first list a wait.
+    async fn revision_at_start(&self) -> Result<Option<Revision>, Failure> {
+        let Some(realm) = self.tenants.scopes.realm() else {
+            return Ok(None);
+        };
+        let before = revision::of_namespaces(&realm.own).await?;
+        let ours = self.current_revision().await?;
+        let after = revision::of_namespaces(&realm.own).await?;
+        let same_store = ours.is_some_and(|ours| (before..=after).contains(&ours));
+        Ok(same_store.then_some(realm.began_at))
+    }
+
+    /// Whether the caller may hold versions straight from the server, from before a rule matched.
+    fn may_have_passed_through(&self) -> bool {
+        let realm = self.tenants.scopes.realm();
+        realm.is_some_and(|realm| realm.directory.was_edited()) && {
+            let (layout, _) = self.viewpoint.layout();
+            layout.split == Split::Whole && layout.reader("") == Reader::Caller
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! A gateway's rules, applied to one part: who reads it, with which selector, and what is kept.
+//!
+//! A union of selectors cannot be sent upstream, so we sift. The server then does not tell us when
+//! an object enters or leaves the union, and we may not make up an event: the client lists again.
+
+use std::{collections::HashSet, sync::Arc};
+
+use corral_api::{Freshness, LabelSelector, ListOptions, Query, Revision, Status};
+use corral_scope::{Portion, Reader, Selection, Snapshot};
+use corral_upstream::Client;
+use corral_wire::{Event, EventType, Labelled, Page};
+
+use super::{failure::Failure, layout::Layout, read::Read};
+
+/// Decides on the events of one upstream watch.
+pub(super) enum Sieve {
+    /// The objects that the client has, by namespace and name.
+    Union(Arc<Snapshot>, HashSet<(String, String)>),
+    /// No event passes, since it would show what a list hides.
+    Veil,
+}
+
+impl Read {
+    /// The client that reads `part`.
+    pub(super) fn reader(&self, layout: &Layout, part: &str) -> &Client {
+        match (layout.reader(part), self.tenants.scopes.realm()) {
+            (Reader::Gateway | Reader::Veiled, Some(realm)) => &realm.own,
+            _ => &self.client,
+        }
+    }
+
+    /// Leaves in `page` what the rules show of `part`.
+    pub(super) fn sift(&self, layout: &Layout, part: &str, page: &mut Page) -> Result<(), Status> {
+        if layout.reader(part) == Reader::Veiled {
+            for item in &mut page.items {
+                *item = page.shape.veiled(item)?;
+            }
+        }
+        if let Some(portion) = sifting(layout, part) {
+            for item in std::mem::take(&mut page.items) {
+                if shows(portion, &page.shape.labelled(&item)?) {
+                    page.items.push(item);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The sieve for a watch of `part` from `from`, if it needs one.
+    pub(super) async fn sieve(
+        &self,
+        layout: &Layout,
+        part: &str,
+        from: Revision,
+    ) -> Result<Option<Box<Sieve>>, Failure> {
+        if layout.reader(part) == Reader::Veiled {
+            return Ok(Some(Sieve::Veil.into()));
+        }
+        if sifting(layout, part).is_none() {
+            return Ok(None);
+        }
+        let whole = ListOptions::whole(Freshness::Exact(from));
+        let page = Box::pin(self.fetch(layout, part, &whole)).await?;
+        let mut shown = HashSet::new();
+        for item in &page.items {
+            let meta = page.shape.meta(item)?;
+            shown.insert((meta.namespace.into(), meta.name.into()));
+        }
+        Ok(Some(Sieve::Union(layout.scope.clone(), shown).into()))
+    }
+}
+
+impl Sieve {
+    /// Turns an event that the client must not get into a mere sign of progress.
+    pub(super) fn apply(&mut self, event: &mut Event) -> Result<(), Status> {
+        if event.kind != EventType::Change {
+            return Ok(());
+        }
+        let Self::Union(scope, shown) = self else {
+            return Err(Status::expired("a namespace changed; list again"));
+        };
+        let (kind, object) = event.labelled()?;
+        let selected = scope.portion().is_some_and(|all| shows(all, &object));
+        let key = (object.namespace, object.name);
+        let passes = match kind.as_str() {
+            "DELETED" if selected || !shown.contains(&key) => shown.remove(&key),
+            "ADDED" if selected => {
+                shown.insert(key);
+                true
+            }
+            _ if selected == shown.contains(&key) => selected,
+            _ => {
+                let cause = "an object entered or left what the gateway's rules select; list again";
+                return Err(Status::expired(cause));
+            }
+        };
+        if !passes {
+            event.kind = EventType::Bookmark;
+        }
+        Ok(())
+    }
+}
+
+/// `query`, narrowed by the rules for `part`.
+pub(super) fn narrow(portion: &Portion, part: &str, query: Query) -> Query {
+    const KEY: &str = "labelSelector";
+    let asked = query.text(KEY).trim().to_owned();
+    if portion.reader(part) == Reader::Veiled {
+        // Selecting by labels would tell what they are. Every Namespace has this one.
+        let name = "kubernetes.io/metadata.name";
+        let labels = [(name.to_owned(), part.to_owned())].into();
+        return match asked.parse::<LabelSelector>() {
+            Ok(selector) if selector.matches(&labels) => query.without(&[KEY]),
+            _ => query.with(KEY, format!("!{name}")),
+        };
+    }
+    match portion.selection(part) {
+        Selection::Upstream(rule) if asked.is_empty() => query.with(KEY, rule),
+        // The rule goes first, where nothing that the caller wrote can change how it is read.
+        Selection::Upstream(rule) => query.with(KEY, format!("{rule},{asked}")),
+        Selection::Everything | Selection::Sifted => query,
+    }
+}
+
+fn sifting<'a>(layout: &'a Layout, part: &str) -> Option<&'a Portion> {
+    (layout.scope.portion()).filter(|portion| portion.selection(part) == Selection::Sifted)
+}
+
+fn shows(portion: &Portion, object: &Labelled) -> bool {
+    let home = match object.namespace.as_str() {
+        "" => &object.name,
+        namespace => namespace,
+    };
+    portion.shows(home, &object.labels)
+}
