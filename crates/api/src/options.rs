@@ -155,6 +155,13 @@ impl WatchOptions {
                 ));
             }
         }
+        if initial.is_some() && !query.text("continue").is_empty() {
+            return Err(invalid(
+                "resourceVersionMatch is forbidden when continue is provided",
+            ));
+        }
+        // A watch has no use for a limit, but the server reads it all the same.
+        positive(query, "limit")?;
         let bookmarks = query.flag("allowWatchBookmarks") == Some(true);
         let start = match (initial, version(query)?) {
             (Some(true), freshness) if bookmarks => WatchStart::StreamingList(freshness),
@@ -258,6 +265,8 @@ mod tests {
                 Ok(WatchStart::StreamingList(Freshness::AtLeast(SEVEN))),
             ),
             ("sendInitialEvents=true".into(), Err(422)),
+            (format!("{initial}=true&continue=x"), Err(422)),
+            ("limit=x".into(), Err(400)),
         ] {
             let found = WatchOptions::parse(&Query::parse(&query));
             assert_eq!(

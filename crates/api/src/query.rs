@@ -37,6 +37,13 @@ impl Query {
             .map(|value| value != "0" && !value.eq_ignore_ascii_case("false"))
     }
 
+    /// A key that is the same for two queries only if they select the same objects.
+    pub fn selection(&self) -> String {
+        ["labelSelector", "fieldSelector", "shardSelector"]
+            .map(|name| self.text(name))
+            .join("\n")
+    }
+
     /// The query with `value` as the only value of `name`.
     #[must_use]
     pub fn with(self, name: &str, value: impl ToString) -> Self {
@@ -78,6 +85,14 @@ mod tests {
     fn pairs_that_the_server_drops_are_dropped() {
         let query = Query::parse("watch=1;x&limit=%zz&limit=5&limit=6");
         assert_eq!((query.get("watch"), query.get("limit")), (None, Some("5")));
+    }
+
+    #[test]
+    fn every_selector_and_nothing_else_tells_selections_apart() {
+        let selection = |text| Query::parse(text).selection();
+        let all = ["", "labelSelector=a", "fieldSelector=a", "shardSelector=a"].map(selection);
+        assert_eq!(std::collections::BTreeSet::from(all).len(), 4);
+        assert_eq!(selection("limit=5"), selection(""));
     }
 
     proptest! {

@@ -67,11 +67,7 @@ impl Read {
 
     /// The key of this read's ledger.
     pub(super) fn selectors(&self) -> String {
-        format!(
-            "{}\n{}",
-            self.query.text("labelSelector"),
-            self.query.text("fieldSelector")
-        )
+        self.query.selection()
     }
 
     /// Whether a watch from `revision` would be refused.
