@@ -50,7 +50,9 @@ impl Access {
     /// Resolves `objects`. What states no namespace is in `home`, and so is every CSV, installed
     /// in the widest mode that it supports.
     pub fn read(objects: &[Object], home: &str) -> Result<Self, Error> {
-        let objects = csv::unfold(objects, home, csv::Mode::Widest)?;
+        let servers = csv::server_bindings(objects, home)?;
+        let mut objects = csv::unfold(objects, home, csv::Mode::Widest)?;
+        objects.extend(servers);
         let mut catalog = Catalog::builtin();
         let mut bindings = BTreeMap::new();
         for (index, object) in objects.iter().enumerate() {
@@ -65,7 +67,8 @@ impl Access {
                 // server refuses a change of role, so then either may be the one that stands.
                 let generated = object.text_at("/metadata/name").is_empty().then_some(index);
                 let (namespace, role) = (binding.namespace.clone(), binding.role.clone());
-                bindings.insert((namespace, object.name(), generated, role), binding);
+                let phase = crate::hook::phase(object);
+                bindings.insert((namespace, object.name(), generated, role, phase), binding);
             }
         }
         let bindings = bindings.into_values().collect();

@@ -6,6 +6,7 @@ mod access;
 pub mod adapt;
 pub mod confine;
 pub mod csv;
+mod hook;
 mod object;
 pub mod report;
 mod roles;

@@ -131,9 +131,11 @@ impl RoleRef {
 
 impl Roles {
     /// Reads the roles among `objects`. Of two with one name the later counts, as when applied.
+    /// But where hooks install them at different times, the name stands for the rules of all.
     pub fn read(objects: &[Object], home: &str) -> Result<Self, Error> {
         let mut cluster_roles = builtin::cluster_roles();
         let (mut own, mut rights) = (BTreeSet::new(), BTreeMap::new());
+        let mut by_phase = BTreeMap::<_, BTreeMap<_, _>>::new();
         for role in objects
             .iter()
             .filter(|object| object.is(RBAC, "Role") || object.is(RBAC, "ClusterRole"))
@@ -147,9 +149,12 @@ impl Roles {
                 PolicyRule::from_value(rule)
                     .map_err(|error| Error::within(role, &format!("/rules/{index}"), error))?;
             }
-            let parsed = ClusterRole::from_object(role.value())
+            let mut parsed = ClusterRole::from_object(role.value())
                 .map_err(|error| Error::within(role, "", error))?;
             let reference = RoleRef::to(role, home);
+            let phases = by_phase.entry(reference.clone()).or_default();
+            phases.insert(crate::hook::phase(role), parsed.rules);
+            parsed.rules = phases.values().flatten().cloned().collect();
             if reference.namespace.is_some() {
                 rights.insert(reference.clone(), Rights::from_rules(&parsed.rules));
             } else {

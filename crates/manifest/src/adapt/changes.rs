@@ -26,7 +26,7 @@ pub(super) fn key<'a>(object: &'a Object, namespace: &'a str) -> Key<'a> {
 
 /// When Helm runs the object, if it is a hook.
 pub(super) fn hook(object: &Object) -> Option<&str> {
-    object.annotation("helm.sh/hook")
+    object.annotation(crate::hook::HELM)
 }
 
 pub(super) fn is_crd(object: &Object) -> bool {
@@ -71,13 +71,8 @@ impl<'a> Changes<'a> {
     pub(super) fn check_hooks(&self) -> Result<(), HiddenHooks> {
         let edited = self.edited.iter().map(|(before, _)| before);
         let hooks: Vec<_> = (edited.chain(&self.removed).chain(&self.added))
-            .filter(|object| {
-                hook(object).is_some_and(|when| {
-                    !when
-                        .split(',')
-                        .all(|event| event.trim().starts_with("test"))
-                })
-            })
+            .filter(|object| hook(object).is_some())
+            .filter(|object| !crate::hook::runs_only(object, |event| event.starts_with("test")))
             .map(|object| object.to_string())
             .collect();
         if hooks.is_empty() {

@@ -1,31 +1,51 @@
 //! What Helm and Argo CD do with objects: hooks run before the release's own objects exist, and an
 //! upgrade deletes whatever left the release.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{generate, plan::CRDS};
-use crate::Object;
+use crate::{
+    Object, RoleRef,
+    hook::{self, ARGO as ARGO_HOOK, HELM as HOOK},
+    roles::RBAC,
+    yaml,
+};
 
-const HOOK: &str = "helm.sh/hook";
 const WEIGHT: &str = "helm.sh/hook-weight";
 const DELETE_POLICY: &str = "helm.sh/hook-delete-policy";
-const ARGO_HOOK: &str = "argocd.argoproj.io/hook";
 const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
 const ARGO_WAVE: &str = "argocd.argoproj.io/sync-wave";
 const ARGO_DELETE_POLICY: &str = "argocd.argoproj.io/hook-delete-policy";
 
 pub(super) fn is_hook(object: &Object) -> bool {
-    object
-        .annotation(HOOK)
-        .or(object.annotation(ARGO_HOOK))
-        .is_some()
+    hook::phase(object).is_some()
 }
 
 /// Whether `object` is a hook for deletion, rollback or tests, and not for installing.
 pub(super) fn runs_later(object: &Object) -> bool {
-    object
-        .annotation(HOOK)
-        .is_some_and(|events| !events.contains("install") && !events.contains("upgrade"))
+    hook::runs_only(object, |event| {
+        !event.ends_with("install") && !event.ends_with("upgrade")
+    })
+}
+
+/// Refuses roles that share a name, differ, and are installed at different times. A binding would
+/// mean now one and now the other, and what replaces it can hold only one set of rules.
+pub(super) fn check_namesakes(objects: &[Object], home: &str) -> Result<(), yaml::Error> {
+    let mut by_name = BTreeMap::<_, BTreeMap<_, _>>::new();
+    let is_role = |object: &&Object| object.is(RBAC, "Role") || object.is(RBAC, "ClusterRole");
+    for role in objects.iter().filter(is_role) {
+        let phases = by_name.entry(RoleRef::to(role, home)).or_default();
+        phases.insert(hook::phase(role), role);
+    }
+    let rules = |role: &Object| role.value()["rules"].clone();
+    for phases in by_name.values() {
+        let mut pairs = phases.values().zip(phases.values().skip(1));
+        if let Some((_, hook)) = pairs.find(|(one, other)| rules(one) != rules(other)) {
+            let cause = "this hook shares its name with a role that has other rules; rename one of them, and the bindings that mean it";
+            return Err(yaml::Error::within(hook, "/rules", cause));
+        }
+    }
+    Ok(())
 }
 
 /// Makes a hook an ordinary object, since the admin applies it once and outside any release.

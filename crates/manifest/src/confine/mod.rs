@@ -33,7 +33,7 @@ pub use options::Options;
 pub use rules::Rules;
 
 use self::plan::Plan;
-use crate::{Binding, Object, Report, Roles, roles::RBAC, yaml};
+use crate::{Binding, Object, Report, Roles, hook, roles::RBAC, yaml};
 
 /// A confined install.
 #[derive(Debug)]
@@ -73,6 +73,7 @@ fn rewrite(
     installer: Installer,
     olm: Option<&BTreeSet<String>>,
 ) -> Result<Confined, Error> {
+    helm::check_namesakes(&objects, &options.namespace)?;
     let cuts = rules::apply(&mut objects, options, olm.unwrap_or(&BTreeSet::new()))?;
     let home = options.namespace.as_str();
     let roles = Roles::read(&objects, home)?;
@@ -132,7 +133,8 @@ struct Input {
 impl Input {
     fn sort(objects: Vec<Object>, home: &str) -> Result<Self, Error> {
         // A repeated role or binding replaces the earlier one when applied, so only the last grants.
-        let identity = |object: &Object| (object.to_string(), helm::is_hook(object));
+        let identity =
+            |object: &Object| (object.to_string(), hook::phase(object).map(str::to_owned));
         let last: BTreeMap<_, _> = objects.iter().map(identity).zip(0..).collect();
         let mut input = Self::default();
         for (object, index) in objects.into_iter().zip(0..) {

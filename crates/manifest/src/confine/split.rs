@@ -53,7 +53,11 @@ impl Split {
             match plan.catalog.reach(right) {
                 Reach::Nonexistent => split.drop_right(right, Dropped::Nonexistent),
                 Reach::Cluster => split.cluster_scoped(plan, right, rights),
-                Reach::Url if *right == Right::url("*", "*") && !plan.options.is_partial() => {
+                Reach::Url
+                    if *right == Right::url("*", "*")
+                        && !plan.options.is_partial()
+                        && !plan.options.no_cluster_objects =>
+                {
                     split.cluster.insert(Right::url("get", "*"));
                     split.drop_right(right, Dropped::UrlWrites);
                 }

@@ -117,6 +117,26 @@ fn the_verdict_covers_the_csvs_webhooks() {
 }
 
 #[test]
+fn the_rights_that_olm_adds_for_a_server_are_reported_and_audited() {
+    let app = "serviceaccount:ops/app".parse().unwrap();
+    for served in [
+        "webhookdefinitions: [{generateName: w, deploymentName: app}]",
+        "apiservicedefinitions: {owned: [{name: things, deploymentName: app}]}",
+    ] {
+        let text = format!("{}  {served}\n", csv("AllNamespaces", &[PODS]));
+        let confined = bundle(&text, |_| ()).unwrap();
+        assert_eq!(confined.report.verdict(), Verdict::ReadsClusterObjects);
+        assert_reports(&confined, "create on tokenreviews");
+        assert_reports(&confined, "named extension-apiserver-authentication");
+        assert!(install(&confined)["clusterPermissions"].is_null());
+
+        let access = corral_manifest::Access::read(&confined.tenant, "ops").unwrap();
+        let review = corral_rbac::Right::new("create", "authentication.k8s.io", "tokenreviews");
+        assert!(access.of(&app).cluster.covers(&review));
+    }
+}
+
+#[test]
 fn what_olm_would_not_install_is_refused() {
     for (text, expected) in [
         (

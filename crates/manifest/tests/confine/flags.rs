@@ -86,6 +86,14 @@ fn with_no_cluster_objects_the_sidecar_stands_in_for_reads_and_the_rest_is_lost(
 }
 
 #[test]
+fn with_no_cluster_objects_no_url_is_said_to_be_kept() {
+    let input = operator(&["{nonResourceURLs: ['*'], verbs: ['*']}"]);
+    let confined = run(&input, |options| options.no_cluster_objects = true);
+    assert_eq!(confined.report.losses(), ["app: * on * (URL)"]);
+    assert!(!confined.report.markdown().contains("get is kept"));
+}
+
+#[test]
 fn naming_resources_confines_those_and_leaves_the_rest_cluster_wide() {
     let rules = [
         "{apiGroups: [''], resources: [secrets, events, namespaces], verbs: [list]}",

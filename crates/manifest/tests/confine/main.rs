@@ -4,6 +4,7 @@
 
 mod bundles;
 mod flags;
+mod hooks;
 mod install;
 mod laws;
 mod objects;

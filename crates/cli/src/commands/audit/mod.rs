@@ -149,10 +149,15 @@ fn confinement(objects: &[Object], home: &str, options: &Options) -> render::Con
     };
     let scope = choices.scope();
     let audit = || -> Result<Audit> {
+        let servers = csv::server_bindings(objects, home)?;
         let objects = csv::unfold(objects, home, csv::Mode::OwnNamespace)?;
         let confined = confine::confine(objects, &choices, confine::Installer::assumed(&scope))?;
         // Written afresh, the output has no lines in the input and none of its ambiguities.
-        let output = confined.admin.iter().chain(&confined.tenant);
+        let output = confined
+            .admin
+            .iter()
+            .chain(&confined.tenant)
+            .chain(&servers);
         let output: Vec<_> = output.map(|object| object.value().clone().into()).collect();
         Ok(Audit::new(&Access::read(&output, home)?, options))
     };

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use self::fold::Folder;
 use super::{Confined, Error, Installer, Options, extensible, generate, plan::CRDS};
 use crate::{
-    Object,
+    Binding, Object, Report, Roles,
     csv::{self, Mode},
     report::{Caution, INSTALL_LABEL, Reason},
     roles::RBAC,
@@ -61,6 +61,8 @@ pub fn confine_bundle(
         admin, mut report, ..
     } = super::rewrite(input, options, installer, Some(&copied))?;
 
+    report_servers(&csv, &options.namespace, &mut report)?;
+
     let mut folder = Folder::new(csv, &parts, &options.namespace);
     let rest = folder.take(admin);
     if options.cluster_wide && csv::supports(folder.csv(), "AllNamespaces") && !copied.is_empty() {
@@ -81,6 +83,22 @@ pub fn confine_bundle(
         admin,
         report,
     })
+}
+
+/// Records the rights that OLM adds for webhooks and APIs, which no rewrite can take away.
+fn report_servers(csv: &Object, home: &str, report: &mut Report) -> Result<(), Error> {
+    let built_in = Roles::read(&[], home)?;
+    for object in csv::server_bindings(std::slice::from_ref(csv), home)? {
+        let binding = Binding::read(object, home)?;
+        let rights = built_in.rights(&binding.role).unwrap_or_default();
+        if let Some(namespace) = &binding.namespace {
+            report.held_in(namespace, &binding.subjects, &rights);
+        } else {
+            report.held_before(&binding.subjects, &rights);
+            report.held_cluster_wide(&binding.subjects, &rights);
+        }
+    }
+    Ok(())
 }
 
 fn only(mut csvs: Vec<Object>) -> Result<Object, Error> {

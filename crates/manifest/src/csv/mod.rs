@@ -1,10 +1,13 @@
 //! A ClusterServiceVersion as the objects that OLM makes of it. Each keeps its position inside the
 //! CSV, so a message about a rule names the line on which the rule was written.
 
+mod serving;
+
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+pub use self::serving::server_bindings;
 use crate::{Object, Subject, roles::RBAC, yaml::Error};
 
 const INSTALL: &str = "/spec/install/spec";

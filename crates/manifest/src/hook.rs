@@ -1,0 +1,20 @@
+//! When an object is installed, for Helm and Argo CD. Objects of one name that belong to different
+//! phases do not replace each other: each is applied in its turn.
+
+use crate::Object;
+
+pub(crate) const HELM: &str = "helm.sh/hook";
+pub(crate) const ARGO: &str = "argocd.argoproj.io/hook";
+
+/// The events for which a hook runs, as written. `None` for an ordinary object.
+pub(crate) fn phase(object: &Object) -> Option<&str> {
+    object.annotation(HELM).or(object.annotation(ARGO))
+}
+
+/// Whether `object` is a Helm hook and each of its events passes `test`. Helm ignores their case.
+pub(crate) fn runs_only(object: &Object, test: impl Fn(&str) -> bool) -> bool {
+    object.annotation(HELM).is_some_and(|events| {
+        let mut events = events.split(',');
+        events.all(|event| test(&event.trim().to_lowercase()))
+    })
+}
