@@ -12,6 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::cluster::ClusterArgs;
+use crate::commands::confine::namespace;
 use crate::scope::ScopeArgs;
 
 /// A free port on loopback.
@@ -25,6 +26,9 @@ pub(crate) struct ServingArgs {
     record: Option<PathBuf>,
     #[command(flatten)]
     timing: TimingArgs,
+    /// Add this namespace to the scope, whatever the skips and the selector say; repeatable
+    #[arg(long, value_name = "NAME", value_parser = namespace, help_heading = "Scope")]
+    always_namespace: Vec<String>,
     #[command(flatten)]
     scope: ScopeArgs,
     #[command(flatten)]
@@ -102,7 +106,11 @@ impl ServingArgs {
         let mut options = self.cluster.options();
         options.service_account_dir = settings.account.as_ref().map(|dirs| dirs.source.clone());
         let config = Config::load(&options)?;
-        let scope = scope.or_namespace(config.namespace())?;
+        let mut scope = scope.or_namespace(config.namespace())?;
+        for name in &self.always_namespace {
+            scope.policy.namespaces.push(name.parse()?);
+            scope.policy.always.push(name.clone());
+        }
         settings.policy = scope.policy.clone();
         let prepared = Prepared::new(config, settings).await?;
         scope.check(prepared.client()).await?;

@@ -38,40 +38,63 @@ impl Health {
 
     /// Answers `/healthz`, `/readyz` and `/metrics`, for ever.
     pub async fn serve(self: Arc<Self>, listener: TcpListener) {
-        loop {
-            let socket = TokioIo::new(listener::next(&listener).await);
-            let health = self.clone();
-            let handler = service_fn(move |request: http::Request<_>| {
-                ready(Ok::<_, Infallible>(health.answer(request.uri().path())))
-            });
-            // The timer closes connections that send nothing.
-            let mut builder = http1::Builder::new();
-            tokio::spawn(
-                builder
-                    .timer(TokioTimer::new())
-                    .serve_connection(socket, handler),
-            );
-        }
+        serve_probes(listener, self).await;
+    }
+}
+
+/// What the probes of a long-lived command report on.
+pub trait Probed: Send + Sync + 'static {
+    /// Whether `/readyz` passes.
+    fn is_ready(&self) -> bool;
+    /// The page at `/metrics`, as OpenMetrics text.
+    fn metrics(&self) -> String;
+}
+
+impl Probed for Health {
+    fn is_ready(&self) -> bool {
+        self.ready.load(Relaxed)
     }
 
-    fn answer(&self, path: &str) -> Response<String> {
-        let (code, kind, body) = match path {
-            "/readyz" if !self.ready.load(Relaxed) => {
-                (StatusCode::SERVICE_UNAVAILABLE, TEXT, "not ready".into())
-            }
-            "/healthz" | "/readyz" => (StatusCode::OK, TEXT, "ok".into()),
-            "/metrics" => (StatusCode::OK, OPEN_METRICS, self.metrics.render()),
-            _ => (
-                StatusCode::NOT_FOUND,
-                TEXT,
-                "try /healthz, /readyz or /metrics".into(),
-            ),
-        };
-        let mut response = Response::new(body);
-        *response.status_mut() = code;
-        response
-            .headers_mut()
-            .insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
-        response
+    fn metrics(&self) -> String {
+        self.metrics.render()
     }
+}
+
+/// Answers `/healthz`, `/readyz` and `/metrics` for ever.
+pub async fn serve_probes(listener: TcpListener, probed: Arc<dyn Probed>) {
+    loop {
+        let socket = TokioIo::new(listener::next(&listener).await);
+        let probed = probed.clone();
+        let handler = service_fn(move |request: http::Request<_>| {
+            ready(Ok::<_, Infallible>(answer(&*probed, request.uri().path())))
+        });
+        // The timer closes connections that send nothing.
+        let mut builder = http1::Builder::new();
+        tokio::spawn(
+            builder
+                .timer(TokioTimer::new())
+                .serve_connection(socket, handler),
+        );
+    }
+}
+
+fn answer(probed: &dyn Probed, path: &str) -> Response<String> {
+    let (code, kind, body) = match path {
+        "/readyz" if !probed.is_ready() => {
+            (StatusCode::SERVICE_UNAVAILABLE, TEXT, "not ready".into())
+        }
+        "/healthz" | "/readyz" => (StatusCode::OK, TEXT, "ok".into()),
+        "/metrics" => (StatusCode::OK, OPEN_METRICS, probed.metrics()),
+        _ => (
+            StatusCode::NOT_FOUND,
+            TEXT,
+            "try /healthz, /readyz or /metrics".into(),
+        ),
+    };
+    let mut response = Response::new(body);
+    *response.status_mut() = code;
+    response
+        .headers_mut()
+        .insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
+    response
 }

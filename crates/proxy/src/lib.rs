@@ -23,7 +23,7 @@ mod view;
 mod websocket;
 
 pub use changes::{Changes, Seen};
-pub use health::Health;
+pub use health::{Health, Probed, serve_probes};
 pub use lifecycle::{Prepared, Proxy, StartError};
 pub use listener::{bind, next as next_connection};
 pub use settings::{AccountDirs, Credentials, Settings};

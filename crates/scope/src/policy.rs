@@ -17,6 +17,8 @@ pub struct Policy {
     pub skip_namespaces: Vec<NamespacePattern>,
     /// What a namespace's labels must also satisfy.
     pub namespace_selector: Option<LabelSelector>,
+    /// Those of `namespaces` to which neither the skips nor the selector apply.
+    pub always: Vec<String>,
     /// The resources that get a merged view; none means all.
     pub resources: Vec<ResourcePattern>,
     /// Taken away from `resources`.
@@ -53,7 +55,11 @@ impl Policy {
     }
 
     pub(crate) fn skips(&self, namespace: &str) -> bool {
-        self.skip_namespaces.iter().any(|p| p.matches(namespace))
+        self.skip_namespaces.iter().any(|p| p.matches(namespace)) && !self.exempts(namespace)
+    }
+
+    pub(crate) fn exempts(&self, namespace: &str) -> bool {
+        self.always.iter().any(|name| name == namespace)
     }
 }
 

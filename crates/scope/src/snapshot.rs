@@ -52,7 +52,10 @@ impl Snapshot {
         let filter_digest = if policy.namespace_selector.is_some() {
             digest(&[candidates.keys().cloned().collect(), Vec::new()])
         } else {
-            digest(&[words(&policy.namespaces), words(&policy.skip_namespaces)])
+            digest(&[
+                [words(&policy.namespaces), policy.always.clone()].concat(),
+                words(&policy.skip_namespaces),
+            ])
         };
         Self {
             policy,
@@ -131,8 +134,10 @@ fn candidates(policy: &Policy, census: &Census) -> BTreeMap<String, Standing> {
         }
     });
     let selected = |name: &str| match &policy.namespace_selector {
-        Some(selector) => census.labels.get(name).is_some_and(|l| selector.matches(l)),
-        None => true,
+        Some(selector) if !policy.exempts(name) => {
+            census.labels.get(name).is_some_and(|l| selector.matches(l))
+        }
+        _ => true,
     };
     // Later entries win, so a name outranks a glob.
     let mut candidates = BTreeMap::new();

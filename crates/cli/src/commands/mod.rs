@@ -9,6 +9,7 @@ mod extend;
 mod from_capsule;
 mod gateway;
 mod kubeconfig;
+mod grant;
 mod learn;
 mod proxy;
 mod run;
@@ -34,6 +35,8 @@ pub(crate) enum Command {
     Audit(audit::Args),
     /// Show the rights gained and lost between two versions of an install
     Diff(diff::Args),
+    /// Keep RoleBindings in exactly the namespaces that a scope selects
+    Grant(grant::Args),
     // Rewriting.
     /// Rewrite an install so that a namespace admin can apply it, and it stays in her namespaces
     Confine(confine::Args),
@@ -65,6 +68,7 @@ impl Command {
             Self::Doctor(args) => doctor::run(args).await,
             Self::Audit(args) => audit::run(args).await,
             Self::Diff(args) => diff::run(args),
+            Self::Grant(args) => grant::run(args).await,
             // Rewriting.
             Self::Confine(args) => confine::run(args).await,
             Self::Extend(args) => extend::run(&args),
@@ -80,6 +84,7 @@ impl Command {
     pub(crate) fn default_log_level(&self) -> LevelFilter {
         match self {
             Self::Proxy(_) | Self::Gateway(_) => LevelFilter::INFO,
+            Self::Grant(args) if args.watches() => LevelFilter::INFO,
             _ => LevelFilter::WARN,
         }
     }

@@ -16,6 +16,7 @@ mod differential;
 mod doctor;
 mod encodings;
 mod errors;
+mod grant;
 mod informers;
 mod kubeconfigs;
 mod kubectl;

@@ -17,7 +17,7 @@ use corral_manifest::{csv, yaml};
 
 pub(crate) use self::{
     installer::discover,
-    rewrite::{RewriteArgs, namespace},
+    rewrite::{RewriteArgs, namespace, role},
 };
 
 #[derive(Debug, clap::Args)]

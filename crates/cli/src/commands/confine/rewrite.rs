@@ -175,7 +175,7 @@ fn image(text: &str) -> Result<String> {
     Ok(text.into())
 }
 
-fn role(text: &str) -> Result<String> {
+pub(crate) fn role(text: &str) -> Result<String> {
     ensure!(
         !text.is_empty() && !text.contains(['/', '%']),
         "give the role's bare name"

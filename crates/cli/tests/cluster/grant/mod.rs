@@ -1,0 +1,5 @@
+//! `grant` against a real server, on no more rights than it is documented to need.
+
+mod once;
+mod site;
+mod watching;

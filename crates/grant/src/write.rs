@@ -1,0 +1,113 @@
+//! The writes. One to an existing binding holds only if that is still as the survey saw it.
+
+use std::time::Duration;
+
+use corral_api::Status;
+use corral_upstream::{Client, Lane, full, status_of};
+use http::{Method, Request, Response, header};
+use http_body_util::BodyExt;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use crate::{Action, Grant, binding::RBAC};
+
+const TIMEOUT: Duration = Duration::from_secs(20);
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b':');
+
+/// Writes a grant's binding in one namespace.
+pub(crate) struct Writer<'a> {
+    pub(crate) client: &'a Client,
+    pub(crate) grant: &'a Grant,
+    pub(crate) namespace: &'a str,
+}
+
+impl Writer<'_> {
+    /// `found` is the binding as the survey saw it.
+    pub(crate) async fn carry_out(&self, action: Action, found: &Value) -> Result<(), Status> {
+        match action {
+            Action::Create => self.create("").await,
+            Action::Repair => self
+                .update(self.grant.repaired(found.clone()))
+                .await
+                .map(drop),
+            Action::Delete => self.delete(found).await,
+            Action::Replace => {
+                // The server checks our right to bind before it sees that the name is taken, so
+                // this keeps the old binding where the new one would be refused.
+                match self.create("?dryRun=All").await {
+                    Err(refusal) if refusal.code != 409 => return Err(refusal),
+                    _ => self.delete(found).await?,
+                }
+                self.create("").await
+            }
+        }
+    }
+
+    async fn create(&self, query: &str) -> Result<(), Status> {
+        let binding = self.grant.binding(self.namespace);
+        self.send(Method::POST, query, &binding).await.map(drop)
+    }
+
+    async fn update(&self, binding: Value) -> Result<Value, Status> {
+        self.send(Method::PUT, &self.item(), &binding).await
+    }
+
+    /// Anyone who may edit a binding can add a finalizer, and a binding that waits for one still
+    /// grants. So such a binding loses its subjects too.
+    async fn delete(&self, found: &Value) -> Result<(), Status> {
+        let metadata = &found["metadata"];
+        let seen = json!({"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]});
+        let options = json!({"preconditions": seen});
+        let mut left = self.send(Method::DELETE, &self.item(), &options).await?;
+        if left["kind"] == "RoleBinding" && !left["metadata"]["finalizers"].is_null() {
+            left["subjects"] = json!([]);
+            self.update(left).await?;
+        }
+        Ok(())
+    }
+
+    fn item(&self) -> String {
+        format!("/{}", utf8_percent_encode(&self.grant.name, ESCAPED))
+    }
+
+    async fn send(&self, method: Method, suffix: &str, body: &Value) -> Result<Value, Status> {
+        let namespace = self.namespace;
+        let request = Request::builder()
+            .method(method)
+            .uri(format!(
+                "/apis/{RBAC}/v1/namespaces/{namespace}/rolebindings{suffix}"
+            ))
+            .header(header::CONTENT_TYPE, "application/json")
+            .body(full(bytes::Bytes::from(body.to_string())))
+            .map_err(|error| Status::new(400, error.to_string()))?;
+        let exchange = async {
+            let (head, body) = self.client.send(request, Lane::Short).await?.into_parts();
+            let broken = |error| Status::new(502, format!("the answer broke off: {error}"));
+            let body = body.collect().await.map_err(broken)?.to_bytes();
+            if head.status.is_success() {
+                Ok(serde_json::from_slice(&body).unwrap_or_default())
+            } else {
+                Err(status_of(&Response::from_parts(head, body)))
+            }
+        };
+        let late = |_| Status::new(504, format!("the server gave no answer in {TIMEOUT:?}"));
+        tokio::time::timeout(TIMEOUT, exchange)
+            .await
+            .map_err(late)?
+    }
+}
+
+/// Whether `role` is known not to exist. Reading it is a right that we may well lack.
+pub(crate) async fn lacks_role(client: &Client, role: &str) -> bool {
+    let get = corral_api::ResourceAttributes {
+        verb: "get".into(),
+        group: RBAC.into(),
+        resource: "clusterroles".into(),
+        name: role.into(),
+        ..Default::default()
+    };
+    let role = utf8_percent_encode(role, ESCAPED);
+    let path = format!("/apis/{RBAC}/v1/clusterroles/{role}");
+    client.can_i(&get).await == Ok(true)
+        && (client.get_json::<Value>(&path).await).is_err_and(|status| status.code == 404)
+}
