@@ -38,6 +38,22 @@ impl LabelSelector {
         })
     }
 
+    /// The key, operator and values of each of its `matchExpressions`; `None` if it compares
+    /// numbers, which those cannot.
+    pub fn expressions(&self) -> Option<Vec<(&str, &'static str, &[String])>> {
+        let each = self.requirements.iter().map(|(key, test)| {
+            let (operator, values): (_, &[String]) = match test {
+                Test::In(values) => ("In", values),
+                Test::NotIn(values) => ("NotIn", values),
+                Test::Exists => ("Exists", &[]),
+                Test::Absent => ("DoesNotExist", &[]),
+                Test::Above(_) | Test::Below(_) => return None,
+            };
+            Some((key.as_str(), operator, values))
+        });
+        each.collect()
+    }
+
     /// Whether it selects everything.
     pub fn is_empty(&self) -> bool {
         self.requirements.is_empty()

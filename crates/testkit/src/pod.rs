@@ -1,7 +1,7 @@
 //! A kubelet acted out: a pod's volumes become folders, and its containers processes under
 //! bubblewrap that see the spec's mounts and environment and little else.
 //!
-//! Pods share this machine's loopback, so the sidecar's ports are swapped for free ones.
+//! Pods share this machine's loopback, so the ports of `--listen` flags are swapped for free ones.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,6 +10,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::{
@@ -56,6 +57,15 @@ impl<'a> Pod<'a> {
         pod
     }
 
+    /// Has the server admit a pod from a workload's template, and builds that.
+    pub fn of_workload(lab: &'a Lab, workload: &Value) -> Self {
+        let mut pod = workload["spec"]["template"].clone();
+        pod["metadata"]["name"] = unique("replica").into();
+        let namespace = text(&workload["metadata"]["namespace"]);
+        let path = format!("/api/v1/namespaces/{namespace}/pods");
+        Self::new(lab, &lab.admin().post(&path, &pod).ok())
+    }
+
     /// The folder behind a volume.
     pub fn volume(&self, name: &str) -> &Path {
         &self.volumes[name]
@@ -87,6 +97,7 @@ impl<'a> Pod<'a> {
             let sources = items(&volume["projected"]["sources"]).chain(
                 volume
                     .get("configMap")
+                    .or(volume.get("secret"))
                     .or(volume.get("downwardAPI"))
                     .map(|_| volume),
             );
@@ -122,6 +133,19 @@ impl<'a> Pod<'a> {
                 ["metadata.annotations[", key, "]"] => file(item, text(&self.annotations[key])),
                 _ => panic!("the lab does not act out {item}"),
             }
+        } else if let Some(secret) = source.get("secret") {
+            let path = self.path(&format!("secrets/{}", text(&secret["secretName"])));
+            let stored = lab.admin().get(&path).ok();
+            let decode = |(name, data): (&String, &Value)| {
+                let bytes = BASE64_STANDARD.decode(text(data)).expect("base64");
+                (name.clone(), String::from_utf8(bytes).expect("text"))
+            };
+            stored["data"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(decode)
+                .collect()
         } else if source["configMap"]["name"] == "kube-root-ca.crt" {
             // The lab does not run the controller that publishes it.
             file(&source["configMap"]["items"][0], &lab.endpoint().ca)
@@ -202,9 +226,8 @@ impl<'a> Pod<'a> {
             ("KUBERNETES_SERVICE_HOST", host),
             ("KUBERNETES_SERVICE_PORT", port),
         ];
-        let own = items(&container["env"])
-            .map(|variable| (text(&variable["name"]), text(&variable["value"])));
-        for (name, value) in given.into_iter().chain(own) {
+        let own: Vec<_> = items(&container["env"]).map(variable).collect();
+        for (name, value) in given.into_iter().chain(own.iter().copied()) {
             bwrap.args(["--setenv", name, value]);
         }
         if container["command"].is_null() {
@@ -214,10 +237,10 @@ impl<'a> Pod<'a> {
             bwrap.args(
                 items(&container["command"])
                     .chain(items(&container["args"]))
-                    .map(text),
+                    .map(|word| expand(text(word), &own)),
             ),
         );
-        for probe in ["startupProbe", "livenessProbe"]
+        for probe in ["startupProbe", "livenessProbe", "readinessProbe"]
             .into_iter()
             .filter_map(|kind| container[kind].get("httpGet"))
         {
@@ -236,10 +259,30 @@ impl<'a> Pod<'a> {
     }
 }
 
-/// The addresses on which the sidecar listens.
+fn variable(entry: &Value) -> (&str, &str) {
+    let value = match entry["valueFrom"]["fieldRef"]["fieldPath"].as_str() {
+        Some("status.podIP") => "127.0.0.1",
+        _ => text(&entry["value"]),
+    };
+    (text(&entry["name"]), value)
+}
+
+/// `$(NAME)` becomes that variable's value, and `$$` becomes `$`.
+fn expand(word: &str, variables: &[(&str, &str)]) -> String {
+    let parts = word.split("$$").map(|part| {
+        (variables.iter()).fold(part.to_owned(), |part, (name, value)| {
+            part.replace(&format!("$({name})"), value)
+        })
+    });
+    parts.collect::<Vec<_>>().join("$")
+}
+
+/// The addresses on which the sidecar listens, or else the first container.
 fn listeners(spec: &Value) -> impl Iterator<Item = &str> {
-    items(&spec["initContainers"][0]["args"])
-        .filter_map(|argument| Some(text(argument).split_once("listen=")?.1))
+    let first = spec["initContainers"]
+        .get(0)
+        .unwrap_or(&spec["containers"][0]);
+    items(&first["args"]).filter_map(|argument| Some(text(argument).split_once("listen=")?.1))
 }
 
 fn on_free_ports(spec: &Value) -> Value {

@@ -12,6 +12,7 @@ use super::{
     extensible,
     generate::{self, Generator},
     helm,
+    keeper::Wanted,
     narrow::narrow,
     plan::Plan,
     role_bindings,
@@ -128,7 +129,11 @@ fn bind_in_scope(
     hooks: &[&Object],
 ) {
     let generator = Generator(&plan.options.namespace);
-    let lacking = rights.subtract(&plan.grantable);
+    // She cannot put Roles into namespaces that are yet to be selected.
+    let (lacking, reason) = match plan.options.selection {
+        Some(_) => (rights.clone(), Reason::SelectedRights),
+        None => (rights.subtract(&plan.grantable), Reason::RightsSheLacks),
+    };
     let held = rights.subtract(&lacking);
     plan.report.held_in_scope(subjects, &held, false);
     plan.report.held_in_scope(subjects, &lacking, true);
@@ -144,15 +149,8 @@ fn bind_in_scope(
     }
     if !lacking.is_empty() {
         let role = RoleRef::cluster(&format!("{name}:namespaced"));
-        plan.ask(generator.role(&role, &lacking), Reason::RightsSheLacks);
-        bind_everywhere(
-            plan,
-            &role.name,
-            &role,
-            subjects,
-            hooks,
-            Reason::RightsSheLacks,
-        );
+        plan.ask(generator.role(&role, &lacking), reason);
+        bind_everywhere(plan, &role.name, &role, subjects, hooks, reason);
     }
 }
 
@@ -190,11 +188,9 @@ fn bind_existing(
     plan.report.existing_role_needs.extend(scoped.clone());
     if !scoped.is_empty() {
         let role = RoleRef::cluster(role);
-        plan.report.held_in_scope(
-            subjects,
-            &builtin::cluster_role(&role.name).unwrap_or_default(),
-            true,
-        );
+        let holds = builtin::cluster_role(&role.name).unwrap_or_default();
+        plan.report
+            .held_in_scope(subjects, &role_bindings::without_urls(&holds), true);
         bind_everywhere(
             plan,
             &format!("{name}:{}", role.name),
@@ -224,6 +220,13 @@ fn bind_everywhere(
     hooks: &[&Object],
     reason: Reason,
 ) {
+    if plan.options.selection.is_some() {
+        plan.wanted.push(Wanted {
+            name: name.into(),
+            role: role.clone(),
+            subjects: subjects.to_vec(),
+        });
+    }
     for namespace in plan.options.scope() {
         let mut binding =
             Generator(&plan.options.namespace).binding(name, Some(&namespace), role, subjects);

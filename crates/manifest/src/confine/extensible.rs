@@ -69,9 +69,7 @@ fn part(generator: Generator, stem: &str, name: &str, rights: &Rights) -> Object
 /// A label value holds 63 characters and no colon: as much of the name as fits, and its FNV-1a
 /// hash. Extensions in clusters carry this, so it must never change.
 fn label(stem: &str) -> String {
-    let hash = stem.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
-    });
+    let hash = digest(stem);
     let readable = stem
         .strip_prefix("corral:")
         .unwrap_or(stem)
@@ -80,4 +78,10 @@ fn label(stem: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || c == '-';
     let readable: String = readable.map(|c| if plain(c) { c } else { '.' }).collect();
     format!("{readable}-{hash:016x}")
+}
+
+pub(super) fn digest(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
 }

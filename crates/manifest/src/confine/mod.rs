@@ -1,7 +1,8 @@
 //! The one rewrite pipeline: an install in; the tenant's part, the admin's part and a report out.
 //!
 //! No subject gains a right that the input did not give it, except by `--cluster-role`,
-//! `--delegate-to` and `--custom-resources-to`. Every right or object taken away is in the report.
+//! `--delegate-to` and `--custom-resources-to`, and the Namespace list that a glob or selector needs.
+//! Every right or object taken away is in the report.
 
 mod aggregates;
 mod cluster_bindings;
@@ -11,6 +12,7 @@ mod extensible;
 mod generate;
 mod helm;
 mod installer;
+pub(crate) mod keeper;
 mod narrow;
 mod offers;
 mod olm;
@@ -19,6 +21,7 @@ mod placement;
 mod plan;
 mod role_bindings;
 mod rules;
+mod selection;
 mod split;
 mod webhooks;
 mod workloads;
@@ -31,6 +34,7 @@ pub use installer::Installer;
 pub use olm::confine_bundle;
 pub use options::Options;
 pub use rules::Rules;
+pub use selection::Selection;
 
 use self::plan::Plan;
 use crate::{Binding, Object, Report, Roles, hook, roles::RBAC, yaml};
@@ -74,6 +78,7 @@ fn rewrite(
     olm: Option<&BTreeSet<String>>,
 ) -> Result<Confined, Error> {
     helm::check_namesakes(&objects, &options.namespace)?;
+    keeper::refuse_own_output(&objects)?;
     let cuts = rules::apply(&mut objects, options, olm.unwrap_or(&BTreeSet::new()))?;
     let home = options.namespace.as_str();
     let roles = Roles::read(&objects, home)?;
@@ -108,6 +113,7 @@ fn rewrite(
     cluster_roles::place(&mut plan, input.cluster_roles, &consumed, &still_bound);
     offers::custom_resources(&mut plan);
     offers::delegate(&mut plan);
+    keeper::ask(&mut plan, &views)?;
 
     let mut others = input.others;
     workloads::inject(&mut plan, &mut others, &views, olm.is_some())?;

@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 
 use corral_api::{ClusterMode, ClusterRule, GroupResource, ResourcePattern, did_you_mean};
-use corral_rbac::{Catalog, Resource};
+use corral_rbac::{
+    Catalog, Resource, builtin,
+    risk::{self, Where},
+};
 
-use super::{Error, Rules};
+use super::{Error, Rules, Selection};
 use crate::Subject;
 
 /// The choices of one run. Each field is the flag of the same name.
@@ -15,6 +18,8 @@ pub struct Options {
     pub namespace: String,
     /// The other namespaces of the scope.
     pub namespaces: Vec<String>,
+    /// More of them, which are chosen by glob or selector.
+    pub selection: Option<Selection>,
     /// The sidecar's image.
     pub image: Option<String>,
     /// Secrets with which to pull it.
@@ -52,7 +57,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// Every namespace of the scope, in order.
+    /// Every namespace that is in the scope by name, in order.
     pub fn scope(&self) -> Vec<String> {
         let all: BTreeSet<_> = self.namespaces.iter().chain([&self.namespace]).collect();
         all.into_iter().cloned().collect()
@@ -86,6 +91,10 @@ impl Options {
     /// Refuses a resource that is misspelt or of the wrong scope. A cluster-scoped one that is
     /// named in full and unknown joins the catalog on the user's word, and is returned.
     pub(super) fn check(&self, catalog: &mut Catalog) -> Result<Vec<GroupResource>, Error> {
+        self.check_strict(catalog)?;
+        if let Some(selection) = &self.selection {
+            selection.check(self)?;
+        }
         let confined = self
             .resources
             .iter()
@@ -133,6 +142,22 @@ impl Options {
             }
         }
         Ok(declared)
+    }
+
+    /// An existing role is bound whole, so `--strict` cannot take anything out of it.
+    fn check_strict(&self, catalog: &Catalog) -> Result<(), Error> {
+        let Some(role) = self.cluster_role.as_ref().filter(|_| self.strict) else {
+            return Ok(());
+        };
+        let rights = builtin::cluster_role(role).unwrap_or_default();
+        let findings = risk::assess(&rights, Where::Namespace, catalog);
+        match findings.iter().find(|finding| finding.escapes) {
+            Some(finding) => Err(Error::Options(format!(
+                "--strict cannot narrow --cluster-role {role}, which can {}; choose a smaller role, or drop one of the flags",
+                finding.risk.title
+            ))),
+            None => Ok(()),
+        }
     }
 }
 

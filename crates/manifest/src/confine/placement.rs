@@ -17,6 +17,10 @@ pub(super) fn prepare(plan: &mut Plan, object: &mut Object) -> Result<(), Error>
         let cause = "its rights are inside the object and OLM grants them, so this command cannot narrow them; run `kube-corral confine` on it or on its bundle folder";
         return Err(yaml::Error::within(object, "/kind", cause).into());
     }
+    if let Some((pointer, wanted)) = sidecar::malformed(object.value()) {
+        let cause = format!("{} must be {wanted}", pointer[1..].replace('/', "."));
+        return Err(yaml::Error::within(object, &pointer, cause).into());
+    }
     let is_rbac = object.group() == RBAC;
     for ambiguity in object
         .ambiguities()

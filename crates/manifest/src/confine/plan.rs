@@ -9,7 +9,7 @@ use corral_rbac::{
     risk::{self, Where},
 };
 
-use super::{Confined, Error, Installer, Options, generate, helm};
+use super::{Confined, Error, Installer, Options, generate, helm, keeper::Wanted};
 use crate::{
     Object, Report, Roles, Subject,
     report::{Caution, Dropped, Reason},
@@ -40,6 +40,8 @@ pub(super) struct Plan<'a> {
     pub(super) own_names: BTreeMap<GroupResource, BTreeSet<String>>,
     /// The ClusterRoles that the installer must be allowed to bind, by namespace.
     pub(super) delegated: BTreeMap<String, BTreeSet<String>>,
+    /// The bindings that `grant` must keep in the selected namespaces.
+    pub(super) wanted: Vec<Wanted>,
     pub(super) release: helm::Release,
     pub(super) report: Report,
     her_namespaces: BTreeSet<String>,
@@ -92,6 +94,7 @@ impl<'a> Plan<'a> {
             catalog,
             own_names,
             delegated: BTreeMap::new(),
+            wanted: Vec::new(),
             release: helm::Release::of(objects),
             report,
             her_namespaces,

@@ -172,14 +172,9 @@ fn place_shared(
         return None;
     }
     let rights = if own || plan.options.strict || plan.options.no_cluster_objects {
-        narrow(
-            plan,
-            namespace,
-            written.filter(|right| right.group().is_some()),
-            &subjects,
-        )
+        narrow(plan, namespace, without_urls(&written), &subjects)
     } else {
-        written.clone()
+        without_urls(&written)
     };
     let hers = may_grant(plan, namespace, &rights) && !plan.roles.is_aggregated(&role);
     let cut =
@@ -206,6 +201,11 @@ fn place_shared(
         (false, false) => plan.ask(object, Reason::ForeignNamespace),
     }
     own.then_some(role.name)
+}
+
+/// A URL is in no namespace, so a RoleBinding grants none.
+pub(super) fn without_urls(rights: &Rights) -> Rights {
+    rights.filter(|right| right.group().is_some())
 }
 
 fn holds_built_in(plan: &Plan, namespace: &str, role: &RoleRef) -> bool {

@@ -1,10 +1,10 @@
 //! Admission limited to the scope. A webhook would otherwise still get every namespace's requests.
-//! The selector is added to the input's own, so it only ever narrows.
+//! Selectors and conditions are added to the input's own, so they only ever narrow.
 
 use corral_rbac::{PolicyRule, Reach, Right, Rights};
 use serde_json::{Value, json};
 
-use super::{Error, plan::Plan, split};
+use super::{Error, plan::Plan, selection::NAME_LABEL, split};
 use crate::{Object, report::Caution, yaml};
 
 pub(super) fn limit(plan: &mut Plan, object: &mut Object) -> Result<(), Error> {
@@ -12,11 +12,36 @@ pub(super) fn limit(plan: &mut Plan, object: &mut Object) -> Result<(), Error> {
         return Ok(());
     }
     let (name, is_policy_binding) = (object.to_string(), object.kind().ends_with("PolicyBinding"));
+    if !is_policy_binding && object.value()["webhooks"].is_null() {
+        return Ok(());
+    }
+    let expressions = match &plan.options.selection {
+        Some(selection) => selection.expressions()?,
+        None => vec![json!({"key": NAME_LABEL, "operator": "In", "values": plan.options.scope()})],
+    };
+    if let Some(selection) = &plan.options.selection {
+        if selection.selector.is_some() {
+            plan.report
+                .caution(Caution::HomeNeedsLabels, &plan.options.namespace);
+        }
+        let by_label_alone =
+            selection.names() == ["*"] && selection.skip.is_empty() && !expressions.is_empty();
+        if is_policy_binding && !by_label_alone {
+            if plan.options.strict {
+                return Err(Error::Options(format!(
+                    "--strict cannot keep {name} to a glob or a skip list; choose the namespaces by --namespace-selector alone, or by name"
+                )));
+            }
+            let sees = "requests of namespaces that only a glob or the skip list leaves out";
+            plan.report
+                .unlimited_webhook(&name, [sees.into()].into_iter());
+        }
+    }
     let limited = object.edit(|value| {
         if is_policy_binding {
             return select(
                 child(child(value, "spec")?, "matchResources")?,
-                &plan.options.scope(),
+                &expressions,
             );
         }
         let mut webhooks = value
@@ -24,7 +49,7 @@ pub(super) fn limit(plan: &mut Plan, object: &mut Object) -> Result<(), Error> {
             .and_then(Value::as_array_mut)
             .into_iter()
             .flatten();
-        webhooks.try_for_each(|webhook| limit_webhook(plan, &name, webhook))
+        webhooks.try_for_each(|webhook| limit_webhook(plan, &name, webhook, &expressions))
     });
     limited.ok_or_else(|| {
         yaml::Error::within(
@@ -36,7 +61,12 @@ pub(super) fn limit(plan: &mut Plan, object: &mut Object) -> Result<(), Error> {
     })
 }
 
-fn limit_webhook(plan: &mut Plan, name: &str, webhook: &mut Value) -> Option<()> {
+fn limit_webhook(
+    plan: &mut Plan,
+    name: &str,
+    webhook: &mut Value,
+    expressions: &[Value],
+) -> Option<()> {
     let mut confined = !plan.options.is_partial() || plan.options.strict;
     let mut foreign = Rights::default();
     for rule in webhook
@@ -78,11 +108,16 @@ fn limit_webhook(plan: &mut Plan, name: &str, webhook: &mut Value) -> Option<()>
             seen.chain((!confined).then(|| "requests of every namespace".into())),
         );
     }
-    if confined {
-        select(webhook, &plan.options.scope())
-    } else {
-        Some(())
+    if !confined {
+        return Some(());
     }
+    if let Some(selection) = &plan.options.selection {
+        add(
+            child(webhook, "matchConditions")?,
+            &selection.condition(&plan.options.scope()),
+        )?;
+    }
+    select(webhook, expressions)
 }
 
 /// The resources that a webhook's rule matches, as rights, whose wildcards mean nearly the same.
@@ -95,13 +130,20 @@ fn targets(rule: &Value) -> Option<Rights> {
     Some(Rights::from_rules(&[rule]))
 }
 
-fn select(parent: &mut Value, scope: &[String]) -> Option<()> {
-    let wanted = json!({"key": "kubernetes.io/metadata.name", "operator": "In", "values": scope});
-    let expressions = child(child(parent, "namespaceSelector")?, "matchExpressions")?;
-    match expressions {
-        Value::Null => *expressions = json!([wanted]),
-        Value::Array(all) if all.contains(&wanted) => {}
-        Value::Array(all) => all.push(wanted),
+fn select(parent: &mut Value, expressions: &[Value]) -> Option<()> {
+    expressions.iter().try_for_each(|wanted| {
+        add(
+            child(child(parent, "namespaceSelector")?, "matchExpressions")?,
+            wanted,
+        )
+    })
+}
+
+fn add(list: &mut Value, wanted: &Value) -> Option<()> {
+    match list {
+        Value::Null => *list = json!([wanted]),
+        Value::Array(all) if all.contains(wanted) => {}
+        Value::Array(all) => all.push(wanted.clone()),
         _ => return None,
     }
     Some(())

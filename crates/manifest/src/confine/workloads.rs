@@ -75,6 +75,11 @@ impl View {
                 .iter()
                 .map(|pattern| format!("--skip-resources={pattern}")),
         );
+        if let Some(selection) = &options.selection {
+            arguments.extend(selection.narrowing_flags());
+            let fixed = options.scope().into_iter();
+            arguments.extend(fixed.map(|name| format!("--always-namespace={name}")));
+        }
         arguments.extend(options.skip_forbidden.then(|| "--on-forbidden=skip".into()));
         let modes = self
             .modes
@@ -148,8 +153,8 @@ pub(super) fn inject(
         };
         let source = if under_olm {
             ScopeSource::Annotation(super::olm::TARGETS)
-        } else if helm::is_hook(object) {
-            ScopeSource::Arguments(scope.clone())
+        } else if helm::is_hook(object) || plan.options.selection.is_some() {
+            in_arguments(plan)
         } else {
             // Named for an account, so that two installs in one namespace keep their own scopes.
             let fresh = || {
@@ -188,6 +193,13 @@ pub(super) fn inject(
     Ok(())
 }
 
+fn in_arguments(plan: &Plan) -> ScopeSource {
+    ScopeSource::Arguments(match &plan.options.selection {
+        Some(selection) => selection.names(),
+        None => plan.options.scope(),
+    })
+}
+
 fn settings(
     plan: &Plan,
     image: &str,
@@ -209,13 +221,7 @@ fn settings(
 fn offer_snippets(plan: &mut Plan, idle: BTreeSet<&Subject>, views: &BTreeMap<Subject, View>) {
     let image = plan.options.image.as_deref().unwrap_or("IMAGE");
     for account in idle {
-        let settings = settings(
-            plan,
-            image,
-            ScopeSource::Arguments(plan.options.scope()),
-            &views[account],
-            true,
-        );
+        let settings = settings(plan, image, in_arguments(plan), &views[account], true);
         plan.report.caution(Caution::NoWorkload, account);
         let snippet = yaml::to_string(&sidecar::snippet(&settings));
         plan.report

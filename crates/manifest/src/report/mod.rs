@@ -3,6 +3,7 @@
 
 mod escapes;
 mod request;
+mod selection;
 mod summary;
 mod text;
 mod wording;
@@ -16,7 +17,11 @@ pub use summary::{Line, Tone};
 pub use text::{block, code, plural, printable};
 pub(crate) use wording::{Caution, Dropped, Reason};
 
-use crate::{Object, Subject, confine::Options, roles::RBAC};
+use crate::{
+    Object, Subject,
+    confine::{Options, Selection},
+    roles::RBAC,
+};
 
 /// The label on generated objects. Its value is the install's namespace.
 pub const INSTALL_LABEL: &str = "kube-corral/install";
@@ -63,6 +68,8 @@ pub struct Report {
     /// Bindings that must not outlive the conversion: the namespace, if any, and the name.
     stale: BTreeSet<(Option<String>, String)>,
     escapes: Vec<escapes::Escape>,
+    /// The name of the bindings that each `grant` keeps, and its own rights.
+    pub(crate) keepers: BTreeMap<String, Rights>,
     pub(crate) tenant_objects: usize,
     pub(crate) sidecars: Vec<String>,
     pub(crate) snippets: BTreeMap<String, Vec<Subject>>,
@@ -146,7 +153,8 @@ impl Report {
         if self.options.cluster_wide {
             vec!["every namespace".into()]
         } else {
-            self.options.scope()
+            let selected = self.options.selection.iter().map(Selection::describe);
+            self.options.scope().into_iter().chain(selected).collect()
         }
     }
 

@@ -1,9 +1,10 @@
 //! `request.md`: what the tenant sends to the admin. The decision comes first, the detail after.
 
-use corral_rbac::{PolicyRule, Right};
+use corral_rbac::{PolicyRule, Right, builtin};
 
 use super::{
     Caution, INSTALL_LABEL, Items, Reason, Report, Verdict, reads_secrets,
+    selection::retire,
     text::{self, block, code, plural, under, word},
 };
 use crate::yaml;
@@ -14,6 +15,7 @@ impl Report {
         let sections = [
             ("", self.opening()),
             ("Ways out", self.ways_out()),
+            ("A scope that changes by itself", self.moving_scope()),
             ("What to apply", self.to_apply()),
             ("Your existing role", self.existing_role()),
             ("Rights that you grant", self.grants()),
@@ -141,8 +143,12 @@ impl Report {
         let Some(role) = &self.options.cluster_role else {
             return Vec::new();
         };
+        let read = match builtin::cluster_role(role) {
+            Some(_) => "The verdict takes it to hold what Kubernetes puts in it.",
+            None => "It went unread, so the verdict covers only the rights named here.",
+        };
         let mut body = vec![format!(
-            "The accounts are bound to {} in each namespace of the scope, and each gets all that it holds. It went unread, so the verdict covers only the rights named here.",
+            "The accounts are bound to {} in each namespace of the scope, and each gets all that it holds. {read}",
             code([role])
         )];
         if !self.existing_role_needs.is_empty() {
@@ -241,7 +247,12 @@ impl Report {
         if !self.stale.is_empty() {
             body.push(format!(
                 "Nothing is confined until the old bindings are gone:\n{}",
-                block("sh", self.stale.iter().map(delete))
+                block(
+                    "sh",
+                    self.stale
+                        .iter()
+                        .flat_map(|stale| [vec![delete(stale)], retire(&stale.1)].concat())
+                )
             ));
         }
         if self.options.cluster_wide {

@@ -9,6 +9,9 @@ pub(crate) enum Reason {
     ApiService,
     ClusterScoped,
     ClusterRights,
+    Grant,
+    NamespaceList,
+    SelectedRights,
     LiveAggregate,
     Extensible,
     OperatorGroup,
@@ -30,12 +33,17 @@ impl Reason {
         match self {
             Self::Namespace => "Namespaces, whose labels set pod security",
             Self::Crd => "Definitions of its custom resources, which all tenants share",
-            Self::Admission => "Admission checks, with a namespaceSelector for the scope",
+            Self::Admission => "Admission checks, limited to the scope",
             Self::ApiService => "APIs that it will serve to the whole cluster",
             Self::ClusterScoped => "Other cluster-scoped objects",
             Self::ClusterRights => "Rights that only a cluster-wide binding can grant",
             Self::RightsSheLacks => {
                 "Rights inside the scope that the tenant lacks, and so can't grant"
+            }
+            Self::Grant => "kube-corral grant, which binds its roles in the selected namespaces",
+            Self::NamespaceList => "The list of Namespaces, in which the sidecar finds the scope",
+            Self::SelectedRights => {
+                "Its rights inside the scope, bound here in the namespaces given by name"
             }
             Self::LiveAggregate => {
                 "Aggregated roles that stay bound cluster-wide, less the confined resources"
@@ -121,6 +129,11 @@ impl Dropped {
 /// Something to know before applying.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Caution {
+    SelectsSystem,
+    TenantSetsLabels,
+    LabelGrants,
+    HomeNeedsLabels,
+    GrantPullSecrets,
     NotHerNamespace,
     AmbiguousYaml,
     DangerousAggregate,
@@ -156,6 +169,21 @@ pub(crate) enum Caution {
 impl Caution {
     pub(super) fn text(self) -> &'static str {
         match self {
+            Self::SelectsSystem => {
+                "The scope takes in the control plane's namespace, where Secrets or pods lead to the whole cluster; add --skip-namespaces 'kube-*'"
+            }
+            Self::TenantSetsLabels => {
+                "These can set a Namespace's labels, and so can change the scope themselves"
+            }
+            Self::LabelGrants => {
+                "Whoever can set or remove these labels on a Namespace gives the install, and the tenant, its rights there. Make sure that tenants can't"
+            }
+            Self::HomeNeedsLabels => {
+                "Its admission checks follow the selector, so they cover its own namespace only if that has the labels too"
+            }
+            Self::GrantPullSecrets => {
+                "grant needs a copy of the image's pull Secrets in its own namespace"
+            }
             Self::NotHerNamespace => {
                 "The tenant can't write Roles and RoleBindings in these namespaces, so they fall to the admin"
             }

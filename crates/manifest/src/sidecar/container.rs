@@ -31,13 +31,7 @@ pub(super) fn sidecar(pod: &Value, ports: Ports, settings: &Settings) -> Value {
         "startupProbe": probe("/readyz", 1, 120),
         "livenessProbe": probe("/healthz", 20, 3),
         "resources": resources(pod),
-        "securityContext": {
-            "allowPrivilegeEscalation": false,
-            "capabilities": {"drop": ["ALL"]},
-            "readOnlyRootFilesystem": true,
-            "runAsNonRoot": true,
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
+        "securityContext": restricted(),
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": mounts(&settings.scope),
     });
@@ -53,6 +47,17 @@ pub(super) fn sidecar(pod: &Value, ports: Ports, settings: &Settings) -> Value {
         sidecar["env"] = address.into();
     }
     sidecar
+}
+
+/// A container's security context that passes the `restricted` Pod Security level.
+pub(crate) fn restricted() -> Value {
+    json!({
+        "allowPrivilegeEscalation": false,
+        "capabilities": {"drop": ["ALL"]},
+        "readOnlyRootFilesystem": true,
+        "runAsNonRoot": true,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    })
 }
 
 fn arguments(ports: Ports, settings: &Settings) -> Vec<String> {

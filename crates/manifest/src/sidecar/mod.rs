@@ -16,6 +16,7 @@ use serde_json::{Value, json};
 
 use self::lists::{entries, list_mut, upsert};
 pub use self::workload::{pod_spec, pod_spec_pointer, service_account};
+pub(crate) use self::{container::restricted, workload::malformed};
 
 /// The name of the injected container.
 pub const NAME: &str = "kube-corral";

@@ -34,6 +34,38 @@ pub fn service_account(object: &Value) -> Option<&str> {
         .or(Some("default"))
 }
 
+/// In a built-in workload, the first field on the way to its containers and its account that has
+/// the wrong type, and the type that it needs. Such a workload would otherwise pass for none.
+pub(crate) fn malformed(object: &Value) -> Option<(String, &'static str)> {
+    let pod = match object["kind"].as_str().filter(|_| is_builtin(object))? {
+        "Pod" => "/spec",
+        "PodTemplate" => "/template/spec",
+        "CronJob" => "/spec/jobTemplate/spec/template/spec",
+        "Deployment"
+        | "StatefulSet"
+        | "DaemonSet"
+        | "ReplicaSet"
+        | "ReplicationController"
+        | "Job" => "/spec/template/spec",
+        _ => return None,
+    };
+    let check = |at: String, fits: fn(&Value) -> bool, wanted| {
+        let value = object.pointer(&at)?;
+        (!value.is_null() && !fits(value)).then_some((at, wanted))
+    };
+    let mappings = |list: &Value| {
+        list.as_array()
+            .is_some_and(|all| all.iter().all(Value::is_object))
+    };
+    let above = pod.match_indices('/').skip(1).map(|(end, _)| &pod[..end]);
+    let above = (above.chain([pod])).map(|at| check(at.into(), Value::is_object, "a mapping"));
+    let lists = ["containers", "initContainers"]
+        .map(|key| check(format!("{pod}/{key}"), mappings, "a list of containers"));
+    let names = ["serviceAccountName", "serviceAccount"]
+        .map(|key| check(format!("{pod}/{key}"), Value::is_string, "a string"));
+    above.chain(lists).chain(names).flatten().next()
+}
+
 pub(super) fn is_builtin(object: &Value) -> bool {
     matches!(
         object["apiVersion"].as_str(),

@@ -9,5 +9,6 @@ mod install;
 mod laws;
 mod objects;
 mod rights;
+mod selections;
 mod shrinking;
 mod text;

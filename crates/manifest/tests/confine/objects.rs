@@ -219,3 +219,54 @@ fn a_namespace_that_leaves_the_tenant_s_files_is_marked_against_pruning() {
     );
     assert_reports(&confined, "Apply `admin.yaml` before the upgrade");
 }
+
+#[test]
+fn a_workload_with_a_field_of_the_wrong_type_is_refused() {
+    for (version, kind, body, field) in [
+        ("v1", "Pod", "spec: {containers: 3}", "spec.containers"),
+        ("v1", "Pod", "spec: {containers: [a]}", "spec.containers"),
+        (
+            "v1",
+            "Pod",
+            "spec: {containers: [], serviceAccountName: 1}",
+            "spec.serviceAccountName",
+        ),
+        (
+            "apps/v1",
+            "Deployment",
+            "spec: {template: []}",
+            "spec.template",
+        ),
+        (
+            "batch/v1",
+            "CronJob",
+            "spec: {jobTemplate: x}",
+            "spec.jobTemplate",
+        ),
+    ] {
+        let error = try_run(&document(version, kind, "app", body), &options()).unwrap_err();
+        assert!(
+            error.to_string().contains(&format!("{field} must be")),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_binding_in_a_namespace_is_not_said_to_grant_urls() {
+    let own = run(
+        &binding("RoleBinding", "app", "ClusterRole/cluster-admin"),
+        |_| (),
+    );
+    let existing = run(&operator(&[PODS]), |o| {
+        o.cluster_role = Some("cluster-admin".into())
+    });
+    for confined in [own, existing] {
+        assert_reports(&confined, "* on * (every group)");
+        let request = confined.report.markdown();
+        assert!(
+            !request.contains("(URL)") && !request.contains("went unread"),
+            "{request}"
+        );
+    }
+}

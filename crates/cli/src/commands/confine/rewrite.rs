@@ -2,31 +2,29 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
 use corral_api::{ClusterMode, ClusterRule, NamespacePattern, ResourcePattern, SyntaxError};
 use corral_manifest::{
     Object, Report, Subject,
-    confine::{Confined, Options, confine, confine_bundle},
+    confine::{Confined, Options, Selection, confine, confine_bundle},
 };
-use corral_scope::OnForbidden;
+use corral_scope::{OnForbidden, Policy};
 
 use super::{input, installer};
 use crate::{cluster::ClusterArgs, scope::ScopeArgs};
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(
-    mut_arg("namespaces", |arg| arg.help("The other namespaces of the scope, by name: a,b")),
-    mut_arg("namespaces_file", |arg| arg.help("More names, one a line")),
-    mut_arg("skip_namespaces", |arg| arg.hide(true)),
-    mut_arg("namespace_selector", |arg| arg.hide(true)),
+    mut_arg("namespaces", |arg| arg.help("The other namespaces of the scope, as names or globs: a,b,'team-*'")),
+    mut_arg("namespaces_file", |arg| arg.help("More names or globs, one a line")),
     mut_arg("skip_resources", |arg| arg.help("Resources to leave cluster-wide"))
 )]
 pub(crate) struct RewriteArgs {
     /// The namespace installed into; always in the scope
     #[arg(long, short, value_name = "NAME", value_parser = namespace)]
     pub(crate) namespace: String,
-    /// The sidecar's image; needed if a workload gets the sidecar
+    /// The image of kube-corral; needed if a workload gets the sidecar, or grant must run
     #[arg(long, value_name = "REF", value_parser = image)]
     image: Option<String>,
     /// A Secret with which to pull that image; repeatable
@@ -35,6 +33,9 @@ pub(crate) struct RewriteArgs {
     /// Have the sidecar also answer as kubernetes.default.svc, for clients that know no other address
     #[arg(long)]
     host_alias: bool,
+    /// With a glob, skip list or selector: the admin's namespace in which grant runs [default: a new kube-corral-NAMESPACE]
+    #[arg(long, value_name = "NAME", value_parser = namespace)]
+    grant_namespace: Option<String>,
     /// Ask no cluster, and assume that you hold the built-in admin role in the scope
     #[arg(long)]
     pub(crate) offline: bool,
@@ -107,30 +108,40 @@ impl RewriteArgs {
         accepted
     }
 
+    /// The namespaces that are in the scope for certain, and those that the cluster must choose.
+    fn namespaces(&self, policy: &Policy) -> Result<(Vec<String>, Option<Selection>)> {
+        let selector = policy.namespace_selector.clone();
+        let (names, patterns) = match selector {
+            Some(_) => (Vec::new(), policy.namespaces.clone()),
+            None => (
+                policy.names().into_iter().map(Into::into).collect(),
+                policy.globs().cloned().collect(),
+            ),
+        };
+        ensure!(
+            !patterns.is_empty() || self.grant_namespace.is_none(),
+            "--grant-namespace is for a scope by glob, skip list or selector; a list of names needs no grant"
+        );
+        let selection = (!patterns.is_empty()).then(|| Selection {
+            patterns,
+            skip: policy.skip_namespaces.clone(),
+            selector,
+            grant_namespace: self.grant_namespace.clone(),
+        });
+        Ok((names, selection))
+    }
+
     fn options(&self) -> Result<Options> {
         let scope = self.scope.load()?;
         let policy = scope.with_file()?;
-        let names: Option<Vec<_>> = policy
-            .namespaces
-            .iter()
-            .map(NamespacePattern::name)
-            .collect();
-        let (Some(names), None, []) = (
-            names,
-            &policy.namespace_selector,
-            &policy.skip_namespaces[..],
-        ) else {
-            bail!(
-                "confine writes a RoleBinding for each namespace, so its scope must be a list of names, as in --namespaces a,b; globs, --namespace-selector and --skip-namespaces are not supported"
-            );
-        };
+        let (names, selection) = self.namespaces(&policy)?;
         if self.cluster_wide {
             ensure!(
                 self.rules.is_some() || self.aggregate,
                 "--cluster-wide changes nothing by itself; add --rules FILE, --aggregate or both"
             );
             ensure!(
-                names.is_empty()
+                policy.namespaces.is_empty()
                     && policy.resources.is_empty()
                     && policy.skip_resources.is_empty()
                     && policy.cluster_resources.is_empty(),
@@ -139,7 +150,8 @@ impl RewriteArgs {
         }
         Ok(Options {
             namespace: self.namespace.clone(),
-            namespaces: names.into_iter().map(Into::into).collect(),
+            namespaces: names,
+            selection,
             image: self.image.clone(),
             pull_secrets: self.image_pull_secret.clone(),
             host_alias: self.host_alias,

@@ -80,19 +80,29 @@ fn bad_input_exits_2_with_its_cause_and_writes_nothing() {
             "unrendered Helm chart".into(),
         ),
         (
-            &["-", "--namespaces", "team-*"],
+            &["-", "--namespaces", "team-*", "--no-cluster-objects"],
             SAMPLE.into(),
-            "list of names".into(),
+            "only an admin can grant rights by glob".into(),
         ),
         (
-            &["-", "--namespace-selector", "a=b"],
+            &["-", "--namespaces=a,b-*", "--grant-namespace=a"],
             SAMPLE.into(),
-            "list of names".into(),
+            "could take its token".into(),
         ),
         (
-            &["-", "--skip-namespaces", "a"],
+            &["-", "--namespaces=a", "--grant-namespace=b"],
             SAMPLE.into(),
-            "list of names".into(),
+            "needs no grant".into(),
+        ),
+        (
+            &["-"],
+            "apiVersion: v1\nkind: Pod\nmetadata: {name: p}\nspec: {containers: 3}\n".into(),
+            "spec.containers must be a list".into(),
+        ),
+        (
+            &["-", "--strict", "--cluster-role=cluster-admin"],
+            SAMPLE.into(),
+            "--strict cannot narrow".into(),
         ),
         (
             &["-", "--delegate-to", "ada"],

@@ -4,4 +4,5 @@ mod bad_input;
 mod hazards;
 mod installs;
 mod reading;
+mod selections;
 mod tenant;

@@ -115,6 +115,7 @@ fn check_flags(options: &Options) -> Result<(), Error> {
         ("--cluster-role", options.cluster_role.is_some()),
         ("--delegate-to", options.delegate_to.is_some()),
         ("--no-cluster-objects", options.no_cluster_objects),
+        ("a scope by glob or selector", options.selection.is_some()),
     ];
     match flags.iter().find(|(_, given)| *given) {
         Some((flag, _)) => Err(Error::Options(format!(
