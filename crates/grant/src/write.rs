@@ -1,17 +1,13 @@
 //! The writes. One to an existing binding holds only if that is still as the survey saw it.
 
-use std::time::Duration;
-
 use corral_api::Status;
-use corral_upstream::{Client, Lane, full, status_of};
-use http::{Method, Request, Response, header};
-use http_body_util::BodyExt;
+use corral_upstream::Client;
+use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::{Action, Grant, binding::RBAC};
 
-const TIMEOUT: Duration = Duration::from_secs(20);
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b':');
 
 /// Writes a grant's binding in one namespace.
@@ -72,28 +68,8 @@ impl Writer<'_> {
 
     async fn send(&self, method: Method, suffix: &str, body: &Value) -> Result<Value, Status> {
         let namespace = self.namespace;
-        let request = Request::builder()
-            .method(method)
-            .uri(format!(
-                "/apis/{RBAC}/v1/namespaces/{namespace}/rolebindings{suffix}"
-            ))
-            .header(header::CONTENT_TYPE, "application/json")
-            .body(full(bytes::Bytes::from(body.to_string())))
-            .map_err(|error| Status::new(400, error.to_string()))?;
-        let exchange = async {
-            let (head, body) = self.client.send(request, Lane::Short).await?.into_parts();
-            let broken = |error| Status::new(502, format!("the answer broke off: {error}"));
-            let body = body.collect().await.map_err(broken)?.to_bytes();
-            if head.status.is_success() {
-                Ok(serde_json::from_slice(&body).unwrap_or_default())
-            } else {
-                Err(status_of(&Response::from_parts(head, body)))
-            }
-        };
-        let late = |_| Status::new(504, format!("the server gave no answer in {TIMEOUT:?}"));
-        tokio::time::timeout(TIMEOUT, exchange)
-            .await
-            .map_err(late)?
+        let path = format!("/apis/{RBAC}/v1/namespaces/{namespace}/rolebindings{suffix}");
+        (self.client.write(method, &path, "application/json", body)).await
     }
 }
 
