@@ -10,11 +10,13 @@ mod directory;
 mod follow;
 mod index;
 mod lifecycle;
+mod replicas;
 mod rules;
 mod subject;
 mod trust;
 
 pub use config::{ClientCertificates, Config, Ingress, Rule, SharedObjects};
 pub use lifecycle::{Controls, Gateway, Options, StartError};
+pub use replicas::Replication;
 pub use subject::Subject;
 pub use trust::TrustError;

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use corral_api::Status;
-use corral_proxy::shared::{Term, Timing};
+use corral_proxy::shared::{Tenure, Term, Timing};
 use corral_proxy::{Health, bind, next_connection};
 use corral_upstream::Client;
 use futures_util::future::{join_all, try_join_all};
@@ -14,6 +14,7 @@ use tokio::task::JoinSet;
 
 use crate::directory::Knowledge;
 use crate::follow::{self, KINDS};
+use crate::replicas::{Replica, Replication};
 use crate::{Config, TrustError};
 
 /// Why a gateway did not start.
@@ -33,6 +34,11 @@ pub enum StartError {
         "{0}; the gateway's account needs get, list and watch on Namespaces, Roles, ClusterRoles and their bindings"
     )]
     Forbidden(Status),
+    /// The Lease cannot be read or written.
+    #[error(
+        "cannot use the Lease of --lease: {0}; its namespace must exist, and the gateway's account needs get, create and update on leases there"
+    )]
+    Lease(Status),
     /// The server cannot say whose a token is.
     #[error("the server has no SelfSubjectReview; the gateway needs Kubernetes 1.28 or later")]
     TooOld,
@@ -57,6 +63,8 @@ pub struct Options {
     pub health_listen: Option<SocketAddr>,
     /// How long things take.
     pub timing: Timing,
+    /// Set if it is one of several replicas.
+    pub replication: Option<Replication>,
 }
 
 /// A gateway that has its port and its index.
@@ -64,6 +72,7 @@ pub struct Gateway {
     knowledge: Arc<Knowledge>,
     cluster: corral_upstream::Config,
     timing: Timing,
+    replication: Option<Replication>,
     listener: TcpListener,
     health: Arc<Health>,
     _tasks: JoinSet<()>,
@@ -104,6 +113,7 @@ impl Gateway {
             knowledge,
             cluster,
             timing: options.timing,
+            replication: options.replication,
             listener,
             health,
             _tasks: tasks,
@@ -120,13 +130,24 @@ impl Gateway {
 
     /// Serves until `stop`, and then drains.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> Result<(), StartError> {
-        let term = Term::begin(
-            &self.cluster,
-            self.knowledge.clone(),
-            self.timing,
-            &self.health,
-        )
-        .await?;
+        let begin = async |tenure| {
+            let knowledge = self.knowledge.clone();
+            Term::begin(&self.cluster, knowledge, self.timing, &self.health, tenure).await
+        };
+        let stop = async {
+            stop.await;
+            tracing::info!("draining");
+            self.health.set_ready(false);
+        };
+        if let Some(replication) = self.replication {
+            let joining = Replica::join(Client::own(&self.cluster), replication);
+            let replica = joining.await.map_err(StartError::Lease)?;
+            self.health.set_ready(true);
+            let drain_timeout = self.timing.drain_timeout;
+            (replica.serve(self.listener, begin, &self.health, drain_timeout, stop)).await;
+            return Ok(());
+        }
+        let term = begin(Tenure::default()).await?;
         self.health.set_ready(true);
         let accepting = async {
             loop {
@@ -137,8 +158,6 @@ impl Gateway {
             () = stop => {}
             () = accepting => {}
         }
-        tracing::info!("draining");
-        self.health.set_ready(false);
         drop(self.listener);
         term.end().await;
         Ok(())

@@ -31,6 +31,11 @@ impl Health {
         self.ready.store(ready, Relaxed);
     }
 
+    /// Sets the gauge that says whether this replica holds the Lease and serves.
+    pub fn set_active(&self, active: bool) {
+        self.metrics.lease_held.set(active.into());
+    }
+
     /// Sets the gauge that says whether the configuration on disk was refused.
     pub fn set_config_rejected(&self, rejected: bool) {
         self.metrics.config_rejected.set(rejected.into());

@@ -21,6 +21,7 @@ pub(crate) struct Metrics {
     pub(crate) upstream_reconnects: Counter,
     pub(crate) watches_expired: Counter,
     pub(crate) config_rejected: Gauge,
+    pub(crate) lease_held: Gauge,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -87,6 +88,12 @@ impl Default for Metrics {
                 all,
                 "config_rejected",
                 "1 while a gateway keeps an older configuration, because its files are at fault",
+                Gauge::default(),
+            ),
+            lease_held: add(
+                all,
+                "lease_held",
+                "1 while this replica of a gateway holds the Lease and serves",
                 Gauge::default(),
             ),
             registry,

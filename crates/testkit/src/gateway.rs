@@ -50,7 +50,7 @@ impl Gateway {
         Self::start_as(binary, lab, lab.gateway_account(), config, &[])
     }
 
-    /// The same, as `account` and with further `args`.
+    /// The same, as `account` and with further `args`, in which `{listen}` becomes its address.
     #[track_caller]
     pub fn start_as(
         binary: impl AsRef<Path>,
@@ -72,7 +72,8 @@ impl Gateway {
         write_config(&folder, &address, config);
         let mut command = account.client.command(binary.as_ref());
         command.args(["gateway", "--health-listen", &probes, "--config"]);
-        command.arg(folder.join("gateway.yaml")).args(args);
+        command.arg(folder.join("gateway.yaml"));
+        command.args(args.iter().map(|arg| arg.replace("{listen}", &address)));
         let (mut process, health) = (Process::spawn(&command), Client::plain(&probes));
         process.until("readiness", |_| {
             let reply = health.request("GET", "/readyz").try_send().ok()?;

@@ -3,6 +3,7 @@
 mod admission;
 mod quota;
 mod refusal;
+mod tenure;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +23,7 @@ pub(crate) use self::admission::SharedGate;
 pub use self::quota::Limits;
 pub(crate) use self::quota::{Quotas, Share};
 pub(crate) use self::refusal::soften;
+pub use self::tenure::Tenure;
 use crate::gate::Gate;
 use crate::health::Health;
 use crate::serve::Service;
@@ -81,6 +83,7 @@ pub(crate) struct Realm {
     pub(crate) own: Client,
     /// No version from before this term is higher.
     pub(crate) began_at: Revision,
+    pub(crate) tenure: Tenure,
     pub(crate) quotas: Quotas,
 }
 
@@ -99,12 +102,14 @@ impl Term {
         directory: Arc<dyn Directory>,
         timing: Timing,
         health: &Health,
+        tenure: Tenure,
     ) -> Result<Self, Status> {
         let own = Client::own(config);
         let realm = Arc::new(Realm {
             began_at: revision::of_namespaces(&own).await?,
             directory: directory.clone(),
             own,
+            tenure,
             quotas: Quotas::default(),
         });
         let (metrics, drain) = (health.metrics.clone(), CancellationToken::new());

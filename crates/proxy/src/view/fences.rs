@@ -94,6 +94,13 @@ impl Read {
         Ok(same_store.then_some(realm.began_at))
     }
 
+    /// Fails once another replica may have set its fence. To be asked after a version has been
+    /// read, and before it is sent.
+    pub(super) fn check_tenure(&self) -> Result<(), corral_api::Status> {
+        let realm = self.tenants.scopes.realm();
+        realm.map_or(Ok(()), |realm| realm.tenure.check())
+    }
+
     /// Whether the caller may hold versions straight from the server, from before a rule matched.
     fn may_have_passed_through(&self) -> bool {
         let realm = self.tenants.scopes.realm();

@@ -88,6 +88,7 @@ pub(super) async fn snapshot(
             }
             Err(failure) => return Err(failure),
         };
+        read.check_tenure()?;
         let epoch = read.viewpoint.with(|history| {
             let current = findings.commit(read, &layout, epoch, history);
             if let Some(revision) = page

@@ -209,6 +209,7 @@ impl Stream {
             .viewpoint
             .with(|history| self.merge.poll(history, now))?
         {
+            self.lanes.read.check_tenure().map_err(|_| Stop::Quietly)?;
             let frame = match output {
                 Output::Event(event) => self.writer.forward(event)?,
                 Output::Bookmark(revision) if self.bookmarks => {

@@ -2,6 +2,7 @@
 
 pub(crate) mod file;
 mod reload;
+mod replica;
 mod rule;
 
 use std::path::PathBuf;
@@ -10,6 +11,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use corral_gateway::{Gateway, Options};
 
+use self::replica::ReplicaArgs;
 use crate::cluster::ClusterArgs;
 use crate::serving::{self, Stop, TimingArgs};
 
@@ -26,6 +28,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     timing: TimingArgs,
     #[command(flatten)]
+    replica: ReplicaArgs,
+    #[command(flatten)]
     cluster: ClusterArgs,
 }
 
@@ -40,6 +44,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let options = Options {
         health_listen: args.timing.health_listen,
         timing: args.timing.timing(),
+        replication: args.replica.replication(),
     };
     let gateway = tokio::select! {
         gateway = Gateway::start(args.cluster.load()?, config.clone(), options) => gateway?,
