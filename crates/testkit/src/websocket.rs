@@ -3,6 +3,7 @@
 use std::net::TcpStream;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rustls::pki_types::ServerName;
 use rustls::{ClientConnection, StreamOwned};
 use tokio_tungstenite::tungstenite::{self, ClientRequestBuilder, Message, WebSocket};
@@ -18,6 +19,33 @@ impl Client {
     /// Opens a WebSocket to `path`.
     #[track_caller]
     pub fn websocket(&self, path: &str, accept: &str) -> Socket {
+        self.upgrade(path, |request, token| {
+            let request = request.with_header("accept", accept);
+            match token {
+                Some(token) => request.with_header("authorization", format!("Bearer {token}")),
+                None => request,
+            }
+        })
+    }
+
+    /// The same, with the token in a subprotocol, since a browser cannot set headers.
+    #[track_caller]
+    pub fn browser_websocket(&self, path: &str) -> Socket {
+        self.upgrade(path, |request, token| {
+            let token = BASE64_URL_SAFE_NO_PAD.encode(token.expect("a token"));
+            let bearer = format!("base64url.bearer.authorization.k8s.io.{token}");
+            request
+                .with_sub_protocol(bearer)
+                .with_sub_protocol("binary.k8s.io")
+        })
+    }
+
+    #[track_caller]
+    fn upgrade(
+        &self,
+        path: &str,
+        dress: impl Fn(ClientRequestBuilder, Option<&str>) -> ClientRequestBuilder,
+    ) -> Socket {
         let address = self.endpoint.address();
         let tcp = TcpStream::connect(address).expect("connect");
         tcp.set_read_timeout(Some(PATIENCE)).expect("set a timeout");
@@ -26,12 +54,11 @@ impl Client {
         let uri = format!("wss://{address}{path}")
             .parse()
             .expect("a valid address");
-        let mut request = ClientRequestBuilder::new(uri)
-            .with_header("origin", &self.endpoint.url)
-            .with_header("accept", accept);
-        if let Credential::Token(token) = &self.credential {
-            request = request.with_header("authorization", format!("Bearer {token}"));
-        }
+        let request = ClientRequestBuilder::new(uri).with_header("origin", &self.endpoint.url);
+        let request = match &self.credential {
+            Credential::Token(token) => dress(request, Some(token)),
+            Credential::None | Credential::Certificate(_) => dress(request, None),
+        };
         let stream = StreamOwned::new(tls.expect("TLS settings"), tcp);
         Socket(
             tungstenite::client(request, stream)

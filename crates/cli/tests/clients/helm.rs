@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::stage::Stage;
 
-fn lists_the_scopes_releases(helm: Tool) {
-    let (helm, stage) = (tool(helm), Stage::new());
+fn lists_the_scopes_releases(helm: Tool, stage: &Stage) {
+    let helm = tool(helm);
     let chart = scratch_file("Chart.yaml", "apiVersion: v2\nname: app\nversion: 1.0.0\n");
     for namespace in stage.everywhere() {
         let mut install = stage.lab.admin().command(&helm);
@@ -32,10 +32,17 @@ fn lists_the_scopes_releases(helm: Tool) {
 
 #[test]
 fn helm_3_lists_the_scopes_releases() {
-    lists_the_scopes_releases(Tool::Helm3);
+    lists_the_scopes_releases(Tool::Helm3, &Stage::new());
 }
 
 #[test]
 fn helm_4_lists_the_scopes_releases() {
-    lists_the_scopes_releases(Tool::Helm4);
+    lists_the_scopes_releases(Tool::Helm4, &Stage::new());
+}
+
+#[test]
+fn helm_lists_them_through_the_gateway_too() {
+    for helm in [Tool::Helm3, Tool::Helm4] {
+        lists_the_scopes_releases(helm, &Stage::at_gateway());
+    }
 }

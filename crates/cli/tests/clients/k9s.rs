@@ -83,7 +83,16 @@ impl Terminal {
 
 #[test]
 fn k9s_shows_the_scopes_pods_and_namespaces() {
-    let (k9s, stage) = (tool(Tool::K9s), Stage::new());
+    shows_pods_and_namespaces(&Stage::new());
+}
+
+#[test]
+fn k9s_shows_them_through_the_gateway_too() {
+    shows_pods_and_namespaces(&Stage::at_gateway());
+}
+
+fn shows_pods_and_namespaces(stage: &Stage) {
+    let k9s = tool(Tool::K9s);
     let spec = json!({"containers": [{"name": "main", "image": "example.test/app"}]});
     let create = |name| {
         stage.create(

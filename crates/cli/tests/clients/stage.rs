@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::process::Command;
 
-use corral_testkit::{Lab, Process, User};
-use serde_json::Value;
+use corral_testkit::{Gateway, Lab, Process, User};
+use serde_json::{Value, json};
+
+const BINARY: &str = env!("CARGO_BIN_EXE_kube-corral");
 
 pub(crate) struct Stage {
     pub(crate) lab: &'static Lab,
@@ -13,6 +15,8 @@ pub(crate) struct Stage {
     /// The first two are the scope. The tenant has the same rights in the third, so that only the
     /// proxy keeps it out, and none in the fourth.
     namespaces: [String; 4],
+    /// What programs call in place of a private proxy.
+    gateway: Option<Gateway>,
 }
 
 impl Stage {
@@ -33,7 +37,17 @@ impl Stage {
             lab,
             user,
             namespaces,
+            gateway: None,
         }
+    }
+
+    /// The same tenant, at a gateway whose one rule is the scope.
+    pub(crate) fn at_gateway() -> Self {
+        let mut stage = Self::new();
+        let subject = json!({"kind": "User", "name": stage.user.name});
+        let config = json!({"rules": [{"subjects": [subject], "namespaces": stage.scope()}]});
+        stage.gateway = Some(Gateway::start(BINARY, stage.lab, config));
+        stage
     }
 
     pub(crate) fn scope(&self) -> &[String] {
@@ -53,9 +67,12 @@ impl Stage {
         }
     }
 
-    /// `kube-corral run FLAGS -- PROGRAM`, as the tenant.
+    /// `kube-corral run FLAGS -- PROGRAM` as the tenant, or just PROGRAM at a gateway.
     pub(crate) fn run(&self, flags: &[&str], program: impl AsRef<OsStr>) -> Command {
-        let mut command = self.user.client.command(env!("CARGO_BIN_EXE_kube-corral"));
+        if let Some(gateway) = &self.gateway {
+            return gateway.client(&self.user).command(program);
+        }
+        let mut command = self.user.client.command(BINARY);
         command.args(["run", "--namespaces", &self.scope().join(",")]);
         command.args(flags).arg("--").arg(program);
         command

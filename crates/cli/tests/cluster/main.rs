@@ -16,6 +16,7 @@ mod differential;
 mod doctor;
 mod encodings;
 mod errors;
+mod gateway;
 mod grant;
 mod informers;
 mod kubeconfigs;

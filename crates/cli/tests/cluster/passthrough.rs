@@ -4,10 +4,11 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::process::Command;
 
-use corral_testkit::{Node, PATIENCE, Process, Proxy, Tool, free_port, run, tool};
+use corral_testkit::{Client, Node, PATIENCE, Process, Tool, free_port, run, tool};
 use serde_json::json;
 
 use crate::encodings::{JSON, PROTOBUF};
+use crate::gateway;
 use crate::tenant::{Tenant, from_now, maps};
 
 #[test]
@@ -79,25 +80,36 @@ fn writes_and_namespaced_watches_pass_through() {
 
 struct Pod {
     namespace: String,
-    proxy: Proxy,
+    client: Client,
+    _server: Process,
     _node: Node<'static>,
 }
 
 impl Pod {
-    fn start() -> Self {
-        let mut tenant = Tenant::new(1);
-        let (node, proxy) = (Node::start(tenant.lab), tenant.proxy(&[]));
-        let namespace = tenant.namespaces.remove(0);
-        node.run_pod(&namespace, "app");
-        Self {
-            namespace,
-            proxy,
-            _node: node,
-        }
+    /// One behind a proxy, then one behind a gateway.
+    fn each() -> impl Iterator<Item = Self> {
+        [false, true].into_iter().map(|shared| {
+            let tenant = Tenant::new(1);
+            let (client, server) = if shared {
+                let gateway = gateway::start(tenant.lab, json!({}));
+                (gateway.client(&tenant.user), gateway.process)
+            } else {
+                let proxy = tenant.proxy(&[]);
+                (proxy.client, proxy.process)
+            };
+            let (node, namespace) = (Node::start(tenant.lab), tenant.namespaces[0].clone());
+            node.run_pod(&namespace, "app");
+            Self {
+                namespace,
+                client,
+                _server: server,
+                _node: node,
+            }
+        })
     }
 
     fn kubectl(&self, websockets: bool, args: &[&str]) -> Command {
-        let mut command = self.proxy.client.command(tool(Tool::Kubectl));
+        let mut command = self.client.command(tool(Tool::Kubectl));
         for switch in [
             "KUBECTL_REMOTE_COMMAND_WEBSOCKETS",
             "KUBECTL_PORT_FORWARD_WEBSOCKETS",
@@ -124,7 +136,10 @@ fn assert_protocol(log: &str, websockets: bool) {
 
 #[test]
 fn exec_and_attach_work_by_spdy_and_websocket() {
-    let pod = Pod::start();
+    Pod::each().for_each(exec_and_attach);
+}
+
+fn exec_and_attach(pod: Pod) {
     let input = "0123456789\n".repeat(20_000);
     for websockets in [false, true] {
         let exec = Process::spawn_with_input(
@@ -153,7 +168,10 @@ fn exec_and_attach_work_by_spdy_and_websocket() {
 
 #[test]
 fn port_forward_works_by_spdy_and_websocket() {
-    let pod = Pod::start();
+    Pod::each().for_each(forward_a_port);
+}
+
+fn forward_a_port(pod: Pod) {
     for websockets in [false, true] {
         let port = free_port();
         let mut forward = Process::spawn(&pod.kubectl(
@@ -184,7 +202,10 @@ fn port_forward_works_by_spdy_and_websocket() {
 
 #[test]
 fn followed_logs_arrive_while_the_stream_is_open() {
-    let pod = Pod::start();
+    Pod::each().for_each(follow_logs);
+}
+
+fn follow_logs(pod: Pod) {
     let line = format!("log of {}/app\n", pod.namespace);
     assert_eq!(run(&pod.kubectl(true, &["logs", "app"])).success(), line);
     let mut follower = Process::spawn(&pod.kubectl(true, &["logs", "--follow", "app"]));

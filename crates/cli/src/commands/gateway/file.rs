@@ -202,26 +202,24 @@ mod tests {
             (rule("namespaces: [A]"), 4, "not a namespace name"),
             (rule("selector: ''"), 4, "the selector is empty"),
             (rule("selector:"), 4, "a selector such as"),
+            (rule("resources:"), 4, "expected a list"),
+            (rule("namespaces:"), 4, "expected a list"),
             (
                 rule("clusterResources: [{resources: [nodes], selector: {}}]"),
                 4,
                 "is empty",
             ),
             (rule("clusterResources: {nodes: empty}"), 4, "names:a,b"),
+            (
+                rule("clusterResources: [{resources: [nodes], names: }]"),
+                4,
+                "expected a list",
+            ),
         ] {
             let message = parsed(&text).unwrap_err().to_string();
             let placed = message.starts_with(&format!("etc/g.yaml:{line}:"));
             assert!(placed && message.contains(cause), "{text}: {message}");
         }
-        let bare = parsed(&rule(
-            "resources:\n  namespaces:\n  clusterResources: [{resources: [nodes], names: }]",
-        ));
-        let bare = &bare.unwrap().rules[0];
-        assert_eq!(
-            (&bare.resources, &bare.namespaces),
-            (&Some(vec![]), &Some(vec![]))
-        );
-        assert_eq!(bare.shared[0].names, Some([].into()));
     }
 
     #[test]

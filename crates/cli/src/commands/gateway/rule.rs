@@ -81,7 +81,7 @@ struct Objects {
     /// Only objects with these names.
     #[schemars(with = "Vec<String>", skip_serializing_if = "Option::is_none")]
     #[serde(default, deserialize_with = "written")]
-    names: Option<Vec<String>>,
+    names: List,
     /// Only objects with these labels.
     #[schemars(with = "Selector", skip_serializing_if = "Option::is_none")]
     #[serde(default, deserialize_with = "written")]
@@ -112,7 +112,7 @@ impl Rule {
                 Entry::Short(objects) => shared.extend(objects),
                 Entry::Objects(objects) => shared.push(SharedObjects {
                     resources: list(document, Some(objects.resources))?.unwrap_or_default(),
-                    names: objects.names.map(|names| names.into_iter().collect()),
+                    names: list(document, objects.names)?.map(FromIterator::from_iter),
                     selector: selector(document, objects.selector)?,
                 }),
             }
