@@ -7,6 +7,7 @@
 mod access;
 mod adapters;
 mod audit;
+mod chart;
 mod cluster_resources;
 mod confine;
 mod controllers;

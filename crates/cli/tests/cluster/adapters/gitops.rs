@@ -163,3 +163,20 @@ fn the_argo_cd_plugin_prints_what_the_tenant_may_apply() {
     tenant_applies(&site, &step("generate"));
     site.assert_confined();
 }
+
+#[test]
+fn the_function_takes_a_skip_list_and_puts_grant_in_the_admins_part() {
+    let site = Site::new();
+    let rendered = site.render("hook=false");
+    let build = |part| {
+        let spec = json!({"namespace": site.home, "skipNamespaces": ["kube-*"], "image": IMAGE, "part": part});
+        kustomize(&site, &rendered, with_function(&spec)).success()
+    };
+    let (admin, tenant) = (build("admin"), build("tenant"));
+    let skip = "--skip-namespaces=kube-*,kube-corral-*";
+    assert!(admin.contains(skip) && admin.contains("--watch"), "{admin}");
+    assert!(
+        tenant.contains(skip) && !tenant.contains("--watch"),
+        "{tenant}"
+    );
+}

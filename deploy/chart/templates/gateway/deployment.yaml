@@ -1,0 +1,59 @@
+{{- if .Values.gateway.enabled }}
+{{- $gateway := .Values.gateway }}
+{{- $args := concat (list "gateway" "--config=/kube-corral/config/gateway.yaml") $gateway.extraArgs }}
+{{- $part := dict "root" . "component" "gateway" "args" $args "resources" $gateway.resources }}
+{{- $name := include "corral.name" $part }}
+{{- $several := gt (int $gateway.replicas) 1 }}
+{{- if not (or $gateway.tls.secretName $gateway.tls.certManager.enabled) }}
+{{- fail "the gateway needs a certificate: set gateway.tls.secretName or gateway.tls.certManager.enabled, or else gateway.enabled=false" }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "corral.metadata" $part | nindent 2 }}
+spec:
+  replicas: {{ int $gateway.replicas }}
+  {{- if $several }}
+  strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
+  {{- else }}
+  {{- /* Without a Lease, the old pod must be gone first. */}}
+  strategy: {type: Recreate}
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "corral.selector" $part | nindent 6 }}
+  template:
+    metadata:
+      {{- include "corral.podMetadata" $part | nindent 6 }}
+    spec:
+      {{- include "corral.podSpec" $part | nindent 6 }}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "corral.selector" $part | nindent 14 }}
+      containers:
+        - name: gateway
+          {{- include "corral.container" $part | nindent 10 }}
+            {{- if $several }}
+            - {{ printf "--lease=%s/%s" .Release.Namespace $name | toJson }}
+            - "--advertise=[$(POD_IP)]:{{ int $gateway.port }}"
+          env:
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+            {{- end }}
+          ports:
+            - {name: https, containerPort: {{ int $gateway.port }}}
+            - {name: metrics, containerPort: 8081}
+          {{- /* Whole folders, since the kubelet never updates a subPath. */}}
+          volumeMounts:
+            - {name: config, mountPath: /kube-corral/config, readOnly: true}
+            - {name: tls, mountPath: /kube-corral/tls, readOnly: true}
+      volumes:
+        - name: config
+          configMap: {name: {{ $name }}}
+        - name: tls
+          secret: {secretName: {{ $gateway.tls.secretName | default $name | toJson }}}
+{{- end }}
