@@ -32,6 +32,7 @@ mod moving;
 mod operations;
 mod passthrough;
 mod relists;
+mod replicas;
 mod reviews;
 mod run;
 mod scale;

@@ -2,10 +2,10 @@
 
 use std::process::Command;
 
-use corral_testkit::{Output, Process};
+use corral_testkit::{Gateway, Output, Process, objects_in, unique};
 use serde_json::{Value, json};
 
-use crate::tenant::BINARY;
+use crate::tenant::{ALL_MAPS, BINARY, Tenant};
 
 const SETTINGS: &str = include_str!("settings.yaml");
 
@@ -142,4 +142,40 @@ fn input_that_is_not_understood_gives_no_rules_at_all() {
         );
         assert!(output.stderr.contains(cause), "{}", output.stderr);
     }
+}
+
+#[test]
+fn a_gateway_on_the_result_shares_what_the_settings_did() {
+    const CLASSES: &str = "/apis/storage.k8s.io/v1/storageclasses";
+    let (viewer, member) = (Tenant::new(1), Tenant::new(2));
+    let (lab, offer) = (viewer.lab, unique("offer"));
+    let [shared, ..] =
+        [(&*offer, "plain"), (&offer, "gold"), ("no", "plain")].map(|(offered, tier)| {
+            let metadata =
+                json!({"name": unique("class"), "labels": {"offered": offered, "tier": tier}});
+            let class = json!({"metadata": metadata, "provisioner": "example.com/disks"});
+            lab.admin().post(CLASSES, &class).ok()["metadata"]["name"].take()
+        });
+    let written = member.write_everywhere("shop");
+    let input = (SETTINGS
+        .replace("ines", &viewer.user.name)
+        .replace("yes", &offer))
+    .replace(
+        "Group, name: support",
+        &format!("User, name: {}", member.user.name),
+    );
+    let config = serde_saphyr::from_str(&convert(&input, &[]).success()).unwrap();
+    let account = lab.gateway_account();
+    let rule = json!({"apiGroups": ["storage.k8s.io"], "resources": ["storageclasses"], "verbs": ["get", "list", "watch"]});
+    lab.grant_cluster(&account, &lab.role(json!([rule])));
+    let gateway = Gateway::start_as(BINARY, lab, account, config, &[]);
+
+    let (viewer, member) = (gateway.client(&viewer.user), gateway.client(&member.user));
+    assert_eq!(
+        json!(objects_in(&viewer.get(CLASSES).ok())),
+        json!([shared])
+    );
+    assert_eq!(viewer.get(ALL_MAPS).status, 403);
+    assert_eq!(objects_in(&member.get(ALL_MAPS).ok()), written);
+    assert_eq!(member.get(CLASSES).status, 403);
 }

@@ -4,10 +4,10 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use corral_testkit::{Client, Lab, Output, run, scratch_dir, scratch_file};
+use corral_testkit::{Client, Gateway, Lab, Output, run, scratch_dir, scratch_file};
 use serde_json::json;
 
-use crate::tenant::BINARY;
+use crate::tenant::{BINARY, Tenant};
 
 fn write(client: &Client, server: &str, out: &Path, args: &[&str]) -> Output {
     let mut command = client.command(BINARY);
@@ -29,6 +29,32 @@ fn kubectl(lab: &Lab, kubeconfig: &Path, line: &str) -> String {
     let flag = format!("--kubeconfig={}", kubeconfig.display());
     let args: Vec<_> = line.split(' ').chain([flag.as_str()]).collect();
     lab.admin().kubectl(&args).success()
+}
+
+#[test]
+fn kubectl_reaches_the_gateway_with_each_kind_of_user() {
+    let lab = Lab::shared();
+    let home = lab.namespace("home");
+    let tenant = Tenant::of(lab, lab.service_account(&home, "deployer"), 2);
+    tenant.write_everywhere("shop");
+    let gateway = Gateway::start(BINARY, lab, json!({}));
+    let ca = file_with(&gateway.endpoint.ca);
+    let token = file_with(&format!("{}\r\n", tenant.user.token()));
+    let account = format!("{home}/deployer");
+    for (author, args) in [
+        (&tenant.user.client, vec![]),
+        (lab.admin(), vec!["--token-file", &token]),
+        (
+            lab.admin(),
+            vec!["--service-account", &account, "--duration", "8h"],
+        ),
+    ] {
+        let out = scratch_dir().join("config");
+        let args = [&args[..], &["--certificate-authority", &ca]].concat();
+        write(author, &gateway.endpoint.url, &out, &args).success();
+        let line = "get configmaps -A -o jsonpath={.items[*].metadata.namespace}";
+        assert_eq!(kubectl(lab, &out, line), tenant.namespaces.join(" "));
+    }
 }
 
 #[test]
