@@ -68,6 +68,14 @@ impl FromStr for LabelSelector {
         if text.is_empty() {
             return Ok(Self::default());
         }
+        // The text goes upstream as it is, and the server takes no other space.
+        let is_odd_space = |c: &char| c.is_whitespace() && !" \t\r\n".contains(*c);
+        if let Some(space) = text.chars().find(is_odd_space) {
+            return Err(SyntaxError(format!(
+                "{text:?} holds {}; use a plain space",
+                space.escape_unicode()
+            )));
+        }
         let mut in_set = false;
         let terms = text.split(|c| {
             in_set = (in_set || c == '(') && c != ')';
@@ -119,20 +127,30 @@ fn set(text: &str) -> Option<Vec<String>> {
 
 fn key(text: &str) -> Option<String> {
     let valid = match text.split_once('/') {
-        Some((prefix, name)) => is_word(prefix, 253) && is_word(name, 63),
-        None => is_word(text, 63),
+        Some((prefix, name)) => is_subdomain(prefix) && is_word(name),
+        None => is_word(text),
     };
     valid.then(|| text.to_owned())
 }
 
 fn value(text: &str) -> Option<String> {
     let text = text.trim();
-    (text.is_empty() || is_word(text, 63)).then(|| text.to_owned())
+    (text.is_empty() || is_word(text)).then(|| text.to_owned())
 }
 
-fn is_word(text: &str, longest: usize) -> bool {
+fn is_subdomain(text: &str) -> bool {
+    let edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_label = |label: &str| {
+        label.starts_with(edge)
+            && label.ends_with(edge)
+            && label.chars().all(|c| edge(c) || c == '-')
+    };
+    text.len() <= 253 && text.split('.').all(is_label)
+}
+
+fn is_word(text: &str) -> bool {
     let edge = |c: char| c.is_ascii_alphanumeric();
-    text.len() <= longest
+    text.len() <= 63
         && text.starts_with(edge)
         && text.ends_with(edge)
         && text.chars().all(|c| edge(c) || "-_.".contains(c))
@@ -176,7 +194,18 @@ mod tests {
     #[test]
     fn malformed_selectors_are_refused() {
         for text in [
-            "=a", "a=b,", "a b", "a in b", "a in (b", "a=b=c", "a>x", "!a=b", "a: b",
+            "=a",
+            "a=b,",
+            "a b",
+            "a in b",
+            "a in (b",
+            "a=b=c",
+            "a>x",
+            "!a=b",
+            "a: b",
+            "a,\u{a0}b",
+            "A.com/b",
+            "a..b/c",
         ] {
             assert!(text.parse::<LabelSelector>().is_err(), "{text:?}");
         }
