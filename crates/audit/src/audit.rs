@@ -7,10 +7,11 @@ use corral_manifest::{Access, Binding, Held, Object, RoleRef, Subject};
 use corral_rbac::risk::{self, Where};
 
 use crate::{
-    Family, Finding, Holder, Place, Severity, exposure,
+    Family, Finding, Holder, Place, Severity,
+    context::Context,
+    exposure,
     holder::{self, is_everyone, places},
-    paths::{self, Footholds},
-    source::{self, Sources},
+    paths, source,
 };
 
 /// What the objects are.
@@ -46,14 +47,6 @@ pub struct Audit {
     pub(crate) holders: BTreeMap<Holder, Held>,
     /// The namespace that an install was taken to be in.
     pub(crate) home: Option<String>,
-}
-
-/// What every check needs.
-pub(crate) struct Context<'a> {
-    pub(crate) access: &'a Access,
-    pub(crate) options: &'a Options,
-    pub(crate) sources: Sources<'a>,
-    pub(crate) footholds: Footholds,
 }
 
 impl Audit {
@@ -112,43 +105,6 @@ impl Audit {
 }
 
 impl<'a> Context<'a> {
-    pub(crate) fn new(access: &'a Access, options: &'a Options) -> Self {
-        Self {
-            access,
-            options,
-            sources: Sources::new(access),
-            footholds: Footholds::new(access),
-        }
-    }
-
-    /// The bindings that name `subject`, or a group that it is always in.
-    pub(crate) fn reaching(&self, subject: &Subject) -> Vec<&'a Binding> {
-        let reaches = |bound: &&Binding| bound.subjects.iter().any(|named| named.includes(subject));
-        self.access.bindings.iter().filter(reaches).collect()
-    }
-
-    pub(crate) fn is_live(&self) -> bool {
-        matches!(self.options.origin, Origin::Cluster { .. })
-    }
-
-    /// Whether rights in `namespace` are, for `subject`, at home or in somebody else's.
-    pub(crate) fn reach(&self, subject: &Subject, namespace: Option<&str>) -> Where {
-        let Some(namespace) = namespace else {
-            return Where::Cluster;
-        };
-        let own = match subject {
-            Subject::Account { namespace: own, .. } => own == namespace,
-            // People have no namespace, so only the control plane's are foreign to them.
-            _ => !namespace.starts_with("kube-"),
-        };
-        let served = &self.options.namespaces;
-        if own || served.iter().any(|pattern| pattern.matches(namespace)) {
-            Where::Namespace
-        } else {
-            Where::ForeignNamespace
-        }
-    }
-
     /// The bindings that name `subject` itself and are to be reported.
     fn bindings_of(&self, subject: &Subject) -> Vec<&'a Binding> {
         let reported = |binding: &Binding| match &self.options.origin {

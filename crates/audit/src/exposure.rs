@@ -1,13 +1,13 @@
 //! Findings that no single right explains: who a binding reaches, and what the audit cannot see.
 
 use corral_manifest::{Access, Binding, Object, Position, Subject};
-use corral_rbac::{Right, Rights, builtin, risk};
+use corral_rbac::{RBAC, Right, Rights, builtin, risk};
 
 use crate::{
     Finding, Holder, Place, Severity,
-    audit::Context,
+    context::Context,
     family::{AMBIGUOUS_YAML, EVERYONE, UNREAD_ROLES},
-    holder::{RBAC, is_everyone, places, role_name},
+    holder::{is_everyone, places, role_name},
     source::{Source, name_of},
 };
 

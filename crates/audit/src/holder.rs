@@ -6,9 +6,7 @@ use std::{
 };
 
 use corral_manifest::{Access, Held, RoleRef, Subject};
-use corral_rbac::{Rights, builtin};
-
-pub(crate) const RBAC: &str = "rbac.authorization.k8s.io";
+use corral_rbac::{RBAC, Rights, builtin};
 
 /// Who holds some rights.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,6 +3,7 @@
 //! Nothing here touches a file, socket or clock, and in every rendering the input's names stay text.
 
 mod audit;
+mod context;
 mod diff;
 mod exposure;
 mod family;

@@ -14,7 +14,7 @@ use corral_rbac::{
 
 use crate::{
     Finding, Holder, Place, Severity,
-    audit::Context,
+    context::Context,
     family::PATHS,
     finding::Step,
     holder::{beyond, places},

@@ -6,9 +6,7 @@ use std::{
 };
 
 use corral_manifest::{Access, Binding, Object, Position, RoleRef};
-use corral_rbac::{PolicyRule, Rights};
-
-use crate::holder::RBAC;
+use corral_rbac::{PolicyRule, RBAC, Rights};
 
 /// A field of an object.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use corral_rbac::{Catalog, Right, Rights, builtin};
+use corral_rbac::{Right, Rights, builtin};
 
 use crate::cause::{Cause, Claim};
 use crate::owner;
@@ -74,7 +74,6 @@ impl Learned {
     pub(crate) fn new(
         activity: &Activity,
         logs: &[String],
-        catalog: &Catalog,
         names: Names,
         include_denied: bool,
     ) -> Self {
@@ -86,7 +85,7 @@ impl Learned {
             let mut claim = claim.clone();
             if matches!(claim.cause, Cause::Owner(_) | Cause::MayOwn) {
                 let is_guess;
-                (claim, is_guess) = owner::resolve(&claim, activity, catalog);
+                (claim, is_guess) = owner::resolve(&claim, activity);
                 guessed
                     .extend((is_guess && claim.cause.is_certain()).then(|| claim.resource.clone()));
             }

@@ -1,13 +1,17 @@
 //! From an owner's kind to the right on its finalizers, with no cluster to ask.
 
+use std::sync::LazyLock;
+
 use corral_rbac::Catalog;
 
 use crate::cause::{Cause, Claim};
 use crate::usage::Activity;
 
+static BUILT_IN: LazyLock<Catalog> = LazyLock::new(Catalog::builtin);
+
 /// `claim` with the owner's kind turned into `resource/finalizers`, and whether that is a guess.
 /// A custom resource is found among the user's other requests: controllers read their owners.
-pub(crate) fn resolve(claim: &Claim, activity: &Activity, catalog: &Catalog) -> (Claim, bool) {
+pub(crate) fn resolve(claim: &Claim, activity: &Activity) -> (Claim, bool) {
     let finalizers = |resource: &str, namespaced: bool| Claim {
         namespace: if namespaced {
             claim.namespace.clone()
@@ -17,7 +21,7 @@ pub(crate) fn resolve(claim: &Claim, activity: &Activity, catalog: &Catalog) -> 
         resource: format!("{resource}/finalizers"),
         ..claim.clone()
     };
-    if let Some(known) = catalog.by_kind(&claim.group, &claim.resource) {
+    if let Some(known) = BUILT_IN.by_kind(&claim.group, &claim.resource) {
         return (finalizers(&known.name, known.namespaced), false);
     }
     let plurals = plurals(&claim.resource.to_lowercase());

@@ -2,8 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use corral_rbac::Catalog;
-
 use crate::audit::{Event, Open};
 use crate::cause::{Claim, claims};
 use crate::{Call, Learned, Names};
@@ -56,7 +54,6 @@ pub struct Usage {
     logs: Vec<String>,
     open: Open,
     users: BTreeMap<String, Activity>,
-    catalog: Catalog,
 }
 
 impl Usage {
@@ -68,7 +65,6 @@ impl Usage {
             logs: Vec::new(),
             open: Open::default(),
             users: BTreeMap::new(),
-            catalog: Catalog::builtin(),
         }
     }
 
@@ -80,11 +76,9 @@ impl Usage {
     /// What `user` needed. Requests that the authorizer refused count only with `include_denied`.
     pub fn learn(&self, user: &str, include_denied: bool) -> Option<Learned> {
         let activity = self.users.get(user)?;
-        let (logs, catalog) = (&self.logs, &self.catalog);
         Some(Learned::new(
             activity,
-            logs,
-            catalog,
+            &self.logs,
             self.names,
             include_denied,
         ))

@@ -7,7 +7,7 @@ use corral_rbac::{ClusterRole, PolicyRule, Rights, aggregate, builtin};
 
 use crate::{Object, Subject, yaml::Error};
 
-pub(crate) const RBAC: &str = "rbac.authorization.k8s.io";
+pub(crate) use corral_rbac::RBAC;
 
 /// The role that a binding names.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -30,18 +30,23 @@ impl Subject {
         }
     }
 
+    /// The account or user whom the server knows by this name.
+    pub fn from_username(username: &str) -> Self {
+        let account = username.strip_prefix("system:serviceaccount:");
+        match account.and_then(|rest| rest.split_once(':')) {
+            Some((namespace, name)) => Self::account(namespace, name),
+            None => Self::User(username.into()),
+        }
+    }
+
     /// Reads one entry of `subjects`. An account that states no namespace is in `home`.
     pub(crate) fn from_value(value: &Value, home: &str) -> Option<Self> {
         let name = value["name"].as_str().filter(|name| !name.is_empty())?;
         let namespace = value["namespace"].as_str().filter(|name| !name.is_empty());
-        let account = name
-            .strip_prefix("system:serviceaccount:")
-            .and_then(|rest| rest.split_once(':'));
-        match (value["kind"].as_str()?, account) {
-            ("ServiceAccount", _) => Some(Self::account(namespace.unwrap_or(home), name)),
-            ("User", Some((namespace, name))) => Some(Self::account(namespace, name)),
-            ("User", None) => Some(Self::User(name.into())),
-            ("Group", _) => Some(Self::Group(name.into())),
+        match value["kind"].as_str()? {
+            "ServiceAccount" => Some(Self::account(namespace.unwrap_or(home), name)),
+            "User" => Some(Self::from_username(name)),
+            "Group" => Some(Self::Group(name.into())),
             _ => None,
         }
     }

@@ -5,21 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use crate::STANDARD_VERBS;
+
 const TABLES: [&str; 2] = [
     include_str!("../tables/resources.txt"),
     include_str!("../tables/unlisted.txt"),
-];
-
-/// What a table's `all` stands for, and what every custom resource supports.
-pub(crate) const STANDARD_VERBS: [&str; 8] = [
-    "create",
-    "delete",
-    "deletecollection",
-    "get",
-    "list",
-    "patch",
-    "update",
-    "watch",
 ];
 
 /// One resource, over all its versions.
@@ -107,7 +97,7 @@ impl Catalog {
             name: name.into(),
             kind: kind.into(),
             namespaced: scope == "Namespaced",
-            verbs: STANDARD_VERBS.map(String::from).into(),
+            verbs: standard_verbs(),
             subresources: subresources.into_iter().collect(),
         });
     }
@@ -164,6 +154,13 @@ impl Catalog {
     }
 }
 
+/// What a table's `all` stands for, in the order in which discovery lists verbs.
+fn standard_verbs() -> Vec<String> {
+    let mut verbs = Vec::new();
+    include(&mut verbs, STANDARD_VERBS);
+    verbs
+}
+
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
@@ -197,7 +194,7 @@ fn table_row(line: &str) -> Option<Resource> {
         kind: kind.into(),
         namespaced: scope == "namespaced",
         verbs: if verbs == "all" {
-            STANDARD_VERBS.map(String::from).into()
+            standard_verbs()
         } else {
             list(verbs)
         },

@@ -19,3 +19,18 @@ pub use reach::{Reach, Split};
 pub use right::{Right, Target};
 pub use rights::Rights;
 pub use rule::{PolicyRule, RuleError};
+
+/// The API group of roles and bindings.
+pub const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// What every custom resource supports, in the order in which people expect to read verbs.
+pub const STANDARD_VERBS: [&str; 8] = [
+    "get",
+    "list",
+    "watch",
+    "create",
+    "update",
+    "patch",
+    "delete",
+    "deletecollection",
+];

@@ -3,19 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::right::qualified;
-use crate::{PolicyRule, Rights, Target};
-
-/// The order in which people expect to read verbs; others follow alphabetically.
-const VERB_ORDER: [&str; 8] = [
-    "get",
-    "list",
-    "watch",
-    "create",
-    "update",
-    "patch",
-    "delete",
-    "deletecollection",
-];
+use crate::{PolicyRule, Rights, STANDARD_VERBS, Target};
 
 impl Rights {
     /// Rules that grant exactly these rights, one API group to a rule.
@@ -27,7 +15,7 @@ impl Rights {
         let (mut objects, mut paths) = (Vec::new(), Vec::new());
         for (target, mut verbs) in gather(needed.map(|right| (&right.target, right.verb.clone()))) {
             verbs.sort_by_key(|verb| {
-                VERB_ORDER
+                STANDARD_VERBS
                     .iter()
                     .position(|known| known == verb)
                     .unwrap_or(usize::MAX)

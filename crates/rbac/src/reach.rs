@@ -1,6 +1,6 @@
 //! Rights sorted by the scope of what they act on. A split loses nothing and adds nothing.
 
-use crate::{Catalog, Right, Rights, catalog::STANDARD_VERBS};
+use crate::{Catalog, Right, Rights, STANDARD_VERBS};
 
 /// The scope of what a right acts on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -20,9 +20,11 @@ fn verdict(diff: &Diff) -> &'static str {
 }
 
 fn heading(change: &Change) -> String {
-    match change.holder {
-        Holder::Subject(_) => format!("{}, {}", change.holder, change.place),
-        _ => change.holder.phrase(),
+    let Change { holder, place, .. } = change;
+    match (&change.workload, holder) {
+        (Some(workload), _) => format!("{workload}, now run as {holder}, {place}"),
+        (None, Holder::Subject(_)) => format!("{holder}, {place}"),
+        (None, _) => holder.phrase(),
     }
 }
 

@@ -108,6 +108,7 @@ fn change(change: &Change) -> Value {
         risks.map(|found| json!({"id": found.risk.id, "severity": found.severity.to_string()}));
     json!({
         "subject": change.holder.to_string(),
+        "workload": change.workload,
         "namespace": change.place.namespaces.first(),
         "grows": change.grows,
         "gained": side(&change.gained),

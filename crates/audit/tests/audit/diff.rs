@@ -4,7 +4,7 @@ use corral_audit::{Diff, render};
 use corral_manifest::{Access, yaml};
 use corral_rbac::{PolicyRule, Right, Rights};
 use proptest::{collection::vec, prelude::*, sample::select, test_runner::RngSeed};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::install::{access, aggregating, bind, grant, labelled, role, rule};
 
@@ -160,4 +160,36 @@ fn a_grant_through_openshifts_older_api_is_refused_rather_than_overlooked() {
     let objects = yaml::read("in.yaml", binding.to_string().as_bytes()).unwrap();
     let error = Access::read(&objects, "ops").unwrap_err();
     assert!(error.to_string().contains("older API"), "{error}");
+}
+
+#[test]
+fn a_workload_that_moves_to_a_stronger_account_is_growth() {
+    let running = |name: &str, account: &str| {
+        let pod = json!({"spec": {"serviceAccountName": account, "containers": [{"name": "c"}]}});
+        let workload = json!({"apiVersion": "apps/v1", "kind": "Deployment",
+            "metadata": {"name": name}, "spec": {"template": pod}});
+        let [weak, same] = ["weak", "same"].map(|name| grant(name, "ops", &["get - pods"]));
+        [
+            weak,
+            same,
+            grant("strong", "", &["get - pods,secrets"]),
+            vec![workload],
+        ]
+        .concat()
+    };
+    let (weak, strong) = (running("web", "weak"), running("web", "strong"));
+    let diff = Diff::new(&access(&weak), &access(&strong));
+    assert!(diff.grows());
+    let text = render::diff_markdown(&diff);
+    for expected in [
+        "Deployment ops/web, now run as serviceaccount:ops/strong, cluster-wide",
+        "+ get on pods, secrets",
+    ] {
+        assert!(text.contains(expected), "{text}");
+    }
+    assert!(grows(&weak, &running("renamed", "strong")));
+    assert_eq!(verdict(&strong, &weak), (false, "shrink".into()));
+    for alike in [running("web", "same"), running("renamed", "weak")] {
+        assert_eq!(verdict(&weak, &alike), (false, "are unchanged".into()));
+    }
 }

@@ -12,17 +12,9 @@ pub(super) static RISK: Risk = Risk {
     severity: Severity::Critical,
     escapes: Escapes::Anywhere,
     test: Test::Grants(&[
-        namespaced(
-            &["escalate", "bind"],
-            "rbac.authorization.k8s.io",
-            &["roles"],
-        ),
+        namespaced(&["escalate", "bind"], crate::RBAC, &["roles"]),
         // A RoleBinding to a ClusterRole is authorized in the binding's namespace.
-        namespaced(&["bind"], "rbac.authorization.k8s.io", &["clusterroles"]),
-        cluster(
-            &["escalate"],
-            "rbac.authorization.k8s.io",
-            &["clusterroles"],
-        ),
+        namespaced(&["bind"], crate::RBAC, &["clusterroles"]),
+        cluster(&["escalate"], crate::RBAC, &["clusterroles"]),
     ]),
 };

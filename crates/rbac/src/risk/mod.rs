@@ -21,8 +21,7 @@ mod volumes;
 mod wildcards;
 mod workloads;
 
-use crate::catalog::STANDARD_VERBS;
-use crate::{Catalog, Reach, Right, Rights};
+use crate::{Catalog, Reach, Right, Rights, STANDARD_VERBS};
 
 /// Every risk, the gravest first.
 pub static ALL: [&Risk; 17] = [

@@ -1,18 +1,22 @@
 //! Rights gained and lost between two versions of an install. Only meaning counts: how rules are
 //! ordered, split, named or aggregated makes no difference.
 
+mod aggregation;
+mod workloads;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use corral_manifest::{Access, Held, RoleRef, Subject};
+use corral_manifest::{Access, Held, RoleRef};
 use corral_rbac::{
     Rights,
     risk::{self, Where},
 };
 
+use self::aggregation::Selectors;
 use crate::{
     Holder, Options, Place,
-    audit::Context,
-    holder::{self, RBAC, beyond, role_name, when_bound},
+    context::Context,
+    holder::{self, beyond, role_name, when_bound},
     source::Source,
 };
 
@@ -26,6 +30,8 @@ pub struct Diff {
 #[derive(Debug)]
 pub(crate) struct Change {
     pub(crate) holder: Holder,
+    /// The workload that newly runs as the holder, if the change is that workload's alone.
+    pub(crate) workload: Option<String>,
     pub(crate) place: Place,
     pub(crate) gained: Side,
     pub(crate) lost: Side,
@@ -95,34 +101,14 @@ impl Diff {
                 held(old, &old_roles, &holder),
                 held(new, &new_roles, &holder),
             );
-            let (gained, lost) = (beyond(&after, &before), beyond(&before, &after));
-            let namespaces = [&gained, &lost].into_iter().flat_map(|held| {
-                let unread = held.unread.iter().filter_map(|(place, _)| place.as_deref());
-                held.namespaces.keys().map(String::as_str).chain(unread)
-            });
-            let selectors = new_selectors(old, new, &holder);
-            let selecting = selectors.keys().map(Option::as_deref);
-            let places = namespaces.map(Some).chain(selecting).chain([None]);
-            for namespace in places.collect::<BTreeSet<_>>() {
-                let (mut gained, lost) = (Side::at(&gained, namespace), Side::at(&lost, namespace));
-                let here = selectors.get(&namespace.map(String::from));
-                gained.selectors = here.into_iter().flatten().cloned().collect();
-                if gained.is_empty() && lost.is_empty() {
-                    continue;
-                }
-                let (reach, sources) = trace(&context, &holder, namespace, &gained.rights);
-                changes.push(Change {
-                    holder: holder.clone(),
-                    place: Place::new(reach, namespace),
-                    grows: !gained.is_empty() && may_be_held(&holder, old, new),
-                    risks: risk::assess(&gained.rights, reach, &new.catalog),
-                    gained,
-                    lost,
-                    sources,
-                });
+            let selectors = aggregation::new_selectors(old, new, &holder);
+            for mut change in compare(&context, &holder, &before, &after, &selectors) {
+                change.grows &= may_be_held(&holder, old, new);
+                changes.push(change);
             }
         }
-        changes.extend(joined(old, &context));
+        changes.extend(aggregation::joined(old, &context));
+        changes.extend(workloads::moved(old, &context));
         Self { changes }
     }
 
@@ -132,6 +118,48 @@ impl Diff {
     }
 }
 
+/// A change for each place in which `before` and `after` differ, or a selector is new.
+fn compare(
+    context: &Context,
+    holder: &Holder,
+    before: &Held,
+    after: &Held,
+    selectors: &Selectors,
+) -> Vec<Change> {
+    let (gained, lost) = (beyond(after, before), beyond(before, after));
+    let namespaces = [&gained, &lost].into_iter().flat_map(|held| {
+        let unread = held.unread.iter().filter_map(|(place, _)| place.as_deref());
+        held.namespaces.keys().map(String::as_str).chain(unread)
+    });
+    let selecting = selectors.keys().map(Option::as_deref);
+    let places: BTreeSet<_> = namespaces
+        .map(Some)
+        .chain(selecting)
+        .chain([None])
+        .collect();
+    let mut changes = Vec::new();
+    for namespace in places {
+        let (mut gained, lost) = (Side::at(&gained, namespace), Side::at(&lost, namespace));
+        let here = selectors.get(&namespace.map(String::from));
+        gained.selectors = here.into_iter().flatten().cloned().collect();
+        if gained.is_empty() && lost.is_empty() {
+            continue;
+        }
+        let (reach, sources) = trace(context, holder, namespace, &gained.rights);
+        changes.push(Change {
+            holder: holder.clone(),
+            workload: None,
+            place: Place::new(reach, namespace),
+            grows: !gained.is_empty(),
+            risks: risk::assess(&gained.rights, reach, &context.access.catalog),
+            gained,
+            lost,
+            sources,
+        });
+    }
+    changes
+}
+
 fn held(access: &Access, roles: &BTreeMap<Holder, Held>, holder: &Holder) -> Held {
     match holder {
         Holder::Subject(subject) => access.of(subject),
@@ -139,77 +167,6 @@ fn held(access: &Access, roles: &BTreeMap<Holder, Held>, holder: &Holder) -> Hel
         // The other version may bind it.
         Holder::Unbound(role) => when_bound(role, access.roles.rights(role).unwrap_or_default()),
     }
-}
-
-/// By place, the selectors that newly bring a subject rules that we cannot see.
-fn new_selectors(
-    old: &Access,
-    new: &Access,
-    holder: &Holder,
-) -> BTreeMap<Option<String>, BTreeSet<String>> {
-    let selectors = |access: &Access| {
-        let reaches = |named: &Subject| holder.subject().is_some_and(|own| named.includes(own));
-        let mut all = BTreeMap::new();
-        for binding in &access.bindings {
-            if binding.subjects.iter().any(reaches) {
-                for (selector, matched) in access.roles.selectors(&binding.role) {
-                    all.insert((binding.namespace.clone(), selector), matched);
-                }
-            }
-        }
-        all
-    };
-    let (before, mut gained) = (selectors(old), BTreeMap::<_, BTreeSet<_>>::new());
-    for ((place, selector), matched) in selectors(new) {
-        let had = |place: &Option<String>| before.contains_key(&(place.clone(), selector.clone()));
-        if !matched && !had(&place) && !had(&None) {
-            gained.entry(place).or_default().insert(selector);
-        }
-    }
-    gained
-}
-
-/// What roles newly give, by a label, to an aggregated role that is not in the input.
-fn joined(old: &Access, context: &Context) -> Vec<Change> {
-    let parts = |access: &Access| {
-        let roles = access
-            .objects
-            .iter()
-            .filter(|role| role.is(RBAC, "ClusterRole"));
-        roles
-            .map(|role| RoleRef::cluster(role.name()))
-            .collect::<BTreeSet<_>>()
-    };
-    let new = context.access;
-    let mut changes = Vec::new();
-    for role in parts(new) {
-        let rights = new.roles.rights(&role).unwrap_or_default();
-        for label in new.roles.joins_unknown(&role.name) {
-            let (key, value) = label.split_once('=').unwrap_or_default();
-            let carriers = old.objects.iter().filter(|part| {
-                part.is(RBAC, "ClusterRole") && part.value()["metadata"]["labels"][key] == value
-            });
-            let given =
-                carriers.filter_map(|part| old.roles.rights(&RoleRef::cluster(part.name())));
-            let gained = rights.subtract(&given.flatten().collect());
-            if gained.is_empty() {
-                continue;
-            }
-            changes.push(Change {
-                holder: Holder::BuiltIn(RoleRef::cluster(&format!("* that aggregates {label}"))),
-                place: Place::new(Where::Cluster, None),
-                grows: true,
-                risks: risk::assess(&gained, Where::Cluster, &new.catalog),
-                sources: context.sources.in_role(&role, &gained).0,
-                gained: Side {
-                    rights: gained,
-                    ..Side::default()
-                },
-                lost: Side::default(),
-            });
-        }
-    }
-    changes
 }
 
 /// How far some gained rights reach, and where they are granted.
