@@ -1,9 +1,12 @@
 //! `cargo xtask`: the project's own tasks, a file for each.
 
+mod archive;
 mod bench;
 mod compat;
 mod corpus;
 mod demo;
+mod dist;
+mod fuzz;
 mod image;
 mod test;
 mod workspace;
@@ -19,6 +22,10 @@ enum Task {
     Demo(demo::Args),
     /// Measure a release build beside direct requests
     Bench(bench::Args),
+    /// Write every file of a release
+    Dist(dist::Args),
+    /// Run the fuzz targets, one at a time
+    Fuzz(fuzz::Args),
     /// Write the sidecar's OCI image
     Image(image::Args),
     /// Run the slower clients, and the cluster tests on several Kubernetes releases
@@ -33,6 +40,8 @@ fn main() -> anyhow::Result<()> {
         Task::Corpus(args) => corpus::run(&args),
         Task::Demo(args) => demo::run(&args),
         Task::Bench(args) => bench::run(&args),
+        Task::Dist(args) => dist::run(&args),
+        Task::Fuzz(args) => fuzz::run(&args),
         Task::Image(args) => image::run(&args),
         Task::Compat(args) => compat::run(&args),
     }

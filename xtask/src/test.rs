@@ -29,9 +29,11 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Result<()> {
     step("rustfmt", &mut cargo("fmt --all --check"))?;
     lint_python()?;
+    lint_workflows()?;
+    lint_dependencies()?;
     step(
         "clippy",
-        &mut cargo("clippy --locked --workspace --all-targets -- -D warnings"),
+        &mut cargo("clippy --locked --workspace --all-targets --all-features -- -D warnings"),
     )?;
     lint_go()?;
     lint_clients()?;
@@ -52,8 +54,25 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         "tests",
         &mut cargo("test --locked --workspace --no-fail-fast"),
     )?;
-    crate::image::test()?;
+    crate::dist::test()?;
     crate::corpus::run_beside_repository()
+}
+
+fn lint_workflows() -> Result<()> {
+    let mut actionlint = Command::new(tool(Tool::Actionlint));
+    actionlint.arg("-shellcheck").arg(tool(Tool::Shellcheck));
+    // By itself it finds them only in a git checkout.
+    for entry in std::fs::read_dir(root().join(".github/workflows"))? {
+        actionlint.arg(entry?.path());
+    }
+    step("actionlint", &mut actionlint)
+}
+
+/// Advisories are left out, so that a commit's result needs no network and never changes.
+fn lint_dependencies() -> Result<()> {
+    let mut deny = Command::new(tool(Tool::CargoDeny));
+    deny.args(["--locked", "check", "licenses", "bans", "sources"]);
+    step("cargo-deny", deny.current_dir(root()))
 }
 
 fn lint_python() -> Result<()> {

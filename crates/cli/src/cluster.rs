@@ -2,6 +2,8 @@
 
 use std::path::PathBuf;
 
+use corral_api::Rules;
+use corral_rbac::{PolicyRule, Rights};
 use corral_upstream::{Config, ConfigError, Options};
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -40,4 +42,17 @@ impl ClusterArgs {
     pub(crate) fn load(&self) -> Result<Config, ConfigError> {
         Config::load(&self.options())
     }
+}
+
+/// The rights on resources that a rules review lists.
+pub(crate) fn rights_in(review: &Rules) -> Rights {
+    let rules = review.resource_rules.iter().cloned();
+    let rules = rules.map(|rule| PolicyRule {
+        api_groups: rule.api_groups,
+        resources: rule.resources,
+        resource_names: rule.resource_names,
+        non_resource_urls: Vec::new(),
+        verbs: rule.verbs,
+    });
+    rules.flat_map(|rule| rule.rights()).collect()
 }

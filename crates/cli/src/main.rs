@@ -8,6 +8,7 @@ mod document;
 mod logging;
 mod scope;
 mod serving;
+mod stdout;
 
 use std::io::Write;
 use std::path::Path;

@@ -31,6 +31,9 @@ pub enum Tool {
     Java,
     Go,
     Gofmt,
+    Actionlint,
+    Shellcheck,
+    CargoDeny,
 }
 
 /// The Kubernetes release under test: `CORRAL_KUBERNETES`, or the default.
@@ -64,6 +67,9 @@ pub fn tool(tool: Tool) -> PathBuf {
         Tool::Java => on_path("javac")
             .and(on_path("java"))
             .unwrap_or_else(|| conda("openjdk=17", "java")),
+        Tool::Actionlint => conda("actionlint=1.7.12", "actionlint"),
+        Tool::Shellcheck => conda("shellcheck=0.11.0", "shellcheck"),
+        Tool::CargoDeny => conda("cargo-deny=0.19.0", "cargo-deny"),
         Tool::Go => go("go"),
         Tool::Gofmt => go("gofmt"),
     }

@@ -12,7 +12,7 @@ use super::TAG;
 /// The kind of user id that OpenShift assigns.
 const ARBITRARY_USER: &str = "1000670000";
 
-pub(super) fn run_unpacked(reference: &str) -> Result<()> {
+pub(crate) fn run_unpacked(reference: &str) -> Result<()> {
     let (copy, root) = (scratch_dir(), scratch_dir());
     // The policy is about signatures, and a local layout has none.
     let skopeo = |args: &[&str]| {

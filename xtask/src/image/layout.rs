@@ -1,15 +1,11 @@
 //! An OCI image layout of one layer. The index is written last, so it never names a missing blob.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::io::{self, Write};
-use std::path::Path;
+use std::{fs, io, path::Path};
 
-use flate2::{Compression, write::GzEncoder};
 use serde_json::{Value, json};
-use tar::{EntryType, Header};
 
 use super::{ENTRYPOINT, Executable, TAG, USER};
+use crate::archive::{Archive, gzip, sha256};
 
 const MEDIA: &str = "application/vnd.oci.image";
 
@@ -24,9 +20,7 @@ pub(super) fn write(out: &Path, executable: &Executable) -> io::Result<usize> {
         )
     };
     let tar = archive(executable)?;
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-    gzip.write_all(&tar)?;
-    let layer = gzip.finish()?;
+    let layer = gzip(&tar)?;
     let manifest = json!({
         "schemaVersion": 2,
         "mediaType": format!("{MEDIA}.manifest.v1+json"),
@@ -61,45 +55,15 @@ fn config(executable: &Executable, tar: &[u8]) -> Value {
     })
 }
 
-/// Everything belongs to root and can be read by anyone, so any user id can run it.
 fn archive(executable: &Executable) -> io::Result<Vec<u8>> {
-    let libraries = executable
-        .libraries
-        .iter()
-        .map(|path| (path.as_path(), path));
-    let files: BTreeMap<_, _> = libraries
-        .chain([(Path::new(ENTRYPOINT), &executable.path)])
-        .collect();
-    let folders: BTreeSet<_> = files
-        .keys()
-        .flat_map(|path| path.ancestors().skip(1))
-        .filter(|path| path.parent().is_some())
-        .collect();
-    let mut tar = tar::Builder::new(Vec::new());
-    let mut append = |path: &Path, kind, bytes: &[u8]| {
-        let mut header = Header::new_ustar();
-        header.set_entry_type(kind);
-        header.set_mode(0o755);
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_size(bytes.len() as u64);
-        tar.append_data(&mut header, path.strip_prefix("/").unwrap_or(path), bytes)
-    };
-    for folder in folders {
-        append(folder, EntryType::Directory, &[])?;
+    let mut archive = Archive::default();
+    archive.program(ENTRYPOINT, &executable.path)?;
+    for library in &executable.libraries {
+        archive.program(library, library)?;
     }
-    for (path, source) in &files {
-        append(path, EntryType::Regular, &fs::read(source)?)?;
-    }
-    tar.into_inner()
+    archive.tar()
 }
 
 fn digest(bytes: &[u8]) -> String {
-    let hash = ring::digest::digest(&ring::digest::SHA256, bytes);
-    let hex: String = hash
-        .as_ref()
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect();
-    format!("sha256:{hex}")
+    format!("sha256:{}", sha256(bytes))
 }

@@ -11,12 +11,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
+pub(crate) use self::check::run_unpacked;
 use self::executable::Executable;
-use crate::workspace::build;
+use crate::workspace::{VERSION as TAG, build};
 
 const ENTRYPOINT: &str = "/usr/bin/kube-corral";
 const USER: u32 = 65_532;
-const TAG: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -35,20 +35,14 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     let release = || build("--release --locked --package kube-corral", "kube-corral");
     let reference = pack(&args.binary.clone().map_or_else(release, Ok)?, &args.out)?;
     if args.check {
-        check::run_unpacked(&reference)?;
+        run_unpacked(&reference)?;
     }
     println!("{reference}");
     Ok(())
 }
 
-/// Packs and checks the binary that the tests have built already.
-pub(crate) fn test() -> Result<()> {
-    let binary = build("--locked --workspace --test cluster", "kube-corral")?;
-    check::run_unpacked(&pack(&binary, &corral_testkit::scratch_dir())?)
-}
-
 /// Writes the image, and returns skopeo's name for it.
-fn pack(binary: &Path, out: &Path) -> Result<String> {
+pub(crate) fn pack(binary: &Path, out: &Path) -> Result<String> {
     let executable =
         Executable::inspect(binary).with_context(|| format!("cannot pack {}", binary.display()))?;
     let size = layout::write(out, &executable)

@@ -7,9 +7,10 @@ use corral_audit::{Diff, render};
 use corral_manifest::Access;
 
 use super::{
-    audit::{home, print},
+    audit::home,
     confine::{input, namespace},
 };
+use crate::stdout;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -41,7 +42,7 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     let (old, new) = (input::read(&[args.old])?, input::read(&[args.new])?);
     let home = home(args.namespace.as_ref(), &[&old[..], &new[..]].concat());
     let diff = Diff::new(&Access::read(&old, &home)?, &Access::read(&new, &home)?);
-    print(&match args.format {
+    stdout::report(&match args.format {
         Format::Text => render::diff_text(&diff),
         Format::Markdown => render::diff_markdown(&diff),
         Format::Json => render::diff_json(&diff),

@@ -1,28 +1,19 @@
 //! `extend`: the ClusterRole that adds rights to a role made by `confine --aggregate`.
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
-use clap::builder::NonEmptyStringValueParser;
+use anyhow::{Result, bail, ensure};
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
 use corral_api::{GroupResource, ResourcePattern, did_you_mean};
 use corral_manifest::{confine::extension, yaml};
 use corral_rbac::{
-    Catalog, PolicyRule, Reach, Right, Rights,
+    Catalog, PolicyRule, Reach, Right, Rights, STANDARD_VERBS,
     risk::{self, Where},
 };
 
-const VERBS: [&str; 15] = [
-    "get",
-    "list",
-    "watch",
-    "create",
-    "update",
-    "patch",
-    "delete",
-    "deletecollection",
+use crate::stdout;
+
+const OTHER_VERBS: [&str; 7] = [
     "use",
     "bind",
     "escalate",
@@ -40,7 +31,7 @@ pub(crate) struct Args {
     #[arg(long, required = true, value_delimiter = ',', value_parser = resource)]
     resources: Vec<GroupResource>,
     /// Such as get,list,watch,patch
-    #[arg(long, required = true, value_delimiter = ',', value_parser = VERBS)]
+    #[arg(long, required = true, value_delimiter = ',', value_parser = verbs())]
     verbs: Vec<String>,
     /// Only the objects with these names
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
@@ -66,21 +57,54 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         names.join("_").replace('*', "all")
     });
     let role = extension(&args.role, &name, &rights)?;
-    let catalog = Catalog::builtin();
-    for finding in risk::assess(&rights, Where::Namespace, &catalog) {
-        eprintln!("Note: with this, the account can {}.", finding.risk.title);
+    for note in notes(&rights) {
+        eprintln!("Note: {note}.");
     }
-    if !catalog.split(&rights).cluster.is_empty() {
-        eprintln!(
-            "Note: rights on cluster-scoped resources reach only an install made with --cluster-wide."
+    stdout::manifests(&yaml::write([&role]))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Where the rights allow more, or less, than they seem to.
+fn notes(rights: &Rights) -> Vec<String> {
+    let catalog = Catalog::builtin();
+    let risks = risk::assess(rights, Where::Namespace, &catalog).into_iter();
+    let mut notes = Vec::from_iter(
+        risks.map(|found| format!("with this, the account can {}", found.risk.title)),
+    );
+    if !catalog.split(rights).cluster.is_empty() {
+        notes.push(
+            "rights on cluster-scoped resources reach only an install made with --cluster-wide"
+                .into(),
         );
     }
-    let mut stdout = io::stdout().lock();
-    stdout
-        .write_all(yaml::write([&role]).as_bytes())
-        .and_then(|()| stdout.flush())
-        .context("cannot write to standard output")?;
-    Ok(ExitCode::SUCCESS)
+    // The request for a subresource always names its object.
+    let named = rights.filter(|right| right.name().is_some() && right.subresource().is_none());
+    for (verbs, note) in [
+        (
+            ["create", "*"],
+            "a POST names no object, so with --resource-names the account still cannot create by one; grant create in a run of its own, with another --name",
+        ),
+        (
+            ["deletecollection", "*"],
+            "deletecollection names no object, so with --resource-names it is never allowed",
+        ),
+        (
+            ["list", "watch"],
+            "with --resource-names, a list or watch must have the field selector metadata.name=NAME",
+        ),
+    ] {
+        if named
+            .iter()
+            .any(|right| verbs.contains(&right.verb.as_str()))
+        {
+            notes.push(note.into());
+        }
+    }
+    notes
+}
+
+fn verbs() -> PossibleValuesParser {
+    PossibleValuesParser::new(STANDARD_VERBS.into_iter().chain(OTHER_VERBS))
 }
 
 /// One resource, spelled as for the scope flags, with a `/subresource` if need be. RBAC wants its
@@ -123,7 +147,27 @@ fn resource(text: &str) -> Result<GroupResource> {
 
 #[cfg(test)]
 mod tests {
-    use super::resource;
+    use super::*;
+
+    #[test]
+    fn a_verb_that_names_no_object_is_noted_only_beside_names() {
+        let noted = |right: Right| notes(&[right].into_iter().collect()).concat();
+        let right = |verb, resource| Right::new(verb, "a.io", resource);
+        for (verb, expected) in [
+            ("create", "a POST names no object"),
+            ("*", "a POST names no object"),
+            ("deletecollection", "never allowed"),
+            ("watch", "field selector"),
+        ] {
+            assert!(
+                noted(right(verb, "widgets").named("w")).contains(expected),
+                "{verb}"
+            );
+        }
+        assert_eq!(noted(right("create", "widgets")), "");
+        assert_eq!(noted(right("create", "widgets/token").named("w")), "");
+        assert_eq!(noted(right("patch", "widgets").named("w")), "");
+    }
 
     #[test]
     fn a_resource_is_given_the_group_that_rbac_needs() {

@@ -11,6 +11,7 @@ mod gateway;
 mod grant;
 mod kubeconfig;
 mod learn;
+mod manual;
 mod proxy;
 mod run;
 mod unlabel;
@@ -56,6 +57,10 @@ pub(crate) enum Command {
     FromCapsule(from_capsule::Args),
     /// Take a leftover label off chosen resources; a dry run unless given --apply
     Unlabel(unlabel::Args),
+    /// Write a shell's completions for kube-corral
+    Completions(manual::Completions),
+    /// Write a man page for each command
+    Man(manual::Man),
 }
 
 impl Command {
@@ -67,6 +72,8 @@ impl Command {
             Self::Learn(args) => learn::run(&args),
             Self::Doctor(args) => doctor::run(args).await,
             Self::Audit(args) => audit::run(args).await,
+            Self::Completions(args) => manual::completions(&args),
+            Self::Man(args) => manual::man(&args),
             Self::Diff(args) => diff::run(args),
             Self::Grant(args) => grant::run(args).await,
             // Rewriting.

@@ -17,6 +17,7 @@ mod differential;
 mod doctor;
 mod encodings;
 mod errors;
+mod examples;
 mod gateway;
 mod grant;
 mod informers;
@@ -26,7 +27,6 @@ mod large_lists;
 mod learn;
 mod lists;
 mod live_scope;
-#[allow(dead_code)]
 mod made;
 mod moving;
 mod operations;

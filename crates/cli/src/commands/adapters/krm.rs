@@ -64,7 +64,7 @@ pub(crate) async fn run() -> Result<ExitCode> {
     if let Some(dir) = &spec.out {
         output::write_dir(dir, &mut confined, Vec::new())?;
     }
-    super::print(&yaml::to_string(&list))?;
+    crate::stdout::manifests(&yaml::to_string(&list))?;
     Ok(ExitCode::SUCCESS)
 }
 

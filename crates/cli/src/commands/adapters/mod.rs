@@ -6,9 +6,7 @@ mod kept;
 pub(crate) mod krm;
 pub(crate) mod post_render;
 
-use std::io::{self, Write};
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use corral_manifest::Object;
 use corral_manifest::confine::Confined;
 
@@ -19,12 +17,4 @@ async fn rewrite(args: &RewriteArgs, objects: &[Object]) -> Result<Option<Confin
     let confined = args.rewrite(objects.to_vec()).await?;
     output::summarize(&confined.report)?;
     Ok(args.check_losses(&confined.report).then_some(confined))
-}
-
-fn print(text: &str) -> Result<()> {
-    let mut stdout = io::stdout().lock();
-    stdout
-        .write_all(text.as_bytes())
-        .and_then(|()| stdout.flush())
-        .context("cannot write to standard output")
 }

@@ -51,7 +51,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
             eprintln!("cannot update {}: {error}", file.display());
         }
     }
-    super::print(&result?)?;
+    crate::stdout::manifests(&result?)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -3,7 +3,7 @@
 mod ignore;
 mod live;
 
-use std::{io::Write, path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::{Context, Result};
 use corral_api::NamespacePattern;
@@ -12,7 +12,7 @@ use corral_manifest::{Access, Object, confine, csv};
 
 use self::ignore::Ignores;
 use super::confine::{input, namespace};
-use crate::cluster::ClusterArgs;
+use crate::{cluster::ClusterArgs, stdout};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -101,7 +101,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     if let Some(ignores) = &ignores {
         ignores.apply(&mut audit);
     }
-    print(&match args.format {
+    stdout::report(&match args.format {
         Format::Text => render::text(&audit),
         Format::Json => render::json(&audit),
         Format::Sarif => render::sarif(&audit),
@@ -123,19 +123,6 @@ pub(super) fn home(given: Option<&String>, objects: &[Object]) -> String {
         eprintln!("Taking the install's namespace to be {home:?}; -n names another.");
         home
     })
-}
-
-/// Writes a report, with its colours only if they are wanted. A reader that stops early, as `head`
-/// does, leaves the exit status to the findings.
-pub(super) fn print(report: &str) -> Result<()> {
-    let mut stdout = anstream::stdout().lock();
-    match stdout
-        .write_all(report.as_bytes())
-        .and_then(|()| stdout.flush())
-    {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        result => result.context("cannot write to standard output"),
-    }
 }
 
 /// The audit of what `confine --offline` would write for the namespaces that were named.

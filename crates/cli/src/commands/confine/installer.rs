@@ -2,14 +2,14 @@
 //! that is configured and does not answer is an error, never a reason to guess.
 
 use anyhow::{Context, Result};
-use corral_api::{ResourceRule, Rules};
 use corral_manifest::confine::Installer;
-use corral_rbac::{Catalog, PolicyRule, Rights};
+use corral_rbac::Catalog;
 use corral_upstream::{Client, ConfigError};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
 
 use super::RewriteArgs;
+use crate::cluster::rights_in;
 
 const AT_ONCE: usize = 16;
 
@@ -38,30 +38,13 @@ async fn ask(client: &Client, scope: &[String]) -> Result<Installer> {
     let rights = scope
         .iter()
         .cloned()
-        .zip(reviews.into_iter().map(rights))
+        .zip(reviews.iter().map(rights_in))
         .collect();
     Ok(Installer {
         catalog: discover(client).await?,
         rights,
         assumed: false,
     })
-}
-
-fn rights(review: Rules) -> Rights {
-    let rule = |rule: ResourceRule| PolicyRule {
-        api_groups: rule.api_groups,
-        resources: rule.resources,
-        resource_names: rule.resource_names,
-        verbs: rule.verbs,
-        ..PolicyRule::default()
-    };
-    Rights::from_rules(
-        &review
-            .resource_rules
-            .into_iter()
-            .map(rule)
-            .collect::<Vec<_>>(),
-    )
 }
 
 /// The built-in resources, and those that the cluster serves.

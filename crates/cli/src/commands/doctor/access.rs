@@ -5,10 +5,12 @@
 
 use anyhow::{Context, Result};
 use corral_api::{ResourceAttributes, Rules};
-use corral_rbac::{PolicyRule, Right, Rights};
+use corral_rbac::{Right, Rights};
 use corral_upstream::Client;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
+
+use crate::cluster::rights_in;
 
 pub(super) const IN_FLIGHT: usize = 8;
 /// No namespace can have this name, so its rules are those that hold everywhere.
@@ -48,19 +50,7 @@ impl<'a> Access<'a> {
 
     /// The rights that the server listed.
     pub(super) fn listed(&self) -> Rights {
-        let rules = self
-            .rules
-            .resource_rules
-            .iter()
-            .cloned()
-            .map(|rule| PolicyRule {
-                api_groups: rule.api_groups,
-                resources: rule.resources,
-                resource_names: rule.resource_names,
-                non_resource_urls: Vec::new(),
-                verbs: rule.verbs,
-            });
-        Rights::from_rules(&rules.collect::<Vec<_>>())
+        rights_in(&self.rules)
     }
 
     /// Those of `wanted` that the identity lacks, asking up to `in_flight` questions at once.

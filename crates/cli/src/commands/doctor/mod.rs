@@ -2,14 +2,12 @@
 
 mod access;
 mod examine;
+mod layout;
 mod remedy;
 mod report;
 mod table;
 
-use std::{
-    io::{ErrorKind, Write},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use corral_proxy::tracker;
@@ -18,6 +16,7 @@ use corral_upstream::Client;
 use crate::{
     cluster::ClusterArgs,
     scope::{ScopeArgs, Served},
+    stdout,
 };
 
 #[derive(Debug, clap::Args)]
@@ -65,10 +64,6 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         Format::Json => serde_json::to_string_pretty(&report)? + "\n",
         Format::Yaml => report.yaml.0.concat(),
     };
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(error).context("cannot print the report")
-        }
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    stdout::report(&text)?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -5,13 +5,11 @@
 use std::collections::BTreeMap;
 
 use corral_manifest::{Object, Subject, yaml};
-use corral_rbac::Rights;
+use corral_rbac::{RBAC, Rights};
 use ring::digest::{SHA256, digest};
 use serde_json::json;
 
 use super::report::Grants;
-
-const RBAC: &str = "rbac.authorization.k8s.io";
 
 pub(super) fn grants(identity: &str, gaps: &BTreeMap<&str, Rights>, cluster: &Rights) -> Grants {
     let places = gaps
@@ -27,7 +25,10 @@ pub(super) fn grants(identity: &str, gaps: &BTreeMap<&str, Rights>, cluster: &Ri
 }
 
 fn grant(identity: &str, namespace: Option<&str>, rights: &Rights) -> String {
-    let (subject, rules) = (subject(identity).to_value(), rights.to_rules());
+    let (subject, rules) = (
+        Subject::from_username(identity).to_value(),
+        rights.to_rules(),
+    );
     let hash = digest(&SHA256, json!([subject, rules]).to_string().as_bytes());
     let hash = hash.as_ref()[..5]
         .iter()
@@ -47,15 +48,4 @@ fn grant(identity: &str, namespace: Option<&str>, rights: &Rights) -> String {
         "subjects": [subject],
     });
     yaml::write(&[role, binding].map(Object::from))
-}
-
-fn subject(identity: &str) -> Subject {
-    let account = identity.strip_prefix("system:serviceaccount:");
-    match account.and_then(|account| account.split_once(':')) {
-        Some((namespace, name)) => Subject::Account {
-            namespace: namespace.into(),
-            name: name.into(),
-        },
-        None => Subject::User(identity.into()),
-    }
 }

@@ -2,24 +2,17 @@
 //! are cut, so its length does not grow with the scope or the cluster.
 
 use std::{
-    borrow::Borrow,
     collections::{BTreeMap, BTreeSet},
     fmt::{self, Display, Formatter},
 };
 
 use corral_manifest::report::printable;
-use corral_rbac::Catalog;
 
+use super::layout::{Row, WIDTH, first_of, table, wrap};
 use super::report::{Report, Unmerged};
 
-const WIDTH: usize = 100;
-const LACKS_WIDTH: usize = 34;
 const NAMES_SHOWN: usize = 8;
-const RESOURCES_SHOWN: usize = 40;
 const YAML_LINES_SHOWN: usize = 100;
-
-/// The first two cells of a row, and the resources in the third.
-type Row<'a> = (String, Vec<String>, Vec<&'a str>);
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -153,57 +146,8 @@ fn rows(resources: &[Unmerged]) -> Vec<Row<'_>> {
     rows.collect()
 }
 
-fn table(f: &mut Formatter<'_>, title: &str, heading: &str, rows: &[Row<'_>]) -> fmt::Result {
-    if rows.is_empty() {
-        return Ok(());
-    }
-    let heading = (
-        heading.to_owned(),
-        vec!["LACKS".to_owned()],
-        vec!["RESOURCES"],
-    );
-    let rows = || [&heading].into_iter().chain(rows);
-    let lacks = |gaps: &[String]| match gaps {
-        [] => vec!["nothing".to_owned()],
-        gaps => gaps.iter().flat_map(|gap| wrap(gap, LACKS_WIDTH)).collect(),
-    };
-    let first = rows().map(|row| row.0.len()).max().unwrap_or_default();
-    let second = rows()
-        .flat_map(|row| lacks(&row.1))
-        .map(|line| line.len())
-        .max()
-        .unwrap_or_default();
-    writeln!(f, "\n{title}")?;
-    for (label, gaps, resources) in rows() {
-        let third = WIDTH.saturating_sub(first + second + 4);
-        let columns = [
-            vec![label.clone()],
-            lacks(gaps),
-            wrap(&first_of(&briefly(resources), RESOURCES_SHOWN), third),
-        ];
-        for index in 0..columns[1].len().max(columns[2].len()) {
-            let [a, b, c] = columns
-                .each_ref()
-                .map(|lines| lines.get(index).map_or("", String::as_str));
-            writeln!(f, "{}", format!("{a:first$}  {b:second$}  {c}").trim_end())?;
-        }
-    }
-    Ok(())
-}
-
 fn verbs(verbs: &BTreeSet<String>) -> String {
     Vec::from_iter(verbs.iter().map(String::as_str)).join(",")
-}
-
-/// Kubernetes' own resources go without their group, as people say them. The one name that two
-/// of them share keeps it.
-fn briefly<'a>(resources: &[&'a str]) -> Vec<&'a str> {
-    let builtin = Catalog::builtin();
-    let brief = |full: &&'a str| match full.split_once('.') {
-        Some((name, group)) if name != "events" && builtin.get(group, name).is_some() => name,
-        _ => *full,
-    };
-    resources.iter().map(brief).collect()
 }
 
 fn some_of(namespaces: &[String]) -> String {
@@ -211,23 +155,4 @@ fn some_of(namespaces: &[String]) -> String {
         [] => "no namespace".into(),
         names => first_of(names, NAMES_SHOWN),
     }
-}
-
-fn first_of(names: &[impl Borrow<str>], most: usize) -> String {
-    let shown = printable(&names[..names.len().min(most)].join(", "));
-    match names.len().saturating_sub(most) {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
-    }
-}
-
-fn wrap(text: &str, width: usize) -> Vec<String> {
-    let mut lines = Vec::<String>::new();
-    for word in printable(text).split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.len() + word.len() < width => line.extend([" ", word]),
-            _ => lines.push(word.to_owned()),
-        }
-    }
-    lines
 }

@@ -11,7 +11,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use corral_manifest::yaml;
 use serde_json::json;
 
@@ -67,7 +67,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         "tls": {"certFile": "tls.crt", "keyFile": "tls.key"},
         "rules": conversion.rules,
     });
-    write!(io::stdout(), "{HEADER}{}", yaml::to_string(&file)).context("cannot print the rules")?;
+    crate::stdout::manifests(&format!("{HEADER}{}", yaml::to_string(&file)))?;
     if args.group.is_empty() {
         _ = writeln!(stderr, "{UNMATCHED}");
     }

@@ -47,8 +47,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let user = args.user.resolve().await?;
     let text = yaml::to_string(&args.document(cluster, &user));
     let place = if args.out.as_os_str() == "-" {
-        let printed = io::stdout().write_all(text.as_bytes());
-        printed.context("cannot print the kubeconfig")?;
+        crate::stdout::manifests(&text)?;
         "a kubeconfig".into()
     } else {
         let place = args.out.display().to_string();

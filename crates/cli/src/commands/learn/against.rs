@@ -7,7 +7,7 @@ use corral_learn::{Learned, Need};
 use corral_manifest::{Access, Object, Subject, report::printable};
 use corral_rbac::{PolicyRule, Right, Rights};
 
-use super::{Args, UNEXERCISED, counted, place, subject, warnings};
+use super::{Args, UNEXERCISED, counted, place, warnings};
 use crate::commands::confine::input;
 
 const NAMES_SHOWN: usize = 5;
@@ -56,7 +56,10 @@ impl Install {
 
     /// Whose rights in the install stand for `user`'s, and what they are.
     fn granted(&self, user: &str, warnings: &mut Vec<String>) -> Result<(String, Placed)> {
-        let wanted = self.to.clone().unwrap_or_else(|| subject(user));
+        let wanted = self
+            .to
+            .clone()
+            .unwrap_or_else(|| Subject::from_username(user));
         let home = match (&self.namespace, &wanted) {
             (Some(namespace), _) | (None, Subject::Account { namespace, .. }) => namespace.clone(),
             _ => Access::likely_home(&self.objects),

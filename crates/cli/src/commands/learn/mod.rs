@@ -10,12 +10,13 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use corral_api::did_you_mean;
 use corral_learn::{Learned, Names, Need, Usage};
 use corral_manifest::{Subject, report::printable};
 
 use self::against::Install;
+use crate::stdout;
 
 const UNEXERCISED: &str =
     "Only what was exercised is covered: a code path that did not run may need more.";
@@ -78,7 +79,6 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     let mut usage = Usage::new(args.user.clone(), names);
     input::read(&args.files, &mut usage)?;
     let users = args.users(&usage)?;
-    let mut out = io::stdout().lock();
     for &(user, requests) in &users {
         let learned = usage.learn(user, args.include_denied || install.is_some());
         let learned = learned.unwrap_or_default();
@@ -86,10 +86,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
             Some(install) => install.compare(user, requests, &learned)?,
             None => roles::write(args, user, requests, &learned),
         };
-        match out.write_all(text.as_bytes()) {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => break,
-            outcome => outcome.context("cannot write the result")?,
-        }
+        stdout::report(&text)?;
         if users.len() == 1 && install.is_none() {
             warnings(&learned)
                 .iter()
@@ -174,18 +171,6 @@ fn counted(count: u64, noun: &str) -> String {
 
 fn say(level: &str, text: &str) {
     _ = writeln!(io::stderr(), "{level}: {}", printable(text));
-}
-
-/// The subject that the server knows as `user`.
-fn subject(user: &str) -> Subject {
-    let account = user.strip_prefix("system:serviceaccount:");
-    match account.and_then(|rest| rest.split_once(':')) {
-        Some((namespace, name)) => Subject::Account {
-            namespace: namespace.into(),
-            name: name.into(),
-        },
-        None => Subject::User(user.into()),
-    }
 }
 
 fn username(text: &str) -> Result<String, &'static str> {

@@ -2,13 +2,12 @@
 //! from a log can end a comment or a string.
 
 use corral_learn::{Learned, Need};
-use corral_manifest::{report::printable, yaml};
-use corral_rbac::Rights;
+use corral_manifest::{Subject, report::printable, yaml};
+use corral_rbac::{RBAC, Rights};
 use serde_json::json;
 
-use super::{Args, UNEXERCISED, counted, subject, warnings};
+use super::{Args, UNEXERCISED, counted, warnings};
 
-const RBAC: &str = "rbac.authorization.k8s.io";
 const LEARNED_FROM: &str = "kube-corral/learned-from";
 
 pub(super) fn write(args: &Args, user: &str, requests: u64, learned: &Learned) -> String {
@@ -25,7 +24,10 @@ pub(super) fn write(args: &Args, user: &str, requests: u64, learned: &Learned) -
         out += &comment(&format!("Warning: {warning}"));
     }
     let name = args.name.clone().unwrap_or_else(|| role_name(user));
-    let subject = args.to.clone().unwrap_or_else(|| subject(user));
+    let subject = args
+        .to
+        .clone()
+        .unwrap_or_else(|| Subject::from_username(user));
     for needs in learned.needs.chunk_by(|a, b| a.namespace == b.namespace) {
         let mut metadata = json!({"name": name});
         let kind = match needs[0].namespace.as_str() {
