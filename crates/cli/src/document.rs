@@ -112,13 +112,23 @@ impl Document<'_> {
 /// Holds the schema in `docs/` against the type that reads the file.
 #[cfg(test)]
 pub(crate) fn assert_schema_is_current<T: schemars::JsonSchema>(name: &str) {
+    let schema = serde_json::to_string_pretty(&schemars::schema_for!(T)).unwrap() + "\n";
+    assert_is_current(name, &schema);
+}
+
+/// The command that writes every generated file in `docs/` afresh.
+#[cfg(test)]
+pub(crate) const RENEW: &str = "UPDATE_DOCS=1 cargo test --workspace --bin kube-corral is_current";
+
+/// Holds a generated file in `docs/` against what it would be now.
+#[cfg(test)]
+pub(crate) fn assert_is_current(name: &str, text: &str) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR"))
         .join("../../docs")
         .join(name);
-    let schema = serde_json::to_string_pretty(&schemars::schema_for!(T)).unwrap() + "\n";
-    if std::env::var_os("UPDATE_SCHEMA").is_some() {
-        std::fs::write(&path, &schema).unwrap();
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(&path, text).unwrap();
     }
     let committed = std::fs::read_to_string(&path).unwrap();
-    assert_eq!(committed, schema, "run this test with UPDATE_SCHEMA=1");
+    assert!(committed == text, "docs/{name} is stale; run {RENEW}");
 }

@@ -43,7 +43,7 @@ fn every_configuration_in_the_docs_loads() {
         }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
-    for flag in ["--ignore", "doctor", "krm", "--rules"] {
+    for flag in ["--ignore", "doctor", "gateway", "krm", "--rules"] {
         assert!(readers.iter().any(|line| line.contains(flag)), "{flag}");
     }
 }
@@ -73,7 +73,7 @@ fn reader_of(document: &Value) -> Option<&'static str> {
         _ if has("apiVersion") && has("metadata") => "audit example.yaml",
         _ if has("transformers") => "krm",
         _ if has("ignore") => "audit install.yaml --ignore example.yaml",
-        _ if site::is_gateway(document) => "gateway --config example.yaml --check",
+        _ if document["tls"]["certFile"].is_string() => "gateway --config example.yaml",
         _ if has("version") || has("namespaces") => "doctor --config example.yaml",
         _ => return None,
     })

@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use corral_testkit::{Process, scratch_dir};
-use serde_json::{Value, json};
+use corral_testkit::{Authority, Process, scratch_dir};
+use serde_json::json;
 
 use super::pages::Page;
 
@@ -13,15 +13,12 @@ const INSTALL: &str = include_str!("../../fixtures/widget-operator.yaml");
 const RULES: &str = include_str!("../../fixtures/sleeper-rules.yaml");
 const CSV: &str = include_str!("../../fixtures/widget-operator.csv.yaml");
 const CAPSULE: &str = include_str!("../moving/settings.yaml");
+const GATEWAY: &str = "tls: {certFile: tls.crt, keyFile: tls.key}\n";
 const NO_CLUSTER: [&str; 2] = ["no cluster is configured", "no cluster to ask"];
 
 pub(super) struct Site<'a> {
     page: &'a Page,
     folder: PathBuf,
-}
-
-pub(super) fn is_gateway(document: &Value) -> bool {
-    document["listen"].is_string() || document["rules"][0]["subjects"].is_array()
 }
 
 impl<'a> Site<'a> {
@@ -30,6 +27,23 @@ impl<'a> Site<'a> {
             page,
             folder: scratch_dir(),
         };
+        // A configuration names these, so no command line shows that they are needed.
+        let authority = Authority::generate();
+        let pair = authority.server(&["localhost"]);
+        let words = page
+            .yaml
+            .iter()
+            .flat_map(|text| text.split([' ', '\n', ',', '}']));
+        let args = page.commands.iter().flatten().map(String::as_str);
+        for name in words.chain(args).chain(["tls.crt", "tls.key"]) {
+            match name.rsplit_once('.') {
+                _ if name.contains(['/', '=']) => {}
+                Some(("tls", "crt")) => site.write(name, &pair.certificate),
+                Some((_, "crt")) => site.write(name, &authority.certificate()),
+                Some((_, "key")) => site.write(name, &pair.key),
+                _ => {}
+            }
+        }
         page.files
             .iter()
             .for_each(|(name, text)| site.write(name, text));
@@ -48,10 +62,12 @@ impl<'a> Site<'a> {
 
     /// Whether the command ran to its end, rather than stopping for want of a cluster.
     pub(super) fn run(&self, args: &[String], input: Option<String>) -> Result<bool, String> {
-        let is_capsule = args
-            .first()
-            .is_some_and(|command| command == "from-capsule");
-        let manifests = if is_capsule { CAPSULE } else { INSTALL };
+        let (manifests, config, more) = match args.first().map(String::as_str) {
+            Some("from-capsule") => (CAPSULE, "", None),
+            // So that no example opens a port.
+            Some("gateway") => (INSTALL, GATEWAY, Some("--check")),
+            _ => (INSTALL, "version: 1\n", None),
+        };
         let own = args.iter().take_while(|arg| *arg != "--");
         let words: Vec<_> = own.flat_map(|arg| arg.splitn(2, '=')).collect();
         let mut kubeconfig = None;
@@ -60,7 +76,7 @@ impl<'a> Site<'a> {
                 ["--out" | "--record", _] => {}
                 ["--kubeconfig", file] => kubeconfig = Some(*file),
                 [flag, file] if !self.folder.join(file).exists() => {
-                    self.stand_in(flag, file, manifests)
+                    self.stand_in(flag, file, [manifests, config])
                 }
                 _ => {}
             }
@@ -70,6 +86,7 @@ impl<'a> Site<'a> {
             .args(["-i", &format!("HOME={}", self.folder.display())])
             .arg(env!("CARGO_BIN_EXE_kube-corral"))
             .args(args)
+            .args(more.filter(|flag| !args.iter().any(|arg| arg == flag)))
             .current_dir(&self.folder);
         let output =
             Process::spawn_with_input(&command, input.as_deref().unwrap_or(manifests)).wait();
@@ -87,24 +104,12 @@ impl<'a> Site<'a> {
     }
 
     /// Makes the file that follows `flag`, if by its name it is an input.
-    fn stand_in(&self, flag: &str, name: &str, manifests: &str) {
+    fn stand_in(&self, flag: &str, name: &str, [manifests, config]: [&str; 2]) {
         let event = json!({"stage": "ResponseComplete", "verb": "list", "requestURI": "/api/v1/pods",
             "user": {"username": "system:serviceaccount:ops:operator"}});
         let kinds: Vec<_> = name.split('.').skip(1).collect();
         match (flag, &kinds[..]) {
-            ("--config", _) => {
-                let is_ours = |text: &&String| {
-                    serde_saphyr::from_str(text).is_ok_and(|file| is_gateway(&file))
-                };
-                self.write(
-                    name,
-                    self.page
-                        .yaml
-                        .iter()
-                        .find(is_ours)
-                        .map_or("version: 1\n", |text| text),
-                );
-            }
+            ("--config", _) => self.write(name, config),
             ("--rules", _) => self.write(name, RULES),
             (_, ["csv", "yaml"]) => self.write(name, CSV),
             (_, ["yaml"]) => self.write(name, manifests),
