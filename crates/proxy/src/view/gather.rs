@@ -66,7 +66,7 @@ pub(super) async fn gather(
     while !gathering.merge.is_done() {
         if gathering.has_ready(enough, early) {
             let doubtful = gathering.doubtful_parts(&findings);
-            if doubtful.is_empty() || enough == PROBING_BYTES {
+            if doubtful.is_empty() || gathering.has_ready(PROBING_BYTES, early) {
                 gathering.probe(doubtful, &mut findings).await?;
                 let (page, rest) = (gathering.merge.drain(), Some(gathering));
                 return Ok(Gathered {
