@@ -74,7 +74,7 @@ impl Selection {
     }
 
     /// Whether it selects `namespace` while that has no labels of anybody's.
-    pub(super) fn covers(&self, namespace: &str) -> bool {
+    pub(crate) fn covers(&self, namespace: &str) -> bool {
         let among = |all: &[NamespacePattern]| all.iter().any(|one| one.matches(namespace));
         let labels = BTreeMap::from([(NAME_LABEL.into(), namespace.into())]);
         among(&self.patterns)

@@ -3,11 +3,11 @@
 use std::{collections::BTreeMap, fmt};
 
 use corral_rbac::{
-    Catalog, Reach, Rights,
+    Catalog, Rights,
     risk::{self, Where},
 };
 
-use super::{Caution, Report, text};
+use super::{Report, text};
 use crate::Subject;
 
 /// How well an install is confined.
@@ -121,7 +121,7 @@ impl Report {
                 .collect(),
         });
         self.escapes.retain(|escape| !escape.rules.is_empty());
-        self.warn_of_partial_views();
+        self.warn_of_cluster_writers();
     }
 
     fn escaping_rights(&self) -> BTreeMap<&'static str, Vec<Runner>> {
@@ -154,27 +154,5 @@ impl Report {
             }
         }
         found
-    }
-
-    fn warn_of_partial_views(&mut self) {
-        let mut blind = Vec::new();
-        for (subject, holder) in &self.holders {
-            let findings = risk::assess(&holder.cluster, Where::Cluster, &self.catalog);
-            let mut escaping = findings
-                .iter()
-                .filter(|finding| finding.escapes)
-                .flat_map(|finding| &finding.rights);
-            let writes = escaping.any(|right| {
-                !right.is_read()
-                    && right.name().is_none()
-                    && self.catalog.reach(right) != Reach::Namespaced
-            });
-            if writes && !(holder.hers.is_empty() && holder.scoped.is_empty()) {
-                blind.push(subject.clone());
-            }
-        }
-        for subject in blind {
-            self.caution(Caution::PartialView, subject);
-        }
     }
 }

@@ -1,6 +1,7 @@
 //! What confining did, as the passes record it. The request and the terminal summary are two
 //! renderings of this one record, and in both the input's text stays text.
 
+mod cluster_writers;
 mod escapes;
 mod request;
 mod selection;

@@ -141,6 +141,7 @@ pub(crate) enum Caution {
     NodeAccess,
     LateHook,
     PartialView,
+    LostEvents,
     NoWorkload,
     Sidecar,
     UnknownKind,
@@ -204,6 +205,9 @@ impl Caution {
             }
             Self::PartialView => {
                 "These see only the scope, yet write cluster-scoped objects, and may prune what they can't see"
+            }
+            Self::LostEvents => {
+                "These can no longer record Events about cluster-scoped objects, which go to the namespace default (--skip-resources events keeps that)"
             }
             Self::NoWorkload => {
                 "No workload in the input runs as these accounts. Pods made for them later need the sidecar snippet in request.md"

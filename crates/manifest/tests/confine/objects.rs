@@ -191,6 +191,24 @@ fn what_rbac_does_not_confine_is_called_out() {
 }
 
 #[test]
+fn the_loss_of_events_about_cluster_scoped_objects_is_called_out() {
+    let events = "{apiGroups: [''], resources: [events], verbs: [create]}";
+    let patches = "{apiGroups: [''], resources: [nodes], verbs: [patch]}";
+    let warns = |rules: &[&str], change: fn(&mut corral_manifest::confine::Options)| {
+        let request = run(&operator(rules), change).report.markdown();
+        request.contains("no longer record Events")
+    };
+    assert!(warns(&[events, patches], |_| {}));
+    assert!(!warns(&[events, NODES], |_| {}) && !warns(&[PODS, patches], |_| {}));
+    assert!(!warns(&[events, patches], |options| options
+        .namespaces
+        .push("default".into())));
+    assert!(!warns(&[events, patches], |options| options
+        .skip_resources
+        .push("events".parse().unwrap())));
+}
+
+#[test]
 fn a_wider_scope_changes_the_config_map_and_not_the_workload() {
     let narrow = run(&operator(&[PODS]), |_| {}).tenant;
     let wide = run(&operator(&[PODS]), |options| {
