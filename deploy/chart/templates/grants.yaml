@@ -13,7 +13,7 @@
 {{- with $grant.namespaces }}
 {{- $args = append $args (print "--namespaces=" (join "," .)) }}
 {{- end }}
-{{- $skips := concat ($grant.skipNamespaces | default list) (list $.Release.Namespace "kube-corral-*") }}
+{{- $skips := concat ($grant.skipNamespaces | default list) (list $.Release.Namespace "kube-corral*") }}
 {{- $args = append $args (print "--skip-namespaces=" (join "," $skips)) }}
 {{- with $grant.namespaceSelector }}
 {{- $args = append $args (print "--namespace-selector=" .) }}

@@ -13,7 +13,9 @@ pub struct Installer {
     pub catalog: Catalog,
     /// Her rights in each namespace of the scope.
     pub rights: BTreeMap<String, Rights>,
-    /// Whether both are assumed rather than asked of a cluster.
+    /// Her rights in the namespace where `grant` is to run.
+    pub beside_grant: Rights,
+    /// Whether all this is assumed rather than asked of a cluster.
     pub assumed: bool,
 }
 
@@ -30,6 +32,7 @@ impl Installer {
         Self {
             catalog: Catalog::builtin(),
             rights,
+            beside_grant: Rights::default(),
             assumed: true,
         }
     }

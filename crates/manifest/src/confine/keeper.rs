@@ -71,6 +71,9 @@ pub(super) fn ask(plan: &mut Plan, views: &BTreeMap<Subject, View>) -> Result<()
         let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": office, "labels": labels}});
         plan.ask(namespace.into(), Reason::Grant);
     }
+    if can_take_over(&plan.installer.beside_grant) {
+        plan.report.caution(Caution::TenantReachesGrant, &office);
+    }
     if !options.pull_secrets.is_empty() {
         plan.report.caution(Caution::GrantPullSecrets, &office);
     }
@@ -96,6 +99,20 @@ pub(super) fn ask(plan: &mut Plan, views: &BTreeMap<Subject, View>) -> Result<()
         plan.report.keepers.insert(binding, rights);
     }
     Ok(())
+}
+
+/// Whether `rights` in a namespace lead to the token of an account there, or to its settings.
+fn can_take_over(rights: &Rights) -> bool {
+    let ways = [
+        ("create", "", "pods"),
+        ("create", "", "secrets"),
+        ("create", "", "serviceaccounts/token"),
+        ("create", "apps", "deployments"),
+        ("patch", "apps", "deployments"),
+        ("update", "apps", "deployments"),
+        ("create", "batch", "jobs"),
+    ];
+    (ways.iter()).any(|(verb, group, resource)| rights.covers(&Right::new(verb, group, resource)))
 }
 
 fn namespace_reads() -> [Right; 2] {

@@ -9,8 +9,9 @@ use serde_json::{Value, json};
 use super::{Error, Options, extensible::digest};
 
 pub(super) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
-/// Every install's scope leaves these out, or one tenant could take the token of another's `grant`.
-const RESERVED: &str = "kube-corral-";
+/// Every install's scope leaves out the namespaces that start so, or one tenant could take the
+/// token of another's `grant`, or of the gateway.
+const RESERVED: &str = "kube-corral";
 const LONGEST_LABEL: usize = 63;
 
 /// Namespaces that are chosen by glob or label, beside those of [`Options::scope`].
@@ -28,8 +29,8 @@ pub struct Selection {
 
 impl Selection {
     /// Where `grant` runs for the install in `home`.
-    pub(crate) fn office(&self, home: &str) -> String {
-        let made = || format!("{RESERVED}{home}");
+    pub fn office(&self, home: &str) -> String {
+        let made = || format!("{RESERVED}-{home}");
         match &self.grant_namespace {
             Some(given) => given.clone(),
             None if made().len() <= LONGEST_LABEL => made(),

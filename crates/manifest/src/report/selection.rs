@@ -28,7 +28,7 @@ impl Report {
                 code([selection.describe()]),
             ),
             format!(
-                "Give no tenant any right in that namespace, and check the image, {}: with one of these accounts, the install's role can be bound to anyone, anywhere.\n{}",
+                "No tenant may have any right in that namespace, so look at who does if it exists already. Also check the image, {}: with one of these accounts, the install's role can be bound to anyone, anywhere.\n{}",
                 code(&self.options.image),
                 block("text", rights)
             ),

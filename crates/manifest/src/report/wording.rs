@@ -129,6 +129,7 @@ impl Dropped {
 /// Something to know before applying.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Caution {
+    TenantReachesGrant,
     SelectsSystem,
     TenantSetsLabels,
     LabelGrants,
@@ -170,6 +171,9 @@ pub(crate) enum Caution {
 impl Caution {
     pub(super) fn text(self) -> &'static str {
         match self {
+            Self::TenantReachesGrant => {
+                "The tenant has rights in grant's namespace, and could take its token or change its scope; choose another with --grant-namespace"
+            }
             Self::SelectsSystem => {
                 "The scope takes in the control plane's namespace, where Secrets or pods lead to the whole cluster; add --skip-namespaces 'kube-*'"
             }

@@ -30,7 +30,7 @@ fn grant_and_the_sidecar_leave_out_every_installs_grant() {
     let confined = run(&operator(&[PODS]), |o| {
         o.selection = selection("*", &["old-*"], None)
     });
-    let skip = "--skip-namespaces=old-*,kube-corral-*";
+    let skip = "--skip-namespaces=old-*,kube-corral*";
     assert!(keepers(&confined)[0].contains(skip) && sidecar(&confined, "app").contains(skip));
     assert_eq!(
         names(&confined.tenant).len(),

@@ -2,8 +2,8 @@
 //! that is configured and does not answer is an error, never a reason to guess.
 
 use anyhow::{Context, Result};
-use corral_manifest::confine::Installer;
-use corral_rbac::Catalog;
+use corral_manifest::confine::{Installer, Options};
+use corral_rbac::{Catalog, Rights};
 use corral_upstream::{Client, ConfigError};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
@@ -13,12 +13,14 @@ use crate::cluster::rights_in;
 
 const AT_ONCE: usize = 16;
 
-pub(super) async fn find(args: &RewriteArgs, scope: &[String]) -> Result<Installer> {
+pub(super) async fn find(args: &RewriteArgs, options: &Options) -> Result<Installer> {
+    let scope = &options.scope();
+    let office = (options.selection.as_ref()).map(|selection| selection.office(&options.namespace));
     let config = match (!args.offline).then(|| args.cluster.load()) {
         None | Some(Err(ConfigError::NotFound)) => return Ok(Installer::assumed(scope)),
         Some(config) => config?,
     };
-    let installer = ask(&Client::own(&config), scope).await;
+    let installer = ask(&Client::own(&config), scope, office).await;
     installer.with_context(|| {
         format!(
             "cannot ask {} what you may do (--offline assumes the built-in admin role)",
@@ -27,7 +29,7 @@ pub(super) async fn find(args: &RewriteArgs, scope: &[String]) -> Result<Install
     })
 }
 
-async fn ask(client: &Client, scope: &[String]) -> Result<Installer> {
+async fn ask(client: &Client, scope: &[String], office: Option<String>) -> Result<Installer> {
     let reviews = stream::iter(scope).map(|namespace| client.rules(namespace));
     let reviews: Vec<_> = reviews.buffered(AT_ONCE).try_collect().await?;
     if reviews.iter().any(|review| review.incomplete) {
@@ -35,6 +37,10 @@ async fn ask(client: &Client, scope: &[String]) -> Result<Installer> {
             "this cluster can't list all of your rights, so the admin may be asked for too much; --offline assumes the built-in admin role"
         );
     }
+    let beside_grant = match office {
+        Some(office) => rights_in(&client.rules(&office).await?),
+        None => Rights::default(),
+    };
     let rights = scope
         .iter()
         .cloned()
@@ -43,6 +49,7 @@ async fn ask(client: &Client, scope: &[String]) -> Result<Installer> {
     Ok(Installer {
         catalog: discover(client).await?,
         rights,
+        beside_grant,
         assumed: false,
     })
 }

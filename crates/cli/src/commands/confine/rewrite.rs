@@ -82,14 +82,14 @@ impl RewriteArgs {
     /// Confines `objects`, asking the cluster about the installer unless there is none.
     pub(crate) async fn rewrite(&self, objects: Vec<Object>) -> Result<Confined> {
         let options = self.options()?;
-        let installer = installer::find(self, &options.scope()).await?;
+        let installer = installer::find(self, &options).await?;
         Ok(confine(objects, &options, installer)?)
     }
 
     /// Does the same for the manifests of an OLM bundle.
     pub(super) async fn rewrite_bundle(&self, objects: Vec<Object>) -> Result<Confined> {
         let options = self.options()?;
-        let installer = installer::find(self, &options.scope()).await?;
+        let installer = installer::find(self, &options).await?;
         Ok(confine_bundle(objects, &options, installer)?)
     }
 

@@ -173,7 +173,7 @@ fn the_function_takes_a_skip_list_and_puts_grant_in_the_admins_part() {
         kustomize(&site, &rendered, with_function(&spec)).success()
     };
     let (admin, tenant) = (build("admin"), build("tenant"));
-    let skip = "--skip-namespaces=kube-*,kube-corral-*";
+    let skip = "--skip-namespaces=kube-*,kube-corral*";
     assert!(admin.contains(skip) && admin.contains("--watch"), "{admin}");
     assert!(
         tenant.contains(skip) && !tenant.contains("--watch"),

@@ -63,6 +63,7 @@ fn under_a_selector_the_operator_sees_its_own_namespace_and_those_that_gain_the_
         "{output:?}"
     );
     assert!(!output.stderr.contains("change the scope themselves"));
+    assert!(!output.stderr.contains("could take its token"));
     tenant.install();
     let _grant = start_grant(&tenant);
 
@@ -149,4 +150,14 @@ fn a_tenant_who_can_label_her_namespace_is_pointed_out() {
         tenant.home
     );
     assert!(tenant.file("request.md").contains(&warning));
+}
+
+#[test]
+fn a_tenant_who_got_to_grants_namespace_first_is_pointed_out() {
+    let (lab, tenant) = (Lab::shared(), Tenant::new());
+    let office = format!("kube-corral-{}", tenant.home);
+    lab.create_namespace(&office);
+    lab.grant(&tenant.user, &office, "edit");
+    tenant.confine_to("team-*", &[]).success();
+    assert!(tenant.file("request.md").contains("could take its token"));
 }
