@@ -13,6 +13,8 @@ gateway:
   enabled: true
   # One is active, and the others relay to it. With one, an upgrade is a short outage.
   replicas: 2
+  # Use the Lease with one replica too. Set it if anything but Helm may scale the Deployment.
+  alwaysLease: false
   port: 9001
 
   # The serving certificate: a kubernetes.io/tls Secret of yours, or one from cert-manager.

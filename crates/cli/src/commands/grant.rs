@@ -44,8 +44,8 @@ pub(crate) struct Args {
     /// Print what would change, and write nothing
     #[arg(long, conflicts_with = "watch")]
     dry_run: bool,
-    /// Delete this grant's bindings in every namespace, whatever the scope
-    #[arg(long, conflicts_with = "watch")]
+    /// Delete this grant's bindings in every namespace; it takes no scope
+    #[arg(long, conflicts_with_all = ["watch", "namespaces", "skip_namespaces", "namespace_selector", "namespaces_file", "config"])]
     revoke: bool,
     /// With --watch: serve /healthz, /readyz and /metrics here, in plain HTTP
     #[arg(long, value_name = "ADDR", value_parser = serving::address, requires = "watch")]

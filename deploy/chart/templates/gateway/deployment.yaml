@@ -3,7 +3,9 @@
 {{- $args := concat (list "gateway" "--config=/kube-corral/config/gateway.yaml") $gateway.extraArgs }}
 {{- $part := dict "root" . "component" "gateway" "args" $args "resources" $gateway.resources }}
 {{- $name := include "corral.name" $part }}
-{{- $several := gt (int $gateway.replicas) 1 }}
+{{- $leased := or $gateway.alwaysLease (gt (int $gateway.replicas) 1) }}
+{{- $running := lookup "apps/v1" "Deployment" .Release.Namespace $name }}
+{{- $wasLeased := or (not $running) (contains "--lease=" (toJson $running.spec)) }}
 {{- if not (or $gateway.tls.secretName $gateway.tls.certManager.enabled) }}
 {{- fail "the gateway needs a certificate: set gateway.tls.secretName or gateway.tls.certManager.enabled, or else gateway.enabled=false" }}
 {{- end }}
@@ -13,10 +15,10 @@ metadata:
   {{- include "corral.metadata" $part | nindent 2 }}
 spec:
   replicas: {{ int $gateway.replicas }}
-  {{- if $several }}
+  {{- if and $leased $wasLeased }}
   strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
   {{- else }}
-  {{- /* Without a Lease, the old pod must be gone first. */}}
+  {{- /* A pod without the Lease must never run beside another. */}}
   strategy: {type: Recreate}
   {{- end }}
   selector:
@@ -37,7 +39,7 @@ spec:
       containers:
         - name: gateway
           {{- include "corral.container" $part | nindent 10 }}
-            {{- if $several }}
+            {{- if $leased }}
             - {{ printf "--lease=%s/%s" .Release.Namespace $name | toJson }}
             - "--advertise=[$(POD_IP)]:{{ int $gateway.port }}"
           env:

@@ -18,7 +18,7 @@
 {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "users" "groups") "verbs" (list "impersonate")) }}
 {{- end }}
 {{ include "corral.account" (set $part "rules" (uniq $rules)) }}
-{{- if gt (int $gateway.replicas) 1 }}
+{{- if or $gateway.alwaysLease (gt (int $gateway.replicas) 1) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

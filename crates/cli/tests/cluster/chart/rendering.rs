@@ -88,6 +88,10 @@ fn each_right_of_the_gateway_comes_only_with_the_value_that_needs_it() {
         ]
     );
     assert_eq!(
+        rights(json!({"replicas": 1, "alwaysLease": true})),
+        rights(json!({}))
+    );
+    assert_eq!(
         added(json!({"replicas": 2})),
         [
             "Role [create] [coordination.k8s.io] leases",

@@ -230,8 +230,11 @@ fn under_helm_4_two_replicas_share_their_lease_and_both_answer() {
         );
     }
 
-    release.values["gateway"]["replicas"] = 1.into();
-    release.install();
-    let alone = release.get("apps/v1", "deployments/kube-corral-gateway");
-    assert_eq!(alone["spec"]["strategy"]["type"], "Recreate");
+    // A pod without the Lease never overlaps another, on the way down or up.
+    for (replicas, strategy) in [(1, "Recreate"), (2, "Recreate"), (3, "RollingUpdate")] {
+        release.values["gateway"]["replicas"] = replicas.into();
+        release.install();
+        let deployment = release.get("apps/v1", "deployments/kube-corral-gateway");
+        assert_eq!(deployment["spec"]["strategy"]["type"], strategy);
+    }
 }

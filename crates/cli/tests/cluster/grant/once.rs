@@ -44,10 +44,7 @@ fn bindings_follow_the_scope_and_a_dry_run_only_says_so() {
     let skipped = site.grant(&[ALL, "--skip-namespaces=@-b"]);
     assert_eq!(skipped.success(), line("deleted", "b"));
     site.await_reads("b", 403);
-    assert_eq!(
-        site.grant(&[ALL, "--revoke"]).success(),
-        line("deleted", "a")
-    );
+    assert_eq!(site.grant(&["--revoke"]).success(), line("deleted", "a"));
 }
 
 #[test]
@@ -168,6 +165,7 @@ fn nothing_is_pruned_after_a_failed_list_or_an_unusable_file() {
     }
     assert_fails(&site.grant(&["--namespaces-file=absent"]), "cannot read");
     assert_fails(&site.grant(&[]), "needs a scope");
+    assert_fails(&site.grant(&[ONLY_A, "--revoke"]), "cannot be used with");
     assert_fails(&site.grant(&[ONLY_A, "--resources=pods"]), "whole role");
     let typo = site.bare(admin(), &["--name=@", "--cluster-role=veiw", ONLY_A]);
     assert_fails(&run(&typo), "there is no ClusterRole");
