@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use std::time::{Duration, Instant};
 
 use corral_api::{GroupResource, Status, User};
@@ -20,7 +20,7 @@ use crate::rules::RuleSet;
 use crate::trust::{Trust, TrustError};
 
 /// Changes come in bursts, and each announcement has every open watch look at its scope.
-const SETTLE: Duration = Duration::from_millis(50);
+const SETTLE: Duration = Duration::from_millis(100);
 /// After this long without news of a kind, a list could lack a namespace, so none is served.
 const STALE_AFTER: Duration = Duration::from_secs(30);
 
@@ -29,7 +29,7 @@ pub(crate) struct Knowledge {
     state: RwLock<State>,
     /// Since when, and why, each kind could not be followed.
     faults: Mutex<HashMap<Kind, (Instant, Status)>>,
-    edited: AtomicBool,
+
     news: Notify,
     changes: watch::Sender<u64>,
 }
@@ -53,7 +53,7 @@ impl Knowledge {
                 recount: false,
             }),
             faults: Mutex::default(),
-            edited: AtomicBool::new(false),
+
             news: Notify::new(),
             changes: watch::Sender::new(0),
         })
@@ -64,7 +64,6 @@ impl Knowledge {
         let new = Arc::new((config.clone(), Trust::load(&config)?));
         let old = std::mem::replace(&mut *self.settings.write(), new);
         if old.0.rules != config.rules {
-            self.edited.store(true, Relaxed);
             let mut state = self.state.write();
             state.rules = RuleSet::new(&config.rules, &state.index.census);
             drop(state);
@@ -73,20 +72,20 @@ impl Knowledge {
         Ok(())
     }
 
-    pub(crate) fn update(&self, kind: Kind, change: impl FnOnce(&mut Index)) {
+    /// `change` says whether it changed anything.
+    pub(crate) fn update(&self, kind: Kind, change: impl FnOnce(&mut Index) -> bool) {
         let mut state = self.state.write();
-        change(&mut state.index);
-        state.recount |= kind == Kind::Namespace;
-        self.news.notify_one();
+        if change(&mut state.index) {
+            state.recount |= kind == Kind::Namespace;
+            self.news.notify_one();
+        }
     }
 
-    /// Notes whether `kind` is being followed.
-    pub(crate) fn report(&self, kind: Kind, outcome: Result<(), Status>) {
+    /// Notes since when and why `kind` cannot be followed, or that it can.
+    pub(crate) fn report(&self, kind: Kind, fault: Option<(Instant, Status)>) {
         let mut faults = self.faults.lock();
-        match outcome {
-            Ok(()) => drop(faults.remove(&kind)),
-            Err(fault) => drop(faults.entry(kind).or_insert((Instant::now(), fault))),
-        }
+        faults.remove(&kind);
+        faults.extend(fault.map(|fault| (kind, fault)));
     }
 
     /// Announces the changes of the index, for ever.
@@ -161,10 +160,6 @@ impl Directory for Knowledge {
         reveal
             && !state.index.census.labels.contains_key(namespace)
             && state.rules.could_cover(user, namespace)
-    }
-
-    fn was_edited(&self) -> bool {
-        self.edited.load(Relaxed)
     }
 
     fn changes(&self) -> &watch::Sender<u64> {

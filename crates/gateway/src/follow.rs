@@ -1,7 +1,7 @@
 //! Keeps the index current: a list and then a watch of each kind, with the gateway's own account.
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use corral_api::{Query, Status};
 use corral_proxy::{Changes, Seen};
@@ -19,6 +19,7 @@ pub(crate) const KINDS: [Kind; 5] = [
     Kind::ClusterRoleBinding,
 ];
 const PAGE: usize = 500;
+const RECOVERED_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize)]
 struct List {
@@ -48,7 +49,10 @@ pub(crate) async fn list(client: &Client, all: &Knowledge, kind: Kind) -> Result
         let page: List = client.get_json(&format!("{}?{query}", path(kind))).await?;
         objects.extend(page.items);
         if page.metadata.r#continue.is_empty() {
-            all.update(kind, |index| index.replace(kind, objects));
+            all.update(kind, |index| {
+                index.replace(kind, objects);
+                true
+            });
             return Ok(page.metadata.resource_version);
         }
         query = query.with("continue", page.metadata.r#continue);
@@ -58,17 +62,23 @@ pub(crate) async fn list(client: &Client, all: &Knowledge, kind: Kind) -> Result
 /// Follows `kind` from `version` on, for ever.
 pub(crate) async fn follow(client: &Client, all: &Knowledge, kind: Kind, version: String) {
     let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
-    let mut from = Some(version);
+    let (mut from, mut failing_since) = (Some(version), None);
     loop {
-        let Err(fault) = attempt(client, all, kind, &mut from).await;
+        let mut opened = None;
+        let Err(fault) = attempt(client, all, kind, &mut from, &mut opened).await;
+        // A watch that opens only to fail at once is no recovery.
+        failing_since.take_if(|_| opened.is_some_and(|at| at.elapsed() > RECOVERED_AFTER));
         // Only a fault on the way leaves the version good.
         if !fault.is_transient() {
             from = None;
         }
         if fault.code != 410 {
             tracing::warn!("cannot follow {kind:?}s: {fault}");
-            all.report(kind, Err(fault));
         }
+        all.report(
+            kind,
+            Some((*failing_since.get_or_insert_with(Instant::now), fault)),
+        );
         backoff.pause().await;
     }
 }
@@ -78,6 +88,7 @@ async fn attempt(
     all: &Knowledge,
     kind: Kind,
     from: &mut Option<String>,
+    opened: &mut Option<Instant>,
 ) -> Result<Infallible, Status> {
     let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
     loop {
@@ -86,11 +97,15 @@ async fn attempt(
             None => from.insert(list(client, all, kind).await?).clone(),
         };
         let mut changes = Changes::open(client, &path(kind), "application/json", version).await?;
-        all.report(kind, Ok(()));
+        all.report(kind, None);
+        opened.get_or_insert_with(Instant::now);
         while let Some(seen) = changes.next().await? {
             all.update(kind, |index| match seen {
                 Seen::Exists(object) => index.put(kind, object),
-                Seen::Deleted(object) => index.remove(kind, &object),
+                Seen::Deleted(object) => {
+                    index.remove(kind, &object);
+                    true
+                }
             });
             *from = Some(changes.resource_version().to_owned());
         }

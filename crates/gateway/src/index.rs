@@ -49,7 +49,7 @@ struct Reference {
 /// A namespace and a name. The namespace is empty for the cluster's own.
 type Key = (String, String);
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 struct Binding {
     role: Key,
     subjects: Vec<Subject>,
@@ -67,21 +67,22 @@ pub(crate) struct Index {
 pub(crate) struct Holdings<'a>(BTreeMap<&'a str, Vec<&'a Rules>>);
 
 impl Index {
-    pub(crate) fn put(&mut self, kind: Kind, object: Object) {
-        self.remove(kind, &object);
+    /// False if nothing that the index keeps has changed, as after the edit of an annotation.
+    pub(crate) fn put(&mut self, kind: Kind, object: Object) -> bool {
         let Metadata {
             namespace,
             name,
             labels,
         } = object.metadata;
         match kind {
-            Kind::Namespace => drop(self.census.labels.insert(name, labels)),
+            Kind::Namespace => self.census.labels.insert(name, labels.clone()) != Some(labels),
             Kind::Role | Kind::ClusterRole => {
                 let rules = Rules {
                     resource_rules: object.rules.unwrap_or_default(),
                     incomplete: false,
                 };
-                self.roles.insert((namespace, name), rules);
+                let old = self.roles.insert((namespace, name), rules.clone());
+                old.is_none_or(|old| old.resource_rules != rules.resource_rules)
             }
             Kind::RoleBinding | Kind::ClusterRoleBinding => {
                 let subjects = object.subjects.into_iter().flatten();
@@ -92,11 +93,16 @@ impl Index {
                     ""
                 };
                 let role = (home.to_owned(), object.role_ref.name);
-                let key = (namespace, name);
-                for subject in &subjects {
+                let (key, binding) = ((namespace, name), Binding { role, subjects });
+                if self.bindings.get(&key) == Some(&binding) {
+                    return false;
+                }
+                self.remove_key(kind, &key);
+                for subject in &binding.subjects {
                     self.bound.insert(subject, key.clone());
                 }
-                self.bindings.insert(key, Binding { role, subjects });
+                self.bindings.insert(key, binding);
+                true
             }
         }
     }

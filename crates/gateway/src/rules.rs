@@ -90,13 +90,19 @@ impl RuleSet {
         };
         match view {
             View::Namespaced => {
+                let (watch, personal) = (
+                    action(Verb::Watch, resource, name),
+                    index.holdings(&as_individual(user)),
+                );
                 let merging = rules.iter().filter(|(rule, _)| merges(rule, resource));
                 portion.windows =
                     Vec::from_iter(merging.map(|(r, homes)| window(homes, r.selector.clone())));
                 let allowed = holdings
                     .namespaces()
                     .into_iter()
-                    .filter(|n| holdings.allow(n, &list));
+                    .filter(|n| holdings.allow(n, &list))
+                    // A namespace that can be listed but not watched fails each watch. Its admin must not be able to do that to everybody.
+                    .filter(|n| holdings.allow(n, &watch) || personal.allow(n, &list));
                 let parts = allowed.filter(|namespace| portion.contains(namespace));
                 portion.parts = parts.map(|n| (n.to_owned(), Reader::Caller)).collect();
             }
@@ -144,6 +150,15 @@ fn homes(rule: &Rule, census: &Census) -> Homes {
     let nothing = Census::default();
     let census = if selector.is_some() { census } else { &nothing };
     Homes::Scope(Snapshot::new(policy, census).into())
+}
+
+/// `user`, less the groups that hold every user or every service account.
+fn as_individual(user: &User) -> User {
+    let mut user = user.clone();
+    user.groups.retain(|group| {
+        !["system:authenticated", "system:serviceaccounts"].contains(&group.as_str())
+    });
+    user
 }
 
 fn among(patterns: &[ResourcePattern], resource: &GroupResource) -> bool {

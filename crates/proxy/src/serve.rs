@@ -14,6 +14,7 @@ use crate::gate::{Caller, Gate};
 use crate::listener::Chain;
 use crate::metrics::{Metrics, Raised};
 use crate::record::Recorder;
+use crate::shared::Counted;
 use crate::view::{self, Answer, Failure, Reviewed, Views};
 use crate::{failure, forward, frames, shared, upload};
 
@@ -65,12 +66,16 @@ impl Service {
             None => self.gate.admit(http.headers_mut(), chain)?,
         };
         let plan = route(request, self.views.scopes().common().policy());
-        let is_stream = request.is_long_running() || matches!(plan, Plan::Collection(_));
-        let Some(realm) = self.views.scopes().realm().filter(|_| is_stream) else {
+        let Some(realm) = self.views.scopes().realm() else {
             return self.carry_out(plan, &caller, request, http).await;
         };
-        let limits = realm.directory.limits();
-        let share = Arc::new(realm.quotas.stream(&caller.user().await?.name, limits)?);
+        let what = if request.is_long_running() {
+            Counted::Streams
+        } else {
+            Counted::Requests
+        };
+        let (user, limits) = (caller.user().await?, realm.directory.limits());
+        let share = Arc::new(realm.quotas.take(&user, what, 1, limits)?);
         // A tunnel outlives its response.
         http.extensions_mut().insert(share.clone());
         let response = Box::pin(self.carry_out(plan, &caller, request, http)).await?;

@@ -14,14 +14,14 @@ use corral_upstream::{Anonymous, Client, Config};
 use http::HeaderMap;
 use rustls::pki_types::CertificateDer;
 use tokio::net::TcpStream;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::admission::SharedGate;
 pub use self::quota::Limits;
-pub(crate) use self::quota::{Quotas, Share};
+pub(crate) use self::quota::{Counted, Quotas, Share};
 pub(crate) use self::refusal::soften;
 pub use self::tenure::Tenure;
 use crate::gate::Gate;
@@ -29,6 +29,8 @@ use crate::health::Health;
 use crate::serve::Service;
 use crate::view::{Scopes, Views};
 use crate::{listener, revision};
+
+const LENT_READS: usize = 8;
 
 /// What a gateway knows: its configuration as it is now, and the cluster's bindings.
 pub trait Directory: Send + Sync {
@@ -58,9 +60,6 @@ pub trait Directory: Send + Sync {
     /// Whether `user` is to get 404 for an object in `namespace`, which seems not to exist.
     fn admits_missing(&self, user: &User, namespace: &str) -> bool;
 
-    /// Whether the rules have changed since the start.
-    fn was_edited(&self) -> bool;
-
     /// Counts up whenever a portion may have changed.
     fn changes(&self) -> &watch::Sender<u64>;
 }
@@ -85,6 +84,8 @@ pub(crate) struct Realm {
     pub(crate) began_at: Revision,
     pub(crate) tenure: Tenure,
     pub(crate) quotas: Quotas,
+    /// Held for each read with `own` for a caller: the index and the Lease need that account too.
+    pub(crate) lending: Semaphore,
 }
 
 /// A span of serving, which starts with no memory and refuses every version from before it.
@@ -111,6 +112,7 @@ impl Term {
             own,
             tenure,
             quotas: Quotas::default(),
+            lending: Semaphore::new(LENT_READS),
         });
         let (metrics, drain) = (health.metrics.clone(), CancellationToken::new());
         let scopes = Scopes::Ruled(realm.clone());

@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use corral_api::Status;
+use corral_api::{Status, User};
 use parking_lot::Mutex;
 
 /// What one user may have open at once. Past any of these the answer is 429.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Limits {
-    /// Watches, logs, exec and port-forward sessions, and merged lists.
+    /// Requests that end by themselves.
+    pub requests: usize,
+    /// Watches, logs, and exec and port-forward sessions.
     pub streams: usize,
     /// The namespaces that merged lists and watches span, added up.
     pub fan_out: usize,
@@ -20,102 +22,87 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
+            requests: 100,
             streams: 500,
             fan_out: 10_000,
-            ledger_bytes: 64 << 20,
+            ledger_bytes: 160 << 20,
         }
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-struct Usage {
-    streams: usize,
-    fan_out: usize,
-}
-
-/// Holds an entry only for users who have something open.
-#[derive(Default)]
-pub(crate) struct Quotas(Arc<Mutex<HashMap<String, Usage>>>);
-
-/// A part of one user's quota, which is given back on drop.
-pub(crate) struct Share {
-    all: Arc<Mutex<HashMap<String, Usage>>>,
-    user: String,
-    taken: Usage,
-}
-
-impl Quotas {
-    pub(crate) fn stream(&self, user: &str, limits: Limits) -> Result<Share, Status> {
-        let streams = 1;
-        self.take(
-            user,
-            Usage {
-                streams,
-                fan_out: 0,
-            },
-            limits,
-        )
-    }
-
-    pub(crate) fn fan_out(
-        &self,
-        user: &str,
-        parts: usize,
-        limits: Limits,
-    ) -> Result<Share, Status> {
-        let fan_out = parts;
-        self.take(
-            user,
-            Usage {
-                streams: 0,
-                fan_out,
-            },
-            limits,
-        )
-    }
-
-    fn take(&self, user: &str, taken: Usage, limits: Limits) -> Result<Share, Status> {
-        let mut all = self.0.lock();
-        let before = all.get(user).copied().unwrap_or_default();
-        let after = Usage {
-            streams: before.streams + taken.streams,
-            fan_out: before.fan_out + taken.fan_out,
-        };
-        if taken.streams > 0 && after.streams > limits.streams {
-            let what = format!("has {} streams open", before.streams);
-            return Err(Limits::exceeded(user, &what, "streams"));
-        }
-        if taken.fan_out > 0 && after.fan_out > limits.fan_out {
-            let what = format!("would be reading {} namespaces at once", after.fan_out);
-            return Err(Limits::exceeded(user, &what, "fanOut"));
-        }
-        all.insert(user.to_owned(), after);
-        Ok(Share {
-            all: self.0.clone(),
-            user: user.to_owned(),
-            taken,
-        })
     }
 }
 
 impl Limits {
-    pub(crate) fn exceeded(user: &str, what: &str, key: &str) -> Status {
+    /// Whose limits hold for `user`. The service accounts of a namespace count as one, since
+    /// anybody with `edit` there can impersonate as many as they like.
+    pub(crate) fn payer(user: &User) -> &str {
+        match user.name.rsplit_once(':') {
+            Some((namespace, _)) if namespace.starts_with("system:serviceaccount:") => namespace,
+            _ => &user.name,
+        }
+    }
+
+    pub(crate) fn exceeded(payer: &str, key: &str, limit: usize) -> Status {
         let message = format!(
-            "too many requests: {user:?} {what}; close some watches, or ask the gateway's admin to raise limits.{key}"
+            "too many requests: {payer:?} has reached the gateway's limits.{key} of {limit}; close some watches, or ask its admin for more"
         );
         Status::new(429, message)
+    }
+}
+
+/// What is counted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Counted {
+    Requests,
+    Streams,
+    FanOut,
+}
+
+type Key = (String, Counted);
+
+/// Holds an entry only for what is open.
+#[derive(Default)]
+pub(crate) struct Quotas(Arc<Mutex<HashMap<Key, usize>>>);
+
+/// A part of one user's quota, which is given back on drop.
+pub(crate) struct Share {
+    all: Arc<Mutex<HashMap<Key, usize>>>,
+    key: Key,
+    amount: usize,
+}
+
+impl Quotas {
+    pub(crate) fn take(
+        &self,
+        user: &User,
+        what: Counted,
+        amount: usize,
+        limits: Limits,
+    ) -> Result<Share, Status> {
+        let (name, limit) = match what {
+            Counted::Requests => ("requests", limits.requests),
+            Counted::Streams => ("streams", limits.streams),
+            Counted::FanOut => ("fanOut", limits.fan_out),
+        };
+        let key = (Limits::payer(user).to_owned(), what);
+        let mut all = self.0.lock();
+        let total = all.get(&key).unwrap_or(&0) + amount;
+        if total > limit {
+            return Err(Limits::exceeded(&key.0, name, limit));
+        }
+        all.insert(key.clone(), total);
+        Ok(Share {
+            all: self.0.clone(),
+            key,
+            amount,
+        })
     }
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
         let mut all = self.all.lock();
-        if let Some(usage) = all.get_mut(&self.user) {
-            usage.streams -= self.taken.streams;
-            usage.fan_out -= self.taken.fan_out;
-            if *usage == Usage::default() {
-                all.remove(&self.user);
-            }
+        match all.get_mut(&self.key) {
+            Some(total) if *total > self.amount => *total -= self.amount,
+            _ => drop(all.remove(&self.key)),
         }
     }
 }

@@ -27,10 +27,7 @@ pub(crate) async fn soften(
     let (Some(name), None) = (&target.name, &target.subresource) else {
         return Ok(None);
     };
-    // It may be the impersonation that was refused.
-    let Ok(user) = caller.user().await else {
-        return Ok(None);
-    };
+    let user = caller.user().await?;
     if let Some(namespace) = &target.namespace
         && realm.directory.admits_missing(&user, namespace)
         && is_missing(realm, namespace).await?
@@ -69,6 +66,7 @@ pub(crate) async fn soften(
 /// The index may lag, so the server is asked.
 async fn is_missing(realm: &Realm, namespace: &str) -> Result<bool, Status> {
     let path = format!("/api/v1/namespaces/{}", segment(namespace));
+    let _permit = realm.lending.acquire().await;
     let response = realm.own.read(&path, "application/json", false).await?;
     Ok(response.status() == StatusCode::NOT_FOUND)
 }
@@ -89,6 +87,7 @@ impl Realm {
         }
         let (root, resource) = (version.path(), &resource.resource);
         let path = format!("{root}/{resource}/{}", segment(name));
+        let _permit = self.lending.acquire().await;
         let response = self.own.read(&path, accept, false).await?;
         if response.status() != StatusCode::OK {
             return Ok(None);

@@ -16,7 +16,7 @@ use super::{
     Failure, Views, accept, header_text, layout::Split, list, outflow, read::Read, stream,
     viewpoint::Topic, watch,
 };
-use crate::{gate::Caller, made::Source};
+use crate::{gate::Caller, made::Source, shared::Counted};
 
 /// What becomes of a cluster-wide read.
 pub(crate) enum Answer {
@@ -69,7 +69,7 @@ impl Views {
         let unconfined =
             view == View::Namespaces && !self.scope().policy().merges(&target.resource);
         let topic = Topic::of(&target.resource, view, &request.query);
-        let (tenant, viewpoint) = self.tenants.enter(&whose, client, topic);
+        let (tenant, viewpoint) = self.tenants.enter(&whose, client, topic)?;
         viewpoint
             .learn_reach(client, self.tenants.recheck_interval)
             .await?;
@@ -89,9 +89,8 @@ impl Views {
             fan_out = Some(
                 realm
                     .quotas
-                    .fan_out(&user.name, parts.names.len(), limits)?,
+                    .take(&user, Counted::FanOut, parts.names.len(), limits)?,
             );
-            tenant.check_memory(limits.ledger_bytes)?;
         }
         let (query, hide_row_objects) = Read::upstream_query(request);
         let read = Read {
@@ -138,7 +137,7 @@ impl Views {
             && Some(from)
                 <= self
                     .tenants
-                    .handed_to(&caller.identity().await?, &target.resource)
+                    .handed_to(&self.whose(caller).await?, &target.resource)
         {
             let gone = Status::expired("the scope changed; list again");
             return Ok(self.expired(accept(headers)?.for_status(), &gone));

@@ -101,12 +101,10 @@ impl Read {
         realm.map_or(Ok(()), |realm| realm.tenure.check())
     }
 
-    /// Whether the caller may hold versions straight from the server, from before a rule matched.
+    /// Whether the caller may hold a wider view straight from the server, from before a rule matched.
     fn may_have_passed_through(&self) -> bool {
-        let realm = self.tenants.scopes.realm();
-        realm.is_some_and(|realm| realm.directory.was_edited()) && {
-            let (layout, _) = self.viewpoint.layout();
-            layout.split == Split::Whole && layout.reader("") == Reader::Caller
-        }
+        let (layout, _) = self.viewpoint.layout();
+        (layout.scope.portion()).is_some_and(|portion| !portion.is_everything())
+            && (layout.split, layout.reader("")) == (Split::Whole, Reader::Caller)
     }
 }

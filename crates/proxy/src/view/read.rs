@@ -6,7 +6,7 @@ use corral_api::{
     Accept, ApiResource, Form, Freshness, ListOptions, Query, Request, Revision, Status, Target,
     Verb,
 };
-use corral_scope::{Access, Reader};
+use corral_scope::Access;
 use corral_upstream::Client;
 use corral_wire::{Page, Shape};
 use http::{HeaderMap, HeaderValue, header};
@@ -106,16 +106,21 @@ impl Read {
             .await;
         }
         let mut query = options.freshness.apply(self.query.clone());
-        // The server's continue token would name an object that is not shared.
-        if let Some(limit) = options
-            .limit
-            .filter(|_| layout.reader(part) == Reader::Caller)
-        {
+        let lender = self.lender(layout, part);
+        // The server's continue tokens would tell of objects that are not shared.
+        if let Some(limit) = options.limit.filter(|_| lender.is_none()) {
             query = query.with("limit", limit.min(i64::MAX as usize));
         }
         if let Some(token) = &options.continue_token {
             query = query.with("continue", token);
         }
+        let _lent = match lender {
+            Some(_) if options.continue_token.is_some() => {
+                return Err(Status::new(400, "invalid continue token: it is not ours").into());
+            }
+            Some(realm) => Some(realm.lending.acquire().await),
+            None => None,
+        };
         let uri = layout.uri(&self.target, part, query);
         let response = self
             .reader(layout, part)

@@ -62,16 +62,21 @@ pub(super) async fn run(tenants: Arc<Tenants>, tenant: Arc<Tenant>) {
     };
     let follow = tenants.scopes.on_change(|| {
         for viewpoint in tenant.watched() {
-            viewpoint.layout();
-            let newcomers = viewpoint.take_newcomers();
-            if !newcomers.is_empty() || viewpoint.doubts_reach() {
-                tokio::spawn(welcome(tenant.reviewer(), viewpoint, newcomers));
-            }
+            catch_up(&tenant, &viewpoint);
         }
     });
     tokio::select! {
         () = poll => {}
         () = follow => {}
+    }
+}
+
+/// Brings a watched view in step with its scope.
+pub(super) fn catch_up(tenant: &Tenant, viewpoint: &Arc<Viewpoint>) {
+    viewpoint.layout();
+    let newcomers = viewpoint.take_newcomers();
+    if !newcomers.is_empty() || viewpoint.doubts_reach() {
+        tokio::spawn(welcome(tenant.reviewer(), viewpoint.clone(), newcomers));
     }
 }
 

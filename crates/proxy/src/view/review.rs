@@ -77,11 +77,7 @@ impl Views {
             _ if found.namespaced && in_namespace => Ok(None),
             Some(View::Names(_) | View::Namespaces) if !asked.name.is_empty() => Ok(None),
             Some(view) => {
-                let topic = Topic {
-                    resource,
-                    view,
-                    name: asked.name,
-                };
+                let topic = Topic::named(&resource, view, &asked.name);
                 self.serves(whose, client, verb, topic).await.map(Some)
             }
             // Some clients name a namespace beside a cluster-scoped resource, where it has no say.
@@ -163,11 +159,8 @@ impl Views {
         if matches!(topic.view, View::Empty | View::Derived | View::Shared) {
             return Ok(true);
         }
-        let (tenant, viewpoint) = self.tenants.enter(whose, client, topic);
+        let (_, viewpoint) = self.tenants.enter(whose, client, topic)?;
         let realm = self.scopes().realm();
-        if let Some(realm) = realm {
-            tenant.check_memory(realm.directory.limits().ledger_bytes)?;
-        }
         viewpoint
             .learn_reach(client, std::time::Duration::ZERO)
             .await?;

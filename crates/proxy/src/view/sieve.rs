@@ -6,27 +6,32 @@
 use std::{collections::HashSet, sync::Arc};
 
 use corral_api::{Freshness, LabelSelector, ListOptions, Query, Revision, Status};
-use corral_scope::{Portion, Reader, Selection, Snapshot};
+use corral_scope::{History, Portion, Reader, Selection, Snapshot};
 use corral_upstream::Client;
 use corral_wire::{Event, EventType, Labelled, Page};
 
-use super::{failure::Failure, layout::Layout, read::Read};
+use super::{failure::Failure, layout::Layout, read::Read, viewpoint::Viewpoint};
+use crate::shared::Realm;
 
 /// Decides on the events of one upstream watch.
-pub(super) enum Sieve {
-    /// The objects that the client has, by namespace and name.
-    Union(Arc<Snapshot>, HashSet<(String, String)>),
-    /// No event passes, since it would show what a list hides.
-    Veil,
+pub(super) struct Sieve {
+    viewpoint: Arc<Viewpoint>,
+    scope: Arc<Snapshot>,
+    /// The objects that the client has, by namespace and name. `None` under a veil, where no event
+    /// passes, since it would show what a list hides.
+    shown: Option<HashSet<(String, String)>>,
 }
 
 impl Read {
+    /// The gateway, if it reads `part` with its own account.
+    pub(super) fn lender(&self, layout: &Layout, part: &str) -> Option<&Realm> {
+        (self.tenants.scopes.realm()).filter(|_| layout.reader(part) != Reader::Caller)
+    }
+
     /// The client that reads `part`.
     pub(super) fn reader(&self, layout: &Layout, part: &str) -> &Client {
-        match (layout.reader(part), self.tenants.scopes.realm()) {
-            (Reader::Gateway | Reader::Veiled, Some(realm)) => &realm.own,
-            _ => &self.client,
-        }
+        self.lender(layout, part)
+            .map_or(&self.client, |realm| &realm.own)
     }
 
     /// Leaves in `page` what the rules show of `part`.
@@ -36,7 +41,12 @@ impl Read {
                 *item = page.shape.veiled(item)?;
             }
         }
-        if let Some(portion) = sifting(layout, part) {
+        // Even how many objects are not shared must stay hidden, and not every server selects.
+        let lent = layout
+            .scope
+            .portion()
+            .filter(|_| layout.reader(part) == Reader::Gateway);
+        if let Some(portion) = lent.or(sifting(layout, part)) {
             for item in std::mem::take(&mut page.items) {
                 if shows(portion, &page.shape.labelled(&item)?) {
                     page.items.push(item);
@@ -53,8 +63,15 @@ impl Read {
         part: &str,
         from: Revision,
     ) -> Result<Option<Box<Sieve>>, Failure> {
+        let sieve = |shown| {
+            Ok(Some(Box::new(Sieve {
+                viewpoint: self.viewpoint.clone(),
+                scope: layout.scope.clone(),
+                shown,
+            })))
+        };
         if layout.reader(part) == Reader::Veiled {
-            return Ok(Some(Sieve::Veil.into()));
+            return sieve(None);
         }
         if sifting(layout, part).is_none() {
             return Ok(None);
@@ -66,7 +83,7 @@ impl Read {
             let meta = page.shape.meta(item)?;
             shown.insert((meta.namespace.into(), meta.name.into()));
         }
-        Ok(Some(Sieve::Union(layout.scope.clone(), shown).into()))
+        sieve(Some(shown))
     }
 }
 
@@ -76,11 +93,16 @@ impl Sieve {
         if event.kind != EventType::Change {
             return Ok(());
         }
-        let Self::Union(scope, shown) = self else {
-            return Err(Status::expired("a namespace changed; list again"));
+        // Fenced, or a client that pages would list the same version again, and meet the same event.
+        let gone = |cause: &str| {
+            self.viewpoint.with(History::start_epoch);
+            Err(Status::expired(format!("{cause}; list again")))
+        };
+        let Some(shown) = &mut self.shown else {
+            return gone("a namespace changed");
         };
         let (kind, object) = event.labelled()?;
-        let selected = scope.portion().is_some_and(|all| shows(all, &object));
+        let selected = self.scope.portion().is_some_and(|all| shows(all, &object));
         let key = (object.namespace, object.name);
         let passes = match kind.as_str() {
             "DELETED" if selected || !shown.contains(&key) => shown.remove(&key),
@@ -89,10 +111,7 @@ impl Sieve {
                 true
             }
             _ if selected == shown.contains(&key) => selected,
-            _ => {
-                let cause = "an object entered or left what the gateway's rules select; list again";
-                return Err(Status::expired(cause));
-            }
+            _ => return gone("an object entered or left what the gateway's rules select"),
         };
         if !passes {
             event.kind = EventType::Bookmark;

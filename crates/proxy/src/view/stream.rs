@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     gather::Rest,
     lane::{Lanes, Report},
+    recheck,
     viewpoint::Notice,
     watch::Opened,
 };
@@ -79,7 +80,8 @@ pub(super) fn start(
     let read = &lanes.read;
     let notices = read.viewpoint.notices.subscribe();
     // Only watched views follow the scope, and it may have changed while this one was opening.
-    read.viewpoint.layout();
+    read.viewpoint.doubt_exclusions();
+    recheck::catch_up(&read.tenant, &read.viewpoint);
     // Or a watch that is shorter than the window would never deliver.
     let window = lanes.deadline.map_or(window, |deadline| {
         window.min(deadline.saturating_duration_since(Instant::now()) / 2)

@@ -25,7 +25,7 @@ const FORGET_AFTER: Duration = Duration::from_secs(30 * 60);
 const VIEW_BYTES: usize = 32 << 10;
 
 /// Whose views are meant.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) struct Whose {
     /// The user's name with any impersonation, which a client keeps for life.
     pub(super) identity: Arc<str>,
@@ -33,11 +33,21 @@ pub(super) struct Whose {
     pub(super) user: Arc<User>,
 }
 
-/// One identity, with one set of groups. Its limits hold across all of its requests.
+impl Whose {
+    /// Whose limits hold.
+    fn payer(&self) -> &str {
+        match Limits::payer(&self.user) {
+            "" => &self.identity,
+            payer => payer,
+        }
+    }
+}
+
+/// One identity, with one set of groups. Its permits are shared by all who have its payer.
 pub(super) struct Tenant {
     pub(super) whose: Whose,
-    pub(super) lists: Semaphore,
-    pub(super) watches_opening: Semaphore,
+    pub(super) lists: Arc<Semaphore>,
+    pub(super) watches_opening: Arc<Semaphore>,
     /// Its latest credentials. They are used for reviews only, never for another request's reads.
     reviewer: Mutex<Client>,
     memory: Mutex<Memory>,
@@ -65,7 +75,11 @@ impl Memory {
 
     fn footprint(&self) -> usize {
         let each = |view: &Arc<Viewpoint>| VIEW_BYTES + view.with(|history| history.footprint());
-        self.viewpoints.values().map(each).sum()
+        self.viewpoints
+            .values()
+            .map(each)
+            .sum::<usize>()
+            .max(VIEW_BYTES)
     }
 
     /// The highest version of `topic` that was handed out here.
@@ -86,22 +100,6 @@ impl Tenant {
         let watched = memory.viewpoints.values().filter(|view| view.is_watched());
         watched.cloned().collect()
     }
-
-    /// 429 if its views take more than `limit` bytes, even without those that are idle.
-    pub(super) fn check_memory(&self, limit: usize) -> Result<(), Status> {
-        let mut memory = self.memory.lock();
-        for age in [Duration::from_secs(60), Duration::ZERO] {
-            if memory.footprint() <= limit {
-                return Ok(());
-            }
-            memory.drop_idle(age);
-        }
-        if memory.footprint() <= limit {
-            return Ok(());
-        }
-        let what = format!("holds over {} MiB of watch history", limit >> 20);
-        Err(Limits::exceeded(&self.whose.user.name, &what, "ledgerMiB"))
-    }
 }
 
 /// Every identity that has read a view lately.
@@ -110,7 +108,8 @@ pub(super) struct Tenants {
     pub(super) fences: Fences,
     pub(super) recheck_interval: Duration,
     drain: CancellationToken,
-    tenants: Mutex<HashMap<Arc<str>, Vec<Arc<Tenant>>>>,
+    /// By payer.
+    tenants: Mutex<HashMap<String, Vec<Arc<Tenant>>>>,
 }
 
 impl Tenants {
@@ -135,16 +134,21 @@ impl Tenants {
         whose: &Whose,
         client: &Client,
         topic: Topic,
-    ) -> (Arc<Tenant>, Arc<Viewpoint>) {
+    ) -> Result<(Arc<Tenant>, Arc<Viewpoint>), Status> {
+        if let Some(realm) = self.scopes.realm() {
+            self.check_memory(whose.payer(), realm.directory.limits().ledger_bytes)?;
+        }
         let mut tenants = self.tenants.lock();
-        let kin = tenants.entry(whose.identity.clone()).or_default();
-        let known = kin.iter().find(|tenant| tenant.whose.user == whose.user);
+        let kin = tenants.entry(whose.payer().to_owned()).or_default();
+        let known = kin.iter().find(|tenant| tenant.whose == *whose);
         let tenant = known.cloned().unwrap_or_else(|| {
-            kin.push(self.welcome(whose, client));
+            kin.push(self.welcome(whose, client, kin.first()));
             kin[kin.len() - 1].clone()
         });
         // A client whose groups have changed brings a version from another scope.
-        let others = kin.iter().filter(|other| !Arc::ptr_eq(other, &tenant));
+        let others = kin
+            .iter()
+            .filter(|t| t.whose.identity == whose.identity && t.whose.user != whose.user);
         let elsewhere = others.filter_map(|t| t.memory.lock().high(&topic)).max();
         *tenant.reviewer.lock() = client.clone();
         let mut memory = tenant.memory.lock();
@@ -158,13 +162,14 @@ impl Tenants {
         if let Some(high) = elsewhere {
             viewpoint.with(|history| history.inherit(high));
         }
-        (tenant.clone(), viewpoint.clone())
+        Ok((tenant.clone(), viewpoint.clone()))
     }
 
-    /// The highest version of `resource` that any view has handed to `identity`.
-    pub(super) fn handed_to(&self, identity: &str, resource: &GroupResource) -> Option<Revision> {
-        let kin = self.tenants.lock().get(identity).cloned()?;
-        let highs = kin.iter().filter_map(|tenant| {
+    /// The highest version of `resource` that any view has handed to this identity.
+    pub(super) fn handed_to(&self, whose: &Whose, resource: &GroupResource) -> Option<Revision> {
+        let kin = self.tenants.lock().get(whose.payer()).cloned()?;
+        let own = kin.iter().filter(|t| t.whose.identity == whose.identity);
+        let highs = own.filter_map(|tenant| {
             let memory = tenant.memory.lock();
             let topics = memory.viewpoints.keys().filter(|t| t.resource == *resource);
             topics.filter_map(|topic| memory.high(topic)).max()
@@ -172,11 +177,43 @@ impl Tenants {
         highs.max()
     }
 
-    fn welcome(self: &Arc<Self>, whose: &Whose, client: &Client) -> Arc<Tenant> {
+    /// 429 if the views of `payer` take more than `limit` bytes, even without those that are idle.
+    fn check_memory(&self, payer: &str, limit: usize) -> Result<(), Status> {
+        let kin = self.tenants.lock().get(payer).cloned().unwrap_or_default();
+        let fits = || {
+            kin.iter()
+                .map(|t| t.memory.lock().footprint())
+                .sum::<usize>()
+                <= limit
+        };
+        let fits_without = |age| {
+            kin.iter().for_each(|t| t.memory.lock().drop_idle(age));
+            fits()
+        };
+        if fits()
+            || [Duration::from_secs(60), Duration::ZERO]
+                .into_iter()
+                .any(fits_without)
+        {
+            return Ok(());
+        }
+        Err(Limits::exceeded(payer, "ledgerMiB", limit >> 20))
+    }
+
+    fn welcome(
+        self: &Arc<Self>,
+        whose: &Whose,
+        client: &Client,
+        kin: Option<&Arc<Tenant>>,
+    ) -> Arc<Tenant> {
+        let permits = |count| Arc::new(Semaphore::new(count));
         let tenant = Arc::new(Tenant {
             whose: whose.clone(),
-            lists: Semaphore::new(FAN_OUT),
-            watches_opening: Semaphore::new(WATCHES_OPENING),
+            lists: kin.map_or_else(|| permits(FAN_OUT), |kin| kin.lists.clone()),
+            watches_opening: kin.map_or_else(
+                || permits(WATCHES_OPENING),
+                |kin| kin.watches_opening.clone(),
+            ),
             reviewer: client.clone().into(),
             memory: Mutex::default(),
         });
@@ -196,10 +233,10 @@ impl Tenants {
         for (resource, high) in &memory.dropped {
             self.fences.claim(resource, *high);
         }
-        if let Some(kin) = tenants.get_mut(&tenant.whose.identity) {
+        if let Some(kin) = tenants.get_mut(tenant.whose.payer()) {
             kin.retain(|other| !Arc::ptr_eq(other, tenant));
             if kin.is_empty() {
-                tenants.remove(&tenant.whose.identity);
+                tenants.remove(tenant.whose.payer());
             }
         }
         true

@@ -19,6 +19,9 @@ use super::{
 /// How long the server's authorizer may lag behind a gateway's index.
 const AUTHORIZER_LAG: Duration = Duration::from_secs(5);
 
+/// No object has a longer one, and a caller must not choose how much we keep.
+const LONGEST_NAME: usize = 1024;
+
 /// What open streams are told.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Notice {
@@ -40,11 +43,18 @@ pub(super) struct Topic {
 impl Topic {
     pub(super) fn of(resource: &GroupResource, view: View, query: &Query) -> Self {
         let fields: FieldSelector = query.text("fieldSelector").parse().unwrap_or_default();
-        let name = fields.required("metadata.name").unwrap_or_default();
+        Self::named(
+            resource,
+            view,
+            fields.required("metadata.name").unwrap_or_default(),
+        )
+    }
+
+    pub(super) fn named(resource: &GroupResource, view: View, name: &str) -> Self {
         Self {
             resource: resource.clone(),
             view,
-            name: name.to_owned(),
+            name: if name.len() > LONGEST_NAME { "" } else { name }.to_owned(),
         }
     }
 
@@ -175,6 +185,9 @@ impl Viewpoint {
             return Ok(Reach::Parts);
         }
         let scope = self.scope.current(&self.topic);
+        if self.topic.view == View::Shared && !may(Verb::Watch, Split::Whole, "").await? {
+            return Ok(Reach::Parts);
+        }
         // A gateway shows all that its caller may list, and so never just the parts.
         if scope.portion().is_some()
             || !scope.policy().merges(&self.topic.resource)
@@ -230,6 +243,17 @@ impl Viewpoint {
 
     pub(super) fn doubts_reach(&self) -> bool {
         self.state.lock().doubts_reach()
+    }
+
+    /// Has the parts that a gateway's index proposes, and that are left out, asked about again:
+    /// the authorizer may just not have heard of their binding yet.
+    pub(super) fn doubt_exclusions(&self) {
+        if self.layout().0.scope.portion().is_some() {
+            let mut state = self.state.lock();
+            let parts = state.history.parts().iter();
+            let excluded = parts.filter(|(_, access)| **access == Access::Excluded);
+            state.newcomers = excluded.map(|(part, _)| part.clone()).collect();
+        }
     }
 
     pub(super) fn take_newcomers(&self) -> Vec<String> {

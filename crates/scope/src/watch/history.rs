@@ -88,14 +88,15 @@ impl History {
 
     /// The bytes that it holds, or may come to hold through the streams that are open.
     pub fn footprint(&self) -> usize {
-        let steps = self
-            .ledgers
-            .values()
-            .map(|ledger| match ledger.is_in_use() {
-                true => self.capacity(),
-                false => ledger.weight(),
-            });
-        (steps.sum::<usize>() + STEPS_PER_PART * (self.parts.len() + 1)) * size_of::<Step>()
+        let ledgers = self.ledgers.iter().map(|(selectors, ledger)| {
+            let steps = if ledger.may_grow() {
+                self.capacity()
+            } else {
+                ledger.weight()
+            };
+            selectors.len() + steps * size_of::<Step>()
+        });
+        ledgers.sum::<usize>() + STEPS_PER_PART * self.parts.len() * size_of::<Step>()
     }
 
     fn capacity(&self) -> usize {

@@ -133,6 +133,11 @@ impl Ledger {
         self.weight
     }
 
+    /// A stream of one part is always in order, and records nothing.
+    pub(super) fn may_grow(&self) -> bool {
+        (self.tracks.values()).any(|track| track.open && track.lanes.len() > 1)
+    }
+
     pub(super) fn is_in_use(&self) -> bool {
         self.tracks.values().any(|track| track.open)
     }

@@ -70,11 +70,13 @@ struct Front {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct Quota {
-    /// Watches, cluster-wide lists, logs, exec and port-forward sessions. The default is 500.
+    /// Requests that end by themselves. The default is 100.
+    requests: Option<NonZeroUsize>,
+    /// Watches, logs, exec and port-forward sessions. The default is 500.
     streams: Option<NonZeroUsize>,
     /// The namespaces that merged lists and watches span, added up. The default is 10000.
     fan_out: Option<NonZeroUsize>,
-    /// The memory for telling where watches can resume. The default is 64.
+    /// The memory for telling where watches can resume. The default is 160.
     #[serde(rename = "ledgerMiB")]
     ledger_mib: Option<NonZeroUsize>,
 }
@@ -112,6 +114,7 @@ pub(crate) fn parse(path: &Path, bytes: &[u8]) -> Result<Config> {
         key_file: document.beside(file.tls.key_file),
         client_certificates: clients.transpose()?,
         limits: Limits {
+            requests: quota.requests.map_or(usual.requests, usize::from),
             streams: quota.streams.map_or(usual.streams, usize::from),
             fan_out: quota.fan_out.map_or(usual.fan_out, usize::from),
             ledger_bytes: (quota.ledger_mib)

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use corral_testkit::{Client, Credential, Gateway, eventually_eq, object_key, objects_in, unique};
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -125,6 +126,14 @@ impl World {
     }
 }
 
+/// The continue token `stolen`, with the scope of `own`.
+fn forge(stolen: &str, own: &str) -> Option<String> {
+    let read = |token| serde_json::from_slice::<Value>(&BASE64.decode(token).ok()?).ok();
+    let mut token = read(stolen)?;
+    token["scope"] = read(own)?["scope"].take();
+    Some(BASE64.encode(token.to_string()))
+}
+
 /// Every caller's requests go over one HTTP/2 connection, as they would from an ingress.
 fn check(world: &World, gateway: &Gateway) -> usize {
     let connection = Client::new(gateway.endpoint.clone(), Credential::None).http2();
@@ -152,22 +161,27 @@ fn check(world: &World, gateway: &Gateway) -> usize {
             "resourceVersion={}&resourceVersionMatch=Exact",
             stolen.version
         );
-        for query in [format!("continue={}", stolen.next), exact] {
-            let got = objects_in(
-                &request(caller, &format!("{ALL_MAPS}?{query}"))
-                    .send()
-                    .json(),
-            );
+        let list = |query: &str| request(caller, &format!("{ALL_MAPS}?{query}")).send();
+        assert_eq!(objects_in(&list(&exact).json()), *expected);
+        // Tokens are not signed, so the thief can also make one pass for their own.
+        let own = Some(list("limit=1"))
+            .filter(|first| first.status == 200)
+            .map(|first| page(&first.body).next);
+        let forged = own.and_then(|own| forge(&stolen.next, &own));
+        for token in forged.iter().chain([&stolen.next]) {
+            let reply = list(&format!("continue={token}"));
+            assert!([200, 403, 410].contains(&reply.status), "{reply:?}");
             assert!(
-                got.iter().all(|key| expected.contains(key)),
-                "{query}: {got:?}"
+                objects_in(&reply.json())
+                    .iter()
+                    .all(|key| expected.contains(key)),
+                "{reply:?}"
             );
         }
-        if !expected.is_empty() {
-            watches.push((
-                expected,
-                request(caller, &watch_from(ALL_MAPS, &stolen.version)).watch(),
-            ));
+        let watch = request(caller, &watch_from(ALL_MAPS, &stolen.version));
+        match &expected[..] {
+            [] => assert_eq!(watch.send().status, 403),
+            _ => watches.push((expected, watch.watch())),
         }
     }
     world.write_all();

@@ -1,10 +1,10 @@
 //! A user who reaches a limit gets 429, and nobody else notices.
 
-use corral_testkit::{Client, Watch, eventually_eq};
+use corral_testkit::{Client, Front, Gateway, User, Watch, eventually, eventually_eq};
 use serde_json::json;
 
 use super::{lists_maps, start};
-use crate::tenant::{ALL_MAPS, Tenant, maps};
+use crate::tenant::{ALL_MAPS, BINARY, Tenant, maps};
 
 #[track_caller]
 fn assert_limited(client: &Client, path: &str, key: &str) {
@@ -39,7 +39,8 @@ fn each_limit_holds_one_user_back_until_they_let_go() {
         client.get(&maps(&greedy.namespaces[0])).ok();
         lists_maps(&gateway.client(&modest.user), &keys);
         drop(open);
-        eventually_eq("room", || client.get(ALL_MAPS).status, 200);
+        let short = merged(9) + "&timeoutSeconds=1";
+        eventually_eq("room", || client.get(&short).status, 200);
     }
 }
 
@@ -50,9 +51,10 @@ fn a_websocket_counts_as_a_stream_for_as_long_as_it_is_open() {
     let client = gateway.client(&tenant.user);
     let open = [ALL_MAPS.to_owned(), maps(&tenant.namespaces[0])]
         .map(|path| client.websocket(&format!("{path}?watch=1"), "application/json"));
-    assert_limited(&client, ALL_MAPS, "streams");
+    let watch = format!("{ALL_MAPS}?watch=1&timeoutSeconds=1");
+    assert_limited(&client, &watch, "streams");
     drop(open);
-    eventually_eq("room", || client.get(ALL_MAPS).status, 200);
+    eventually_eq("room", || client.get(&watch).status, 200);
 }
 
 #[test]
@@ -65,4 +67,51 @@ fn views_of_ever_new_names_are_forgotten_rather_than_refused() {
             .get(&format!("{ALL_MAPS}?fieldSelector=metadata.name%3Dn{n}"))
             .ok();
     }
+}
+
+#[test]
+fn requests_in_flight_are_limited_too() {
+    let tenant = Tenant::new(1);
+    let (front, account) = (
+        Front::start(tenant.lab.endpoint()),
+        tenant.lab.gateway_account(),
+    );
+    let account = User {
+        client: account.client.at(front.endpoint()),
+        ..account
+    };
+    let config = json!({"limits": {"requests": 1}});
+    let gateway = Gateway::start_as(BINARY, tenant.lab, account, config, &[]);
+    let (client, own) = (gateway.client(&tenant.user), maps(&tenant.namespaces[0]));
+    front.hold("/slow");
+    std::thread::scope(|threads| {
+        threads.spawn(|| client.get(&format!("{own}/slow")));
+        eventually("the first request", || front.seen("/slow").pop());
+        assert_limited(&client, &own, "requests");
+        front.heal();
+    });
+    eventually_eq("room", || client.get(&own).status, 200);
+}
+
+#[test]
+fn impersonating_ever_new_service_accounts_gains_no_quota() {
+    let tenant = Tenant::new(1);
+    let gateway = start(
+        tenant.lab,
+        json!({"limits": {"streams": 1, "ledgerMiB": 1}}),
+    );
+    let client = gateway.client(&tenant.user);
+    let request = |n: usize, path: &str| {
+        let account = format!("system:serviceaccount:{}:a{n}", tenant.namespaces[0]);
+        client
+            .request("GET", path)
+            .header("impersonate-user", &account)
+    };
+    let _open = request(0, "/api/v1/namespaces?watch=1").watch();
+    assert_eq!(request(1, "/api/v1/namespaces?watch=1").send().status, 429);
+    // Each is remembered, though it may list nothing.
+    let limited = (2..100)
+        .map(|n| request(n, ALL_MAPS).send())
+        .find(|reply| reply.status != 403);
+    assert!(limited.unwrap().text().contains("ledgerMiB"));
 }

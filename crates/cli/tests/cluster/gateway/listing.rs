@@ -3,9 +3,9 @@
 use corral_testkit::{Lab, eventually_eq, objects_in, unique};
 use serde_json::json;
 
-use super::{NAMESPACES, lists, lists_maps, may, put, rule_for, start};
+use super::{NAMESPACES, bind, lists, lists_maps, may, put, rule_for, start};
 use crate::encodings::{ACCEPTS, fetch, initial_events, next_events, open, page, summary};
-use crate::tenant::{ALL_MAPS, Tenant, assert_gone, from_now, maps, streaming, watch_from};
+use crate::tenant::{ALL_MAPS, Tenant, assert_gone, maps, streaming, watch_from};
 
 #[test]
 fn listing_writes_nothing_and_shows_unlabelled_objects_and_events() {
@@ -172,9 +172,13 @@ fn two_rules_give_their_union_in_every_encoding_and_page_size() {
         assert_eq!(next_events(&mut watch, 3), expected, "{accept}");
     }
     for labels in [json!({"c": "1"}), json!({})] {
-        let mut watch = client.watch(&from_now(&client, ALL_MAPS));
+        let version = page(&client.get(ALL_MAPS).body).version;
+        let mut watch = client.watch(&watch_from(ALL_MAPS, &version));
         put(lab, first, "b", labels);
         assert_gone(&watch.change());
+        // A paging informer asks for this next, and would meet the same event for ever.
+        let again = format!("{ALL_MAPS}?resourceVersion={version}&limit=500");
+        assert_eq!(client.get(&again).status, 410);
     }
 }
 
@@ -248,4 +252,30 @@ fn a_namespace_that_the_caller_may_not_get_is_listed_with_no_labels_or_annotatio
 
     let nobody = gateway.client(&lab.user());
     assert!(objects_in(&nobody.get(NAMESPACES).ok()).is_empty());
+}
+
+#[test]
+fn a_binding_for_everybody_that_allows_no_watch_breaks_nobodys() {
+    let (lab, resource) = (&super::AUDITED.lab, "/api/v1/limitranges");
+    let tenant = Tenant::of(lab, lab.user(), 1);
+    let rule = json!({"apiGroups": [""], "resources": ["limitranges"], "verbs": ["list"]});
+    let everybody = json!({"kind": "Group", "name": "system:authenticated"});
+    bind(lab, &tenant.outside, &lab.role(json!([rule])), everybody);
+    let theirs = format!("{NAMESPACES}/{}/limitranges", tenant.outside);
+    eventually_eq(
+        "the binding",
+        || tenant.user.client.get(&theirs).status,
+        200,
+    );
+    let gateway = start(lab, json!({}));
+    let client = gateway.client(&tenant.user);
+    let mut watch = client.watch(&watch_from(
+        resource,
+        &page(&client.get(resource).body).version,
+    ));
+    let ours = format!("{NAMESPACES}/{}/limitranges", tenant.namespaces[0]);
+    lab.admin()
+        .post(&ours, &json!({"metadata": {"name": "range"}}))
+        .ok();
+    assert_eq!(watch.change()["type"], "ADDED");
 }

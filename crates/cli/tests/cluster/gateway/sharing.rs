@@ -1,5 +1,6 @@
 //! The opt-ins that the gateway answers with its own account.
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use corral_testkit::{Gateway, Lab, objects_in, unique};
 use serde_json::{Value, json};
 
@@ -21,8 +22,8 @@ fn class(lab: &Lab, labels: Value) -> String {
 fn a_rule_shares_the_chosen_cluster_objects_and_no_others() {
     let (lab, label) = (Lab::shared(), unique("shared"));
     let (both, selecting, stranger) = (lab.user(), lab.user(), lab.user());
-    let [labelled, named, hidden] =
-        [json!({&label: "yes"}), json!({}), json!({})].map(|l| class(lab, l));
+    let [hidden, labelled, named] =
+        [json!({}), json!({&label: "yes"}), json!({})].map(|l| class(lab, l));
     let (by_label, by_name) = (
         json!({"resources": ["storageclasses", "secrets"], "selector": label}),
         json!({"resources": ["storage.k8s.io/*"], "names": [named]}),
@@ -75,6 +76,20 @@ fn a_rule_shares_the_chosen_cluster_objects_and_no_others() {
         assert_eq!(client.delete(&format!("{CLASSES}/{labelled}")).status, 403);
         assert_eq!(client.get("/api/v1/secrets").status, 403);
     }
+    // Its place in the whole list would tell how many hidden objects come first.
+    let token = page(
+        &gateway
+            .client(&both)
+            .get(&format!("{CLASSES}?limit=1"))
+            .body,
+    )
+    .next;
+    let mut token: Value = serde_json::from_slice(&BASE64.decode(token).unwrap()).unwrap();
+    assert_eq!(token["at"], json!({"upstream": null, "skip": 1}));
+    let theirs = lab.admin().get(&format!("{CLASSES}?limit=1")).ok();
+    token["at"]["upstream"] = theirs["metadata"]["continue"].clone();
+    let forged = format!("{CLASSES}?continue={}", BASE64.encode(token.to_string()));
+    assert_eq!(gateway.client(&both).get(&forged).status, 400);
     let refused = [CLASSES.to_owned(), format!("{CLASSES}/{labelled}")];
     assert_eq!(
         refused.map(|path| gateway.client(&stranger).get(&path).status),
