@@ -70,7 +70,7 @@ impl User<'_> {
 
     fn reads(&self) -> Result<()> {
         for (file, expected) in [
-            ("man/man1/kube-corral-export-chart.1", r"\-\-chart\-version"),
+            ("man/man1/kube-corral-export.1", r"\-\-chart\-version"),
             (licences::FILE, "\nrustls v"),
         ] {
             let text = fs::read_to_string(self.unpacked.join(file)).context(file)?;
