@@ -27,6 +27,9 @@ use self::holder::Holder;
 use self::lease::Lease;
 use self::relay::Relay;
 
+/// Outlasts a takeover of the default Lease.
+const LONGEST_HOLD: Duration = Duration::from_secs(25);
+
 /// How a replica finds the others.
 #[derive(Debug, Clone)]
 pub struct Replication {
@@ -64,7 +67,7 @@ impl Replica {
             us,
             role: election.role.subscribe(),
             hurry: Arc::default(),
-            patience: Duration::from_secs(settings.seconds.into()) * 2,
+            patience: LONGEST_HOLD,
         };
         Ok(Self { election, relay })
     }

@@ -8,7 +8,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional_with_sizes};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy};
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
@@ -23,7 +23,6 @@ const WELCOME: u8 = b'+';
 const FIRST_BYTE_PATIENCE: Duration = Duration::from_secs(10);
 const WELCOME_PATIENCE: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(100);
-const BUFFER: usize = 16 << 10;
 
 /// Decides where each accepted connection is served.
 #[derive(Clone)]
@@ -43,26 +42,30 @@ enum Destination {
 impl Relay {
     /// Gives the connection back if this replica is to serve it. Otherwise returns when it has ended.
     pub(super) async fn route(mut self, mut client: TcpStream) -> Option<TcpStream> {
+        match self.choose(&mut client).await? {
+            Destination::Here => Some(client),
+            Destination::There(active, deposed) => {
+                deposed.run_until_cancelled(carry(client, active)).await;
+                None
+            }
+        }
+    }
+
+    async fn choose(&mut self, client: &mut TcpStream) -> Option<Destination> {
         let mut first = [0];
         let peeked = timeout(FIRST_BYTE_PATIENCE, client.peek(&mut first)).await;
         peeked.ok()?.ok().filter(|count| *count > 0)?;
         if first[0] == GREETING[0] {
-            let welcomed = timeout(FIRST_BYTE_PATIENCE, self.welcome(&mut client)).await;
-            return welcomed.ok()?.map(|()| client);
+            let welcomed = timeout(FIRST_BYTE_PATIENCE, self.welcome(client)).await;
+            return welcomed.ok()?.map(|()| Destination::Here);
         }
         let (patience, mut trouble) = (self.patience, None);
-        match timeout(patience, self.find_active(&mut trouble)).await {
-            Ok(Destination::Here) => return Some(client),
-            Ok(Destination::There(mut active, deposed)) => {
-                let copy = copy_bidirectional_with_sizes(&mut client, &mut active, BUFFER, BUFFER);
-                deposed.run_until_cancelled(copy).await;
-            }
-            Err(_) => tracing::warn!(
-                "dropping a connection that waited {patience:?}: {}",
-                trouble.as_deref().unwrap_or("no gateway holds the Lease")
-            ),
+        let found = timeout(patience, self.find_active(&mut trouble)).await;
+        if found.is_err() {
+            let cause = trouble.as_deref().unwrap_or("no gateway holds the Lease");
+            tracing::warn!("dropping a connection that waited {patience:?}: {cause}");
         }
-        None
+        found.ok()
     }
 
     async fn welcome(&self, standby: &mut TcpStream) -> Option<()> {
@@ -101,6 +104,21 @@ impl Relay {
                 () = tokio::time::sleep(RETRY) => {}
             }
         }
+    }
+}
+
+/// Ends when the active replica closes its side, so that its limits on connections hold here too.
+async fn carry(mut client: TcpStream, mut active: TcpStream) {
+    let (mut from_client, mut to_client) = client.split();
+    let (mut from_active, mut to_active) = active.split();
+    let inward = async {
+        _ = copy(&mut from_client, &mut to_active).await;
+        _ = to_active.shutdown().await;
+        std::future::pending().await
+    };
+    tokio::select! {
+        () = inward => {}
+        _ = copy(&mut from_active, &mut to_client) => {}
     }
 }
 
@@ -203,6 +221,21 @@ mod tests {
 
         deposed.cancel();
         assert!(client.read_u8().await.is_err());
+    }
+
+    #[tokio::test]
+    async fn a_client_cannot_keep_a_relay_that_the_active_replica_has_closed() {
+        let patience = Duration::from_secs(600);
+        let (mut a, mut b) = (
+            Replica::start(patience).await,
+            Replica::start(patience).await,
+        );
+        b.role.send_replace(Role::Active(Mandate::default()));
+        a.follow(b.us);
+        let _client = a.call().await;
+        let mut served = b.routed.recv().await.unwrap().unwrap();
+        served.shutdown().await.unwrap();
+        assert!(timeout(patience, a.routed.recv()).await.is_ok());
     }
 
     #[tokio::test]
