@@ -29,7 +29,7 @@ impl Status {
             422 => "Invalid",
             429 => "TooManyRequests",
             503 => "ServiceUnavailable",
-            504 => "Timeout",
+            408 | 504 => "Timeout",
             _ => "InternalError",
         };
         Self {

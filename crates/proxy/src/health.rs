@@ -14,7 +14,10 @@ use tokio::net::TcpListener;
 
 use crate::listener;
 use crate::metrics::Metrics;
+use crate::seats::Seats;
 
+const MOST_CONNECTIONS: usize = 64;
+const MOST_HEADER_BYTES: usize = 64 << 10;
 const TEXT: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -67,19 +70,23 @@ impl Probed for Health {
 
 /// Answers `/healthz`, `/readyz` and `/metrics` for ever.
 pub async fn serve_probes(listener: TcpListener, probed: Arc<dyn Probed>) {
+    let seats = Seats::new(MOST_CONNECTIONS);
     loop {
-        let socket = TokioIo::new(listener::next(&listener).await);
-        let probed = probed.clone();
+        let socket = listener::next(&listener).await;
+        let Some(seat) = seats.take(socket.peer_addr().ok().map(|peer| peer.ip())) else {
+            continue;
+        };
+        let (probed, own) = (probed.clone(), seat.clone());
         let handler = service_fn(move |request: http::Request<_>| {
+            drop(own.begin());
             ready(Ok::<_, Infallible>(answer(&*probed, request.uri().path())))
         });
-        // The timer closes connections that send nothing.
-        let mut builder = http1::Builder::new();
-        tokio::spawn(
-            builder
-                .timer(TokioTimer::new())
-                .serve_connection(socket, handler),
-        );
+        // The timer closes connections that have gone idle.
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .max_buf_size(MOST_HEADER_BYTES)
+            .serve_connection(TokioIo::new(socket), handler);
+        tokio::spawn(async move { seat.keep(connection).await });
     }
 }
 

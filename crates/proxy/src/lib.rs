@@ -12,6 +12,7 @@ mod made;
 mod metrics;
 mod record;
 mod revision;
+mod seats;
 mod serve;
 mod settings;
 pub mod shared;

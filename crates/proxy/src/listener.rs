@@ -4,10 +4,10 @@ use std::convert::Infallible;
 use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use corral_upstream::BoxError;
+use corral_upstream::{BoxError, holding};
 use futures_util::future::{BoxFuture, FutureExt};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -20,7 +20,15 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::metrics::Raised;
+use crate::seats::{Seat, Seats};
 use crate::serve::Service;
+
+/// A 64 KiB token beside hundreds of impersonated groups takes half of this.
+const MOST_HEADER_BYTES: usize = 256 << 10;
+const MOST_HTTP1_HEADERS: usize = 2000;
+const MOST_STRANGERS: usize = 512;
+/// One for the process, as its descriptors are.
+static SEATS: LazyLock<Arc<Seats>> = LazyLock::new(|| Seats::new(MOST_STRANGERS));
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Longer than clients keep an idle connection, so that it is they who close it.
@@ -95,6 +103,24 @@ pub(crate) async fn converse(
     all: TaskTracker,
 ) {
     let _open = Raised::new(&service.metrics.connections);
+    match SEATS.take(socket.peer_addr().ok().map(|peer| peer.ip())) {
+        Some(seat) => {
+            seat.keep(Box::pin(greet(socket, tls, service, all, seat.clone())))
+                .await
+        }
+        None => tracing::warn!(
+            "refusing a connection, as busy ones fill half of the limit on open files; raise it"
+        ),
+    }
+}
+
+async fn greet(
+    socket: TcpStream,
+    tls: TlsAcceptor,
+    service: Arc<Service>,
+    all: TaskTracker,
+    seat: Arc<Seat>,
+) {
     let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(socket));
     let stream = match service.drain.run_until_cancelled(handshake).await {
         Some(Ok(Ok(stream))) => stream,
@@ -105,7 +131,7 @@ pub(crate) async fn converse(
         }
         _ => return,
     };
-    if let Err(error) = speak_http(stream, service, all).await {
+    if let Err(error) = speak_http(stream, service, all, seat).await {
         tracing::debug!("a client's connection ended: {error}");
     }
 }
@@ -115,6 +141,7 @@ fn speak_http(
     stream: TlsStream<TcpStream>,
     service: Arc<Service>,
     all: TaskTracker,
+    seat: Arc<Seat>,
 ) -> BoxFuture<'static, Result<(), BoxError>> {
     let mut drain = Box::pin(service.drain.clone().cancelled_owned().fuse());
     let chain = stream.get_ref().1.peer_certificates();
@@ -125,8 +152,13 @@ fn speak_http(
         }
         // An upgraded connection outlives this future; its tunnel keeps this to hold up a drain.
         request.extensions_mut().insert(all.token());
-        let service = service.clone();
-        async move { Ok::<_, Infallible>(service.handle(request).await) }.boxed()
+        let (service, turn) = (service.clone(), seat.begin());
+        async move {
+            let response = service.handle(request).await;
+            turn.answered(response.status());
+            Ok::<_, Infallible>(response.map(|body| holding(body, turn)))
+        }
+        .boxed()
     });
     let builder = builder();
     let connection = builder.serve_connection_with_upgrades(TokioIo::new(stream), handler);
@@ -145,6 +177,8 @@ fn builder() -> Builder<TokioExecutor> {
         .http1()
         .timer(TokioTimer::new())
         .header_read_timeout(HTTP1_IDLE_TIMEOUT)
+        .max_buf_size(MOST_HEADER_BYTES)
+        .max_headers(MOST_HTTP1_HEADERS)
         // Some SPDY and WebSocket clients match header names by case.
         .title_case_headers(true);
     builder
@@ -152,7 +186,7 @@ fn builder() -> Builder<TokioExecutor> {
         .timer(TokioTimer::new())
         .max_concurrent_streams(1000)
         .max_pending_accept_reset_streams(1000)
-        .max_header_list_size(1 << 20)
+        .max_header_list_size(MOST_HEADER_BYTES as u32)
         .max_send_buf_size(128 << 10)
         .initial_connection_window_size(16 << 20)
         .keep_alive_interval(PING_INTERVAL)

@@ -11,52 +11,83 @@ use crate::pki::{Authority, new_key};
 use crate::process::Process;
 use crate::programs::{Program, program};
 use crate::scratch::{free_port, scratch_dir, scratch_file};
+use crate::store::Store;
 use crate::tools::{Tool, tool};
 
 /// The three processes, in the order in which they stop.
 pub(crate) struct ControlPlane {
     _controllers: Process,
-    apiserver: Process,
+    pub(crate) apiserver: ApiServer,
     etcd: Process,
-    apiserver_command: Command,
-    pub(crate) admin: Client,
+    pub(crate) store: Store,
 }
 
 impl ControlPlane {
     /// `tokens` is a static token file; `admin_token` is an administrator's in it.
     pub(crate) fn start(ca: &Authority, tokens: &str, admin_token: &str, flags: &[&str]) -> Self {
         allow_many_connections();
-        let (etcd, etcd_url) = start_etcd();
-        let port = free_port();
-        let endpoint = Endpoint {
-            url: format!("https://127.0.0.1:{port}"),
-            ca: ca.certificate(),
-        };
-        let admin = Client::new(endpoint, Credential::Token(admin_token.into()));
-        let mut apiserver_command = apiserver_command(ca, tokens);
-        apiserver_command.arg(format!("--secure-port={port}"));
-        apiserver_command
-            .arg(format!("--etcd-servers={etcd_url}"))
-            .args(flags);
-        let apiserver = start_apiserver(&apiserver_command, &admin);
-        let controllers = start_controllers(&admin);
+        let (etcd, store) = start_etcd();
+        let mut command = apiserver_command(ca, tokens);
+        command.args(flags);
+        let admin = Credential::Token(admin_token.into());
+        let apiserver =
+            ApiServer::start(command, store.0.endpoint.address(), ca.certificate(), admin);
         Self {
-            _controllers: controllers,
+            _controllers: start_controllers(&apiserver.admin),
             apiserver,
             etcd,
-            apiserver_command,
-            admin,
+            store,
         }
     }
 
     pub(crate) fn server_ids(&self) -> [u32; 2] {
-        [self.apiserver.id(), self.etcd.id()]
+        [self.apiserver.process.id(), self.etcd.id()]
+    }
+}
+
+/// A kube-apiserver. Dropping it kills it.
+pub struct ApiServer {
+    process: Process,
+    /// Its last two arguments are its port and its store.
+    command: Command,
+    pub(crate) admin: Client,
+}
+
+impl ApiServer {
+    fn start(mut command: Command, store: &str, ca: String, admin: Credential) -> Self {
+        let port = free_port();
+        let url = format!("https://127.0.0.1:{port}");
+        let admin = Client::new(Endpoint { url, ca }, admin);
+        command.args([
+            format!("--secure-port={port}"),
+            format!("--etcd-servers=http://{store}"),
+        ]);
+        Self {
+            process: start_apiserver(&command, &admin),
+            command,
+            admin,
+        }
     }
 
-    pub(crate) fn restart_apiserver(&mut self) {
-        self.apiserver.signal(crate::Signal::KILL);
-        self.apiserver.wait();
-        self.apiserver = start_apiserver(&self.apiserver_command, &self.admin);
+    /// One more with the same keys and users, which finds the store at the address `store`.
+    pub(crate) fn twin(&self, store: &str) -> Self {
+        let mut command = Command::new(self.command.get_program());
+        let args = self.command.get_args();
+        command.args(self.command.get_args().take(args.len() - 2));
+        let admin = self.admin.clone();
+        Self::start(command, store, admin.endpoint.ca, admin.credential)
+    }
+
+    /// Where it listens.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.admin.endpoint
+    }
+
+    /// Kills it, starts it again on the same store and port, and waits until it is ready.
+    pub fn restart(&mut self) {
+        self.process.signal(crate::Signal::KILL);
+        self.process.wait();
+        self.process = start_apiserver(&self.command, &self.admin);
     }
 }
 
@@ -69,7 +100,7 @@ fn allow_many_connections() {
     }
 }
 
-fn start_etcd() -> (Process, String) {
+fn start_etcd() -> (Process, Store) {
     let mut command = Command::new(program(Program::Etcd));
     let [client, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
     command.arg("--data-dir").arg(scratch_dir());
@@ -90,7 +121,7 @@ fn start_etcd() -> (Process, String) {
     let mut etcd = Process::spawn(&command);
     let probe = Client::plain(client.trim_start_matches("http://"));
     etcd.until("health", |_| is_ok(&probe, "/health"));
-    (etcd.into_background(), client)
+    (etcd.into_background(), Store(probe))
 }
 
 fn apiserver_command(ca: &Authority, tokens: &str) -> Command {

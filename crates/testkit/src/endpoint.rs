@@ -1,5 +1,6 @@
 //! Where a server is and who calls it, as TLS settings and as a kubeconfig.
 
+use std::net::TcpStream;
 use std::sync::Arc;
 
 use base64::Engine;
@@ -9,6 +10,7 @@ use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
 
 use crate::pki::KeyPair;
+use crate::wait::PATIENCE;
 
 /// An HTTPS server.
 #[derive(Clone, Debug, PartialEq)]
@@ -57,6 +59,21 @@ impl Endpoint {
             }
             Credential::None | Credential::Token(_) => builder.with_no_client_auth(),
         }
+    }
+
+    /// A TLS connection, for a test that writes HTTP by hand. A read gives up in the end.
+    #[track_caller]
+    pub fn connect(&self) -> rustls::StreamOwned<rustls::ClientConnection, TcpStream> {
+        let mut socket = TcpStream::connect(self.address()).expect("connect");
+        socket.set_nodelay(true).expect("set an option");
+        socket
+            .set_read_timeout(Some(PATIENCE))
+            .expect("set a timeout");
+        let name = socket.peer_addr().expect("a peer").ip().into();
+        let tls = rustls::ClientConnection::new(self.tls(&Credential::None).into(), name);
+        let mut tls = tls.expect("TLS settings");
+        tls.complete_io(&mut socket).expect("a handshake");
+        rustls::StreamOwned::new(tls, socket)
     }
 
     /// A kubeconfig with one cluster, user and context, all called `lab`.

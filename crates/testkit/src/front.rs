@@ -4,6 +4,7 @@
 
 use std::net::{Ipv4Addr, TcpListener};
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
@@ -52,6 +53,8 @@ pub struct Seen {
     pub target: String,
     /// Its headers.
     pub headers: http::HeaderMap,
+    /// When it came.
+    pub at: Instant,
 }
 
 impl Seen {
@@ -63,9 +66,11 @@ impl Seen {
     }
 }
 
-/// A running front. Faults apply to the requests whose path and query contain a given text.
+/// A running front. Faults apply to the requests whose path and query contain a given text, or
+/// whose token is that text. A `$` in a failure's text stands for the end of the query.
 pub struct Front {
     endpoint: Endpoint,
+    options: FrontOptions,
     shared: Arc<Shared>,
     listener: JoinHandle<()>,
 }
@@ -73,6 +78,7 @@ pub struct Front {
 struct Shared {
     upstream: String,
     pool: Pool,
+    tls: Mutex<TlsAcceptor>,
     seen: Mutex<Vec<Seen>>,
     failures: Mutex<Vec<Failure>>,
     held: watch::Sender<Vec<String>>,
@@ -99,18 +105,19 @@ impl Front {
         let shared = Arc::new(Shared {
             upstream: upstream.url.clone(),
             pool: pool(upstream.tls(&Credential::None), false),
+            tls: acceptor(&authority, &options).into(),
             seen: Mutex::default(),
             failures: Mutex::default(),
             held: watch::Sender::default(),
             cuts: watch::Sender::default(),
         });
-        let tls = acceptor(&authority, &options);
         Self {
             endpoint: Endpoint {
                 url: format!("https://{address}"),
                 ca: authority.certificate(),
             },
-            listener: RUNTIME.spawn(accept(listener, tls, shared.clone())),
+            listener: RUNTIME.spawn(accept(listener, shared.clone())),
+            options,
             shared,
         }
     }
@@ -154,6 +161,13 @@ impl Front {
         self.shared.held.send_modify(Vec::clear);
     }
 
+    /// Shows new connections a certificate from a new authority, which the endpoint then holds.
+    pub fn rotate_authority(&mut self) {
+        let authority = Authority::generate();
+        *self.shared.tls.lock() = acceptor(&authority, &self.options);
+        self.endpoint.ca = authority.certificate();
+    }
+
     /// Drops every open connection, with whatever was held for it.
     pub fn cut(&self) {
         self.shared.cuts.send_replace(());
@@ -180,14 +194,14 @@ fn acceptor(authority: &Authority, options: &FrontOptions) -> TlsAcceptor {
     TlsAcceptor::from(Arc::new(config))
 }
 
-async fn accept(listener: TcpListener, tls: TlsAcceptor, shared: Arc<Shared>) {
+async fn accept(listener: TcpListener, shared: Arc<Shared>) {
     listener
         .set_nonblocking(true)
         .expect("a non-blocking listener");
     let listener = tokio::net::TcpListener::from_std(listener).expect("an async listener");
     while let Ok((socket, _)) = listener.accept().await {
         let mut cuts = shared.cuts.subscribe();
-        let connection = serve(socket, tls.clone(), shared.clone());
+        let connection = serve(socket, shared.tls.lock().clone(), shared.clone());
         tokio::spawn(async move {
             tokio::select! {
                 biased;
@@ -229,8 +243,14 @@ async fn relay(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Respon
         method: head.method.to_string(),
         target: target.clone(),
         headers: head.headers.clone(),
+        at: Instant::now(),
     });
-    if let Some(status) = shared.failure_for(&target) {
+    let token = head
+        .headers
+        .get("authorization")
+        .and_then(|value| value.to_str().ok());
+    let token = token.and_then(|value| value.strip_prefix("Bearer "));
+    if let Some(status) = shared.failure_for(&format!("{target}$"), token) {
         return Ok(refusal(status)?);
     }
     head.uri = format!("{}{target}", shared.upstream).parse()?;
@@ -242,10 +262,11 @@ async fn relay(request: Request<Incoming>, shared: Arc<Shared>) -> Result<Respon
 }
 
 impl Shared {
-    fn failure_for(&self, target: &str) -> Option<u16> {
+    fn failure_for(&self, target: &str, token: Option<&str>) -> Option<u16> {
         let mut failures = self.failures.lock();
         let mut live = failures.iter_mut().filter(|failure| failure.remaining > 0);
-        let failure = live.find(|failure| target.contains(&failure.text))?;
+        let failure =
+            live.find(|failure| target.contains(&failure.text) || token == Some(&failure.text))?;
         failure.remaining -= 1;
         Some(failure.status)
     }

@@ -1,12 +1,13 @@
 //! A real client-go informer on the ConfigMaps of all namespaces.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde_json::Value;
 
 use crate::client::Client;
 use crate::lab::{Lab, object_key};
-use crate::process::Process;
+use crate::process::{Process, Signal};
 use crate::programs::{Program, program};
 use crate::wait::eventually_eq;
 
@@ -53,12 +54,33 @@ impl Informer {
     /// Starts one as `client`, and waits for its first list.
     #[track_caller]
     pub fn start(client: &Client, mode: Mode) -> Self {
+        Self::launch(client, mode, Path::new(""))
+    }
+
+    /// The same, writing a JSON line to `journal` for each list, event and bookmark that it gets.
+    #[track_caller]
+    pub fn journaling(client: &Client, mode: Mode, journal: &Path) -> Self {
+        let process = Self::launch(client, mode, journal).process;
+        Self {
+            process: process.into_background(),
+            mode,
+        }
+    }
+
+    #[track_caller]
+    fn launch(client: &Client, mode: Mode, journal: &Path) -> Self {
         let mut command = client.command(program(Program::Informer));
+        command.arg("-journal").arg(journal);
         command.env("KUBE_FEATURE_WatchListClient", mode.streaming.to_string());
         command.args(["-encoding", if mode.protobuf { "protobuf" } else { "json" }]);
         let mut process = Process::spawn(&command);
         process.until_prints("}\n");
         Self { process, mode }
+    }
+
+    /// Sends it a signal, such as one that stops it.
+    pub fn signal(&mut self, signal: Signal) {
+        self.process.signal(signal);
     }
 
     /// How many lists it has had, plain and streaming.

@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use serde_json::{Value, json};
 
 use crate::client::Client;
-use crate::control_plane::ControlPlane;
+use crate::control_plane::{ApiServer, ControlPlane};
 use crate::endpoint::{Credential, Endpoint};
 use crate::pki::Authority;
 use crate::scratch::unique;
+use crate::store::Store;
 
 /// The API server reads its token file once, so every token user is made at the start.
 const TOKEN_USERS: usize = 1000;
@@ -78,7 +79,17 @@ impl Lab {
 
     /// Kills the API server and starts it again on the same store and port.
     pub fn restart_apiserver(&mut self) {
-        self.plane.restart_apiserver();
+        self.plane.apiserver.restart();
+    }
+
+    /// Starts another API server, which reaches this lab's store at the address `store`.
+    pub fn second_apiserver(&self, store: &str) -> ApiServer {
+        self.plane.apiserver.twin(store)
+    }
+
+    /// The lab's etcd.
+    pub fn store(&self) -> &Store {
+        &self.plane.store
     }
 
     /// The process ids of the API server and etcd.
@@ -88,7 +99,7 @@ impl Lab {
 
     /// A client that may do anything.
     pub fn admin(&self) -> &Client {
-        &self.plane.admin
+        &self.plane.apiserver.admin
     }
 
     /// The API server.

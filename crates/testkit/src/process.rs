@@ -62,6 +62,30 @@ pub fn run(command: &Command) -> Output {
     Process::spawn(command).wait()
 }
 
+/// `command` under a shell's `ulimit`, such as `-d 262144` for 256 MiB of memory. Under `-f 0`
+/// every write to a file fails, as on a full disk.
+pub fn with_ulimit(limit: &str, command: &Command) -> Command {
+    let mut shell = Command::new("sh");
+    let script = format!(r#"trap '' XFSZ; ulimit {limit} && exec "$@""#);
+    shell.args(["-c", &script, "sh"]);
+    append(&mut shell, command);
+    shell
+}
+
+/// Gives `shell` the words of `command` as further arguments, and its environment and folder.
+fn append(shell: &mut Command, command: &Command) {
+    shell.arg(command.get_program()).args(command.get_args());
+    for (key, value) in command.get_envs() {
+        match value {
+            Some(value) => shell.env(key, value),
+            None => shell.env_remove(key),
+        };
+    }
+    if let Some(dir) = command.get_current_dir() {
+        shell.current_dir(dir);
+    }
+}
+
 impl Process {
     /// Starts `command` with its arguments, environment and folder, and no input.
     pub fn spawn(command: &Command) -> Self {
@@ -77,16 +101,7 @@ impl Process {
         let [stdout, stderr] = [(); 2].map(|()| tempfile::tempfile().expect("create a log file"));
         let mut shell = Command::new("sh");
         shell.args(["-c", SUPERVISE]).arg(input);
-        shell.arg(command.get_program()).args(command.get_args());
-        for (key, value) in command.get_envs() {
-            match value {
-                Some(value) => shell.env(key, value),
-                None => shell.env_remove(key),
-            };
-        }
-        if let Some(dir) = command.get_current_dir() {
-            shell.current_dir(dir);
-        }
+        append(&mut shell, command);
         let child = shell
             .stdin(Stdio::piped())
             .stdout(stdout.try_clone().expect("share a log file"))

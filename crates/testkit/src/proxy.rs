@@ -68,6 +68,18 @@ impl Proxy {
         }
         (self.process, self.client) = serve(&self.command, &self.state_dir);
     }
+
+    /// The command that starts it.
+    pub fn command(&self) -> &Command {
+        &self.command
+    }
+
+    /// Kills it, and starts `command` in its place, for this once.
+    #[track_caller]
+    pub fn restart_as(&mut self, command: &Command) {
+        self.kill();
+        (self.process, self.client) = serve(command, &self.state_dir);
+    }
 }
 
 /// After a restart the old kubeconfig is still there, so only an answer shows that it serves.

@@ -3,11 +3,19 @@
 use std::error::Error;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
+use corral_api::Status;
 use http_body::{Body as _, Frame, SizeHint};
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
+use tokio::sync::Semaphore;
+
+const MOST_HELD: u64 = 256 << 10;
+const HOLD_TIMEOUT: Duration = Duration::from_secs(30);
+/// The bytes of all the held bodies that are still arriving. One that does not fit is streamed.
+static ARRIVING: Semaphore = Semaphore::const_new(16 << 20);
 
 /// Why a body broke off.
 pub type BoxError = Box<dyn Error + Send + Sync>;
@@ -70,14 +78,29 @@ pub(crate) enum Payload {
 }
 
 impl Payload {
-    const MOST_HELD: u64 = 256 << 10;
-
-    pub(crate) async fn new(body: Body) -> Result<Self, BoxError> {
-        let length = body.size_hint().exact();
-        if body.is_end_stream() || length.is_some_and(|length| length <= Self::MOST_HELD) {
-            return Ok(Self::Held(body.collect().await?.to_bytes()));
+    pub(crate) async fn new(body: Body) -> Result<Self, Status> {
+        if body.is_end_stream() {
+            return Ok(Self::Held(Bytes::new()));
         }
-        Ok(Self::Streamed(Some(body)))
+        let length = body
+            .size_hint()
+            .exact()
+            .filter(|length| *length <= MOST_HELD);
+        let Some(_room) = length.and_then(|length| ARRIVING.try_acquire_many(length as u32).ok())
+        else {
+            return Ok(Self::Streamed(Some(body)));
+        };
+        match tokio::time::timeout(HOLD_TIMEOUT, gather(body)).await {
+            Ok(Ok(bytes)) => Ok(Self::Held(bytes)),
+            Ok(Err(error)) => Err(Status::new(
+                400,
+                format!("the request's body broke off: {error}"),
+            )),
+            Err(_) => Err(Status::new(
+                408,
+                format!("the request's body did not arrive within {HOLD_TIMEOUT:?}"),
+            )),
+        }
     }
 
     /// Whether there is a body for another attempt.
@@ -98,4 +121,13 @@ impl Payload {
             *body = Some(unsent);
         }
     }
+}
+
+/// Copies, since a tiny piece can keep a large buffer alive.
+async fn gather(mut body: Body) -> Result<Bytes, BoxError> {
+    let mut bytes = Vec::with_capacity(body.size_hint().lower() as usize);
+    while let Some(frame) = body.frame().await {
+        bytes.extend_from_slice(&frame?.into_data().unwrap_or_default());
+    }
+    Ok(bytes.into())
 }

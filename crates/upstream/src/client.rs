@@ -2,6 +2,7 @@
 //! caller, and a caller's client has no way to reach the configuration's credentials.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use corral_api::Status;
 use http::request::Parts;
@@ -37,6 +38,7 @@ struct Transport {
     compression: bool,
     pool: Mutex<Arc<Pool>>,
     deafness: OnceCell<bool>,
+    seen_started: tokio::sync::Mutex<Option<Instant>>,
 }
 
 impl Transport {
@@ -44,6 +46,7 @@ impl Transport {
         Arc::new(Self {
             pool: Pool::new(route.clone(), None).into(),
             deafness: OnceCell::new(),
+            seen_started: None.into(),
             route,
             compression,
         })
@@ -101,6 +104,11 @@ impl Client {
         &self.transport.deafness
     }
 
+    /// When the server was last found to have loaded RBAC.
+    pub(crate) fn seen_started(&self) -> &tokio::sync::Mutex<Option<Instant>> {
+        &self.transport.seen_started
+    }
+
     pub(crate) fn anonymous(route: Route) -> Self {
         Self::new(Transport::new(route.into(), true), Speaker::Nobody)
     }
@@ -132,9 +140,7 @@ impl Client {
         if !self.transport.compression {
             head.headers.remove(header::ACCEPT_ENCODING);
         }
-        let mut payload = Payload::new(body)
-            .await
-            .map_err(|error| Status::new(400, format!("the request's body broke off: {error}")))?;
+        let mut payload = Payload::new(body).await?;
         let credential = self.credential(None).await?;
         let response = (self.attempt(&mut head, &mut payload, &credential, lane)).await?;
         if response.status() != StatusCode::UNAUTHORIZED {

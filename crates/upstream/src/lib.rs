@@ -6,6 +6,7 @@
 mod authority;
 mod backoff;
 mod body;
+mod bounded;
 mod client;
 mod config;
 mod credentials;
@@ -16,6 +17,7 @@ mod pool;
 mod questions;
 mod quirks;
 mod read;
+mod startup;
 mod tls;
 
 pub use backoff::Backoff;

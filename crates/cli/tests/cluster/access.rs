@@ -99,6 +99,22 @@ fn a_right_revoked_between_a_snapshot_and_its_upstream_watch_is_410() {
 }
 
 #[test]
+fn a_starting_servers_403_does_not_shorten_a_list() {
+    let tenant = Tenant::new(2);
+    let all = tenant.write_everywhere("map");
+    let (proxy, front) = tenant.proxy_behind_front(&[]);
+    let list = || proxy.client.get(ALL_MAPS);
+    assert_eq!(objects_in(&list().ok()), all);
+    // It refuses one namespace's list, and then discovery too.
+    front.fail_times(&tenant.namespaces[1], 403, 1);
+    front.fail_times("/api$", 403, 1);
+    assert_eq!(list().status, 503);
+    // It has started by the time that it is asked.
+    front.fail_times(&tenant.namespaces[1], 403, 1);
+    assert_eq!(objects_in(&list().ok()), all);
+}
+
+#[test]
 fn access_may_differ_by_resource() {
     let tenant = hopeful();
     tenant.lab.grant(

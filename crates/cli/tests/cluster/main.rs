@@ -25,6 +25,7 @@ mod kubeconfigs;
 mod kubectl;
 mod large_lists;
 mod learn;
+mod limits;
 mod lists;
 mod live_scope;
 mod made;

@@ -26,6 +26,8 @@ use crate::{Object, Position};
 pub const MAX_BYTES: usize = 64 << 20;
 /// The deepest nesting that [`read`] takes.
 pub const MAX_DEPTH: usize = 120;
+/// The most keys and values that [`read`] takes. Each costs far more memory than its text.
+const MAX_VALUES: usize = 4_000_000;
 /// The most memory that anchors and aliases may copy in one file.
 pub const MAX_ALIAS_BYTES: usize = 64 << 20;
 

@@ -9,7 +9,7 @@ use crate::Object;
 pub fn read_resource_list(file: &str, text: &str) -> Result<(Vec<Object>, Value), Error> {
     let items = read(file, text.as_bytes())?;
     // `read` has reported any fault, with its position.
-    let list = tree::parse(text, &mut 0)
+    let list = tree::parse(text, &mut Default::default())
         .map(|tree| tree.value)
         .unwrap_or_default();
     Ok((items, list["functionConfig"].clone()))

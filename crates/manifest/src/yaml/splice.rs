@@ -29,6 +29,6 @@ pub(crate) fn splice(
             .flat_map(|line| ["\n", indent, line]),
     );
     spliced.push_str(&text[offset..]);
-    let tree = tree::parse(&spliced, &mut 0).ok()?;
+    let tree = tree::parse(&spliced, &mut Default::default()).ok()?;
     (tree.value == *expected && tree.ambiguities.is_empty()).then(|| spliced.into())
 }

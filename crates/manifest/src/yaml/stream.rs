@@ -17,10 +17,14 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Object>, Error> {
     let mut reader = Reader {
         file: file.into(),
         objects: Vec::new(),
-        copied: 0,
+        spent: Default::default(),
     };
     let text = decode(bytes).map_err(|fault| reader.error(1, fault))?;
-    let opens_as_json = text.trim_start().starts_with('{')
+    let opens_with_brace = text.trim_start().starts_with('{');
+    if opens_with_brace {
+        count_json_values(&text).map_err(|fault| reader.error(1, fault))?;
+    }
+    let opens_as_json = opens_with_brace
         && json_values(&text).next().is_some_and(|first| first.is_ok())
         && !text.contains("\n---");
     if opens_as_json {
@@ -35,7 +39,7 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Object>, Error> {
 /// for any other file.
 pub(crate) fn read_list(bytes: &[u8], key: &str) -> Option<Vec<(usize, Value)>> {
     let text = decode(bytes).ok()?;
-    let tree = tree::parse(&text, &mut 0).ok()?;
+    let tree = tree::parse(&text, &mut Default::default()).ok()?;
     let at = match &tree.value {
         _ if tree.cut_short => return None,
         Value::Object(fields) if fields.len() == 1 => format!("/{key}"),
@@ -80,6 +84,22 @@ fn line_at(text: &str, offset: usize) -> usize {
     1 + text[..offset].matches('\n').count()
 }
 
+/// Holds JSON to the limit on values before any is built. Each but the first follows one of `,:[{`.
+fn count_json_values(text: &str) -> Result<(), Fault> {
+    let (mut spent, mut line, mut quoted) = (tree::Spent::default(), 1, false);
+    let mut bytes = text.bytes();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\n' => line += 1,
+            b'"' => quoted = !quoted,
+            b'\\' => _ = bytes.next(),
+            b',' | b':' | b'[' | b'{' if !quoted => spent.count_value(line)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
 fn json_values(
     text: &str,
 ) -> serde_json::StreamDeserializer<'_, serde_json::de::StrRead<'_>, Value> {
@@ -89,7 +109,7 @@ fn json_values(
 struct Reader {
     file: Arc<str>,
     objects: Vec<Object>,
-    copied: usize,
+    spent: tree::Spent,
 }
 
 impl Reader {
@@ -156,7 +176,7 @@ impl Reader {
             let cause = "a Unicode line separator, which tools read differently; write it as an escape in double quotes";
             return Err(self.error(first_line, Fault::new(line_at(text, offset), cause)));
         }
-        let tree = tree::parse(text, &mut self.copied)
+        let tree = tree::parse(text, &mut self.spent)
             .map_err(|fault| self.error(first_line, blame_template(text, fault)))?;
         self.document(text, first_line, tree)
     }

@@ -6,7 +6,7 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 use serde_json::{Map, Value};
 
-use super::{Fault, IGNORED_CONTENT, MAX_ALIAS_BYTES, MAX_DEPTH, scalar};
+use super::{Fault, IGNORED_CONTENT, MAX_ALIAS_BYTES, MAX_DEPTH, MAX_VALUES, scalar};
 use crate::Ambiguity;
 
 /// A parsed document. Lines are counted from its start.
@@ -17,15 +17,35 @@ pub(super) struct Tree {
     pub(super) cut_short: bool,
 }
 
-/// Parses the first document of `text`, adding what its aliases copy to `copied`.
-pub(super) fn parse(text: &str, copied: &mut usize) -> Result<Tree, Fault> {
+/// What one file has used of its limits.
+#[derive(Default)]
+pub(super) struct Spent {
+    copied: usize,
+    values: usize,
+}
+
+impl Spent {
+    pub(super) fn count_value(&mut self, line: usize) -> Result<(), Fault> {
+        self.values += 1;
+        if self.values > MAX_VALUES {
+            return Err(Fault::new(
+                line,
+                format!("more than the limit of {MAX_VALUES} keys and values"),
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// Parses the first document of `text`, adding to `spent`.
+pub(super) fn parse(text: &str, spent: &mut Spent) -> Result<Tree, Fault> {
     let options = granit_parser::options! { emit_comments: false };
     let mut builder = Builder {
         parser: Parser::new_from_str_with_options(text, options),
         line: 1,
         anchors: HashMap::new(),
         ambiguities: Vec::new(),
-        copied,
+        spent,
     };
     builder.next()?;
     let (mut value, mut cut_short) = (Value::Null, false);
@@ -54,7 +74,7 @@ struct Builder<'a, 'b> {
     line: usize,
     anchors: HashMap<usize, Value>,
     ambiguities: Vec<Ambiguity>,
-    copied: &'b mut usize,
+    spent: &'b mut Spent,
 }
 
 impl<'a> Builder<'a, '_> {
@@ -85,6 +105,7 @@ impl<'a> Builder<'a, '_> {
 
     fn node(&mut self, event: Event<'a>, depth: usize) -> Result<Value, Fault> {
         self.check_depth(depth)?;
+        self.spent.count_value(self.line)?;
         let anchor = event.anchor_id();
         let value = match event {
             Event::Scalar {
@@ -120,8 +141,8 @@ impl<'a> Builder<'a, '_> {
     /// Counts a copy of `value` against the limits.
     fn charge(&mut self, value: &Value, depth: usize) -> Result<(), Fault> {
         self.check_depth(depth)?;
-        *self.copied += size_of::<Value>() + value.as_str().map_or(0, str::len);
-        if *self.copied > MAX_ALIAS_BYTES {
+        self.spent.copied += size_of::<Value>() + value.as_str().map_or(0, str::len);
+        if self.spent.copied > MAX_ALIAS_BYTES {
             return Err(self.fault(format!(
                 "aliases expand past the limit of {} MiB",
                 MAX_ALIAS_BYTES >> 20
@@ -132,7 +153,7 @@ impl<'a> Builder<'a, '_> {
                 .iter()
                 .try_for_each(|item| self.charge(item, depth + 1)),
             Value::Object(fields) => fields.iter().try_for_each(|(key, field)| {
-                *self.copied += key.len();
+                self.spent.copied += key.len();
                 self.charge(field, depth + 1)
             }),
             _ => Ok(()),
@@ -237,5 +258,19 @@ impl<'a> Builder<'a, '_> {
         }
         fields.extend(merged);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_and_values_count_against_the_limit() {
+        let with_room = |room| {
+            let (copied, values) = (0, MAX_VALUES - room);
+            parse("a: [1, 2]", &mut Spent { copied, values }).is_ok()
+        };
+        assert_eq!([4, 5].map(with_room), [false, true]);
     }
 }

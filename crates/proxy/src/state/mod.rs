@@ -4,10 +4,10 @@
 mod account;
 mod authority;
 
-use std::fs::{DirBuilder, File, Permissions, TryLockError};
+use std::fs::{DirBuilder, File, Metadata, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
@@ -16,6 +16,7 @@ use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio_rustls::TlsAcceptor;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::authority::Authority;
 use crate::Credentials;
@@ -69,6 +70,8 @@ pub(crate) struct StateDir {
     path: PathBuf,
     saved: Saved,
     has_past: bool,
+    /// Keeps the service-account folder current.
+    follower: Option<AbortOnDropHandle<()>>,
     _lock: File,
 }
 
@@ -102,6 +105,7 @@ impl StateDir {
             path: path.to_owned(),
             saved,
             has_past,
+            follower: None,
             _lock: lock,
         })
     }
@@ -199,7 +203,13 @@ impl Saved {
 }
 
 /// Replaces a file in one step. It never has a wider mode than `mode`, whatever the umask.
+/// One that is right already is left alone, so that a restart works on a full disk.
 fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<(), StateError> {
+    let alike = |about: Metadata| about.len() == bytes.len() as u64 && about.mode() & 0o777 == mode;
+    if path.symlink_metadata().is_ok_and(alike) && std::fs::read(path).is_ok_and(|old| old == bytes)
+    {
+        return Ok(());
+    }
     let replace = || {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
         file.write_all(bytes)?;

@@ -1,4 +1,5 @@
 use std::fs;
+use std::time::Duration;
 
 use super::*;
 use crate::AccountDirs;
@@ -52,15 +53,15 @@ fn a_damaged_or_newer_state_is_refused_unquoted_and_left_as_it_is() {
     }
 }
 
-#[test]
-fn the_account_folder_is_readable_trusts_both_authorities_and_follows_the_token() {
+#[tokio::test]
+async fn the_account_folder_is_readable_trusts_both_authorities_and_follows_rotations() {
     let root = tempfile::tempdir().unwrap();
     let [state, out, source] = ["state", "out", "source"].map(|name| root.path().join(name));
     fs::create_dir(&source).unwrap();
     for name in ["ca.crt", "namespace", "token"] {
         fs::write(source.join(name), name).unwrap();
     }
-    let state = StateDir::open(&state).unwrap();
+    let mut state = StateDir::open(&state).unwrap();
     let mut dirs = AccountDirs {
         out: out.clone(),
         source,
@@ -79,6 +80,17 @@ fn the_account_folder_is_readable_trusts_both_authorities_and_follows_the_token(
         [mode(out.join("ca.crt")), mode(out.join("namespace"))],
         [PUBLIC; 2]
     );
+
+    fs::write(dirs.source.join("ca.crt"), "rotated").unwrap();
+    let rotated = format!("{}rotated", state.saved.authority.certificate);
+    let following = async {
+        while read("ca.crt") != rotated {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(120), following)
+        .await
+        .unwrap();
 
     dirs.out = dirs.source.clone();
     assert!(matches!(

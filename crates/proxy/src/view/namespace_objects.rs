@@ -121,7 +121,7 @@ async fn get(read: &Read, name: &str, accept: &str) -> Result<Option<Response<By
         .with("pretty", false);
     let response = read
         .client
-        .read(&format!("/api/v1/namespaces/{name}?{query}"), accept, false)
+        .read_sure_of_refusal(&format!("/api/v1/namespaces/{name}?{query}"), accept, false)
         .await?;
     match response.status().as_u16() {
         200 => Ok(Some(response)),

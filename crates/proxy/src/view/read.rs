@@ -124,7 +124,7 @@ impl Read {
         let uri = layout.uri(&self.target, part, query);
         let response = self
             .reader(layout, part)
-            .read(&uri, &self.accept.for_list(), self.gzip)
+            .read_sure_of_refusal(&uri, &self.accept.for_list(), self.gzip)
             .await?;
         if !response.status().is_success() {
             return Err(Failure::from_upstream(response));

@@ -193,7 +193,7 @@ fn read_files(options: &Options, env: Env) -> Result<Merged, ConfigError> {
     };
     let mut merged = Merged::default();
     for path in paths {
-        match std::fs::read(&path) {
+        match crate::bounded::read_file(&path) {
             Ok(bytes) => merged.add(&path, &bytes)?,
             Err(cause) if cause.kind() == ErrorKind::NotFound && options.kubeconfig.is_none() => {}
             Err(cause) => return Err(ConfigError::Unreadable { path, cause }),

@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::process::Command;
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, Command};
 
 use super::{Credential, Issued, bearer};
+use crate::bounded::{MOST_CONFIG_BYTES, too_large};
 use crate::tls::ClientCertificate;
 
 /// Time enough to log in with a browser. A plugin that hangs must not block requests for ever.
@@ -85,13 +87,9 @@ impl Plugin {
                 (ErrorKind::NotFound, hint) => format!("it is not installed. {hint}"),
                 _ => error.to_string(),
             })?;
-        let output = (tokio::time::timeout(TIMEOUT, child.wait_with_output()).await)
+        (tokio::time::timeout(TIMEOUT, output(child)).await)
             .map_err(|_| format!("it gave no answer in {TIMEOUT:?}"))?
-            .map_err(|error| error.to_string())?;
-        match output.status.success() {
-            true => Ok(output.stdout),
-            false => Err(format!("it failed ({})", output.status)),
-        }
+            .map_err(|error| error.to_string())
     }
 
     fn read(&self, output: &[u8]) -> Result<Issued, String> {
@@ -125,5 +123,20 @@ impl Plugin {
             },
             expires: (expires.transpose()).map_err(|_| "its expirationTimestamp is not a time")?,
         })
+    }
+}
+
+/// What a plugin prints, if it succeeds.
+async fn output(mut child: Child) -> std::io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(stdout) = child.stdout.take() {
+        let mut stdout = stdout.take(MOST_CONFIG_BYTES as u64 + 1);
+        if stdout.read_to_end(&mut bytes).await? > MOST_CONFIG_BYTES {
+            return Err(too_large(MOST_CONFIG_BYTES));
+        }
+    }
+    match child.wait().await? {
+        status if status.success() => Ok(bytes),
+        status => Err(std::io::Error::other(format!("it failed ({status})"))),
     }
 }

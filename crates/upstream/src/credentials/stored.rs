@@ -23,7 +23,7 @@ impl Material {
     pub(crate) fn read(&self) -> Result<Vec<u8>, String> {
         match self {
             Self::Inline(bytes) => Ok(bytes.clone()),
-            Self::File(path) => match std::fs::read(path) {
+            Self::File(path) => match crate::bounded::read_file(path) {
                 Ok(bytes) => Ok(encoding_rs::UTF_8.decode(&bytes).0.as_bytes().to_vec()),
                 Err(cause) => Err(format!("cannot read {}: {cause}", path.display())),
             },

@@ -16,6 +16,8 @@ use super::{counted, say};
 
 const CHUNK: usize = 256 << 10;
 const CHUNKS_AHEAD: usize = 4;
+/// No log has such a line, so this is an input that may never end.
+const LONGEST_LINE: usize = 1 << 30;
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 /// Reads every log in `paths` into `usage`.
@@ -46,10 +48,18 @@ fn read_all(files: &[PathBuf], usage: &mut Usage, bar: &ProgressBar) -> Result<(
 
 /// Returns what was skipped.
 fn read_one(path: &Path, mut log: Log, bar: &ProgressBar) -> Result<Vec<String>> {
-    let mut warnings = Vec::new();
+    let (mut warnings, mut unbroken) = (Vec::new(), 0);
     for chunk in chunks(open(path)?, bar) {
         match chunk {
-            Ok(chunk) => log.feed(&chunk)?,
+            Ok(chunk) => {
+                let has_break = chunk.contains(&b'\n') || chunk.contains(&b'\r');
+                unbroken = if has_break { 0 } else { unbroken + chunk.len() };
+                ensure!(
+                    unbroken <= LONGEST_LINE,
+                    "a line is longer than the limit of 1 GiB, so this is no log"
+                );
+                log.feed(&chunk)?;
+            }
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 warnings.push("the gzip data is cut off; what came before it is used".into());
             }

@@ -22,13 +22,14 @@ import (
 
 func main() {
 	encoding := flag.String("encoding", "json", "json or protobuf")
+	journal := flag.String("journal", "", "a file for every list, event and bookmark received")
 	flag.Parse()
-	if err := run(*encoding); err != nil {
+	if err := run(*encoding, *journal); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(encoding string) error {
+func run(encoding, journal string) error {
 	config, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
 	if err != nil {
 		return err
@@ -49,6 +50,13 @@ func run(encoding string) error {
 		return err
 	}
 	source := cache.NewListWatchFromClient(client.RESTClient(), "configmaps", "", fields.Everything())
+	if journal != "" {
+		out, err := os.Create(journal)
+		if err != nil {
+			return err
+		}
+		source = journaled(source, out)
+	}
 	informer := cache.NewSharedIndexInformer(audited(source, state), &corev1.ConfigMap{}, 0, nil)
 	handler, err := informer.AddEventHandler(state)
 	if err != nil {

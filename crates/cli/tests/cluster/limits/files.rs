@@ -1,0 +1,77 @@
+//! Files that are endless, deep, wide, or that grow when they are read.
+
+use std::io::Write;
+use std::process::Command;
+
+use corral_testkit::{Lab, run, scratch_dir, scratch_file};
+use serde_json::json;
+
+use super::capped;
+use crate::tenant::BINARY;
+
+/// Runs `line` with a last argument, in 256 MiB.
+#[track_caller]
+fn assert_refused(line: &str, file: impl AsRef<std::ffi::OsStr>, words: &str) {
+    let mut command = Command::new(BINARY);
+    command.args(line.split(' ')).arg(file);
+    command
+        .env("HOME", scratch_dir())
+        .env_remove("KUBECONFIG")
+        .env_remove("KUBERNETES_SERVICE_HOST");
+    let output = run(&capped(256, &command));
+    assert!(
+        output.status.code() == Some(2) && output.stderr.contains(words),
+        "{line}: {output:?}"
+    );
+}
+
+#[test]
+fn every_yaml_reader_refuses_endless_deep_and_exploding_files() {
+    let deep = scratch_file("deep.yaml", "[".repeat(500_000));
+    let level = |n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9));
+    let bomb = format!("a0: &a0 [x]\n{}", String::from_iter((1..12).map(level)));
+    let bomb = scratch_file("bomb.yaml", bomb);
+    for (line, size, depth, aliases) in [
+        ("audit", "64 MiB", "limit", "aliases expand past"),
+        ("confine -n a", "64 MiB", "limit", "aliases expand past"),
+        ("doctor --kubeconfig", "16 MiB", "bad YAML", "bad YAML"),
+        ("doctor --config", "1 MiB", "limit", "bomb.yaml"),
+    ] {
+        assert_refused(line, "/dev/zero", size);
+        assert_refused(line, &deep, depth);
+        assert_refused(line, &bomb, aliases);
+    }
+}
+
+#[test]
+fn a_small_manifest_of_millions_of_values_is_refused() {
+    let wide = format!(r#"{{"kind": "A", "x": [{}1]}}"#, "1,".repeat(4_000_000));
+    assert_refused(
+        "audit",
+        scratch_file("wide.json", wide),
+        "limit of 4000000 keys and values",
+    );
+}
+
+#[test]
+fn endless_credentials_are_refused() {
+    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "interactiveMode": "Never", "command": "yes"});
+    for user in [json!({"tokenFile": "/dev/zero"}), json!({"exec": plugin})] {
+        let mut config = Lab::shared().admin().kubeconfig_json();
+        config["users"][0]["user"] = user;
+        assert_refused(
+            "doctor --kubeconfig",
+            scratch_file("config", config.to_string()),
+            "16 MiB",
+        );
+    }
+}
+
+#[test]
+fn learn_refuses_an_endless_line_and_streams_a_gzip_bomb() {
+    assert_refused("learn", "/dev/zero", "limit of 1 GiB");
+    let mut zip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    zip.write_all(&[b'a'; 1 << 20]).unwrap();
+    let bomb = scratch_file("bomb.gz", zip.finish().unwrap().repeat(300));
+    assert_refused("learn", bomb, "1 line of over 8 MiB");
+}
