@@ -2,6 +2,7 @@
 
 mod archive;
 mod bench;
+mod chaos;
 mod compat;
 mod corpus;
 mod demo;
@@ -26,6 +27,8 @@ enum Task {
     Dist(dist::Args),
     /// Run the fuzz targets, one at a time
     Fuzz(fuzz::Args),
+    /// Run real informers through faults, and check all that they are told
+    Chaos(chaos::Args),
     /// Write the sidecar's OCI image
     Image(image::Args),
     /// Run the slower clients, and the cluster tests on several Kubernetes releases
@@ -42,6 +45,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(args) => bench::run(&args),
         Task::Dist(args) => dist::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),
+        Task::Chaos(args) => chaos::run(&args),
         Task::Image(args) => image::run(&args),
         Task::Compat(args) => compat::run(&args),
     }

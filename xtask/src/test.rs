@@ -54,6 +54,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         "tests",
         &mut cargo("test --locked --workspace --no-fail-fast"),
     )?;
+    crate::chaos::test()?;
     crate::dist::test()?;
     crate::corpus::run_beside_repository()
 }

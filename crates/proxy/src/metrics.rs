@@ -15,6 +15,7 @@ pub(crate) struct Metrics {
     requests: Family<Answered, Counter>,
     durations: Family<Asked, Histogram>,
     in_flight: Family<Asked, Gauge>,
+    tasks: Gauge,
     pub(crate) connections: Gauge,
     pub(crate) upstream_lists: Counter,
     pub(crate) upstream_watches: Gauge,
@@ -53,6 +54,12 @@ impl Default for Metrics {
                 "requests_in_flight",
                 "Requests whose answer has not ended",
                 Family::default(),
+            ),
+            tasks: add(
+                all,
+                "tasks",
+                "Live tasks of the async runtime",
+                Gauge::default(),
             ),
             connections: add(
                 all,
@@ -123,6 +130,9 @@ impl Metrics {
 
     /// All of them, as OpenMetrics text.
     pub(crate) fn render(&self) -> String {
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            self.tasks.set(runtime.metrics().num_alive_tasks() as i64);
+        }
         let mut page = String::new();
         // Writing to a string cannot fail.
         _ = text::encode(&mut page, &self.registry);

@@ -1,13 +1,14 @@
 //! A `kube-corral gateway` under test, on no more rights than it is documented to need.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use serde_json::{Value, json};
 
 use crate::client::Client;
 use crate::endpoint::Endpoint;
 use crate::lab::{Lab, User};
-use crate::process::Process;
+use crate::process::{Process, Signal};
 use crate::scratch::{free_port, scratch_dir};
 
 /// A serving gateway. Dropping it kills it.
@@ -22,12 +23,20 @@ pub struct Gateway {
     pub health: Client,
     /// The folder of `gateway.yaml`, `tls.crt`, `tls.key`, and the lab's authority as `ca.crt`.
     pub folder: PathBuf,
+    command: Command,
 }
 
 impl Lab {
     /// A new user who may read RBAC objects and Namespaces, and nothing else.
     pub fn gateway_account(&self) -> User {
-        let (account, read) = (self.user(), ["get", "list", "watch"]);
+        let account = self.user();
+        self.grant_gateway_rights(&account);
+        account
+    }
+
+    /// Lets `account` read RBAC objects and Namespaces.
+    pub fn grant_gateway_rights(&self, account: &User) {
+        let read = ["get", "list", "watch"];
         let rbac = [
             "roles",
             "rolebindings",
@@ -38,8 +47,7 @@ impl Lab {
             {"apiGroups": [""], "resources": ["namespaces"], "verbs": read},
             {"apiGroups": ["rbac.authorization.k8s.io"], "resources": rbac, "verbs": read},
         ]));
-        self.grant_cluster(&account, &role);
-        account
+        self.grant_cluster(account, &role);
     }
 }
 
@@ -74,11 +82,8 @@ impl Gateway {
         command.args(["gateway", "--health-listen", &probes, "--config"]);
         command.arg(folder.join("gateway.yaml"));
         command.args(args.iter().map(|arg| arg.replace("{listen}", &address)));
-        let (mut process, health) = (Process::spawn(&command), Client::plain(&probes));
-        process.until("readiness", |_| {
-            let reply = health.request("GET", "/readyz").try_send().ok()?;
-            (reply.status == 200).then_some(())
-        });
+        let health = Client::plain(&probes);
+        let process = serve(&command, &health);
         let url = format!("https://{address}");
         Self {
             process,
@@ -86,7 +91,18 @@ impl Gateway {
             account,
             health,
             folder,
+            command,
         }
+    }
+
+    /// Starts it again, killing it first if it runs.
+    #[track_caller]
+    pub fn restart(&mut self) {
+        if self.process.is_running() {
+            self.process.signal(Signal::KILL);
+            self.process.wait();
+        }
+        self.process = serve(&self.command, &self.health);
     }
 
     /// A client with `user`'s credentials that calls the gateway.
@@ -98,6 +114,16 @@ impl Gateway {
     pub fn configure(&self, config: Value) {
         write_config(&self.folder, self.endpoint.address(), config);
     }
+}
+
+#[track_caller]
+fn serve(command: &Command, health: &Client) -> Process {
+    let mut process = Process::spawn(command);
+    process.until("readiness", |_| {
+        let reply = health.request("GET", "/readyz").try_send().ok()?;
+        (reply.status == 200).then_some(())
+    });
+    process
 }
 
 fn write_config(folder: &Path, address: &str, mut config: Value) {

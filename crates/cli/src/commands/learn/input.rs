@@ -52,12 +52,7 @@ fn read_one(path: &Path, mut log: Log, bar: &ProgressBar) -> Result<Vec<String>>
     for chunk in chunks(open(path)?, bar) {
         match chunk {
             Ok(chunk) => {
-                let has_break = chunk.contains(&b'\n') || chunk.contains(&b'\r');
-                unbroken = if has_break { 0 } else { unbroken + chunk.len() };
-                ensure!(
-                    unbroken <= LONGEST_LINE,
-                    "a line is longer than the limit of 1 GiB, so this is no log"
-                );
+                unbroken = line_so_far(unbroken, &chunk)?;
                 log.feed(&chunk)?;
             }
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
@@ -85,6 +80,17 @@ fn read_one(path: &Path, mut log: Log, bar: &ProgressBar) -> Result<Vec<String>>
         }
     }
     Ok(warnings)
+}
+
+/// How long the present line is at least, after `chunk`.
+fn line_so_far(before: usize, chunk: &[u8]) -> Result<usize> {
+    let has_break = chunk.contains(&b'\n') || chunk.contains(&b'\r');
+    let length = if has_break { 0 } else { before + chunk.len() };
+    ensure!(
+        length <= LONGEST_LINE,
+        "a line is longer than the limit of 1 GiB, so this is no log"
+    );
+    Ok(length)
 }
 
 fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
@@ -170,4 +176,19 @@ fn collect(path: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_line_that_never_ends_is_refused() {
+        let after = |chunk: &[u8]| line_so_far(LONGEST_LINE - 1, chunk).ok();
+        assert_eq!(after(b"a"), Some(LONGEST_LINE));
+        assert_eq!(
+            [after(b"a\n"), after(b"a\r"), after(b"aa")],
+            [Some(0), Some(0), None]
+        );
+    }
 }

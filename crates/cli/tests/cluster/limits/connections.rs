@@ -3,7 +3,9 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use corral_testkit::{Client, Credential, PATIENCE, Proxy, eventually, with_ulimit};
+use corral_testkit::{
+    Client, Credential, Endpoint, Front, PATIENCE, Proxy, eventually, with_ulimit,
+};
 use serde_json::json;
 
 use super::capped;
@@ -11,7 +13,11 @@ use crate::tenant::{ALL_MAPS, BINARY, Tenant, from_now, maps};
 
 /// A proxy that forwards callers' tokens, with 256 MiB and 1,024 descriptors.
 fn proxy(tenant: &Tenant) -> (Proxy, Client) {
-    let mut command = tenant.user.client.command(BINARY);
+    proxy_of(tenant, tenant.lab.endpoint())
+}
+
+fn proxy_of(tenant: &Tenant, server: &Endpoint) -> (Proxy, Client) {
+    let mut command = tenant.user.client.at(server).command(BINARY);
     command.args([
         "proxy",
         "--credentials",
@@ -130,7 +136,9 @@ fn oversized_heads_and_bodies_are_refused_with_their_codes() {
 #[test]
 fn slow_handshakes_heads_and_small_bodies_are_cut_but_no_quiet_watch_or_long_upload() {
     let tenant = Tenant::new(1);
-    let (_proxy, client) = proxy(&tenant);
+    // The front waits for a body for ever, and the API server for only 34 s.
+    let front = Front::start(tenant.lab.endpoint());
+    let (_proxy, client) = proxy_of(&tenant, front.endpoint());
     let mut watch = client.watch(&from_now(&client, ALL_MAPS));
     let begin = |text: &str| {
         let mut stream = client.endpoint.connect();

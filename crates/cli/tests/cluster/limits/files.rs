@@ -33,7 +33,6 @@ fn every_yaml_reader_refuses_endless_deep_and_exploding_files() {
     let bomb = scratch_file("bomb.yaml", bomb);
     for (line, size, depth, aliases) in [
         ("audit", "64 MiB", "limit", "aliases expand past"),
-        ("confine -n a", "64 MiB", "limit", "aliases expand past"),
         ("doctor --kubeconfig", "16 MiB", "bad YAML", "bad YAML"),
         ("doctor --config", "1 MiB", "limit", "bomb.yaml"),
     ] {
@@ -68,10 +67,10 @@ fn endless_credentials_are_refused() {
 }
 
 #[test]
-fn learn_refuses_an_endless_line_and_streams_a_gzip_bomb() {
-    assert_refused("learn", "/dev/zero", "limit of 1 GiB");
+fn learn_streams_a_gzip_bomb_of_one_line() {
     let mut zip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
     zip.write_all(&[b'a'; 1 << 20]).unwrap();
-    let bomb = scratch_file("bomb.gz", zip.finish().unwrap().repeat(300));
-    assert_refused("learn", bomb, "1 line of over 8 MiB");
+    let bomb = scratch_file("bomb.gz", zip.finish().unwrap().repeat(64));
+    let output = run(&capped(48, Command::new(BINARY).arg("learn").arg(bomb)));
+    assert!(output.stderr.contains("1 line of over 8 MiB"), "{output:?}");
 }

@@ -1,0 +1,54 @@
+//! A burst of refusals, and the check that retries back off with jitter. A pause is only ever held
+//! to a lower bound, which a slow machine cannot break.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use corral_testkit::eventually;
+
+use super::site::Site;
+
+/// No other client reads these, so each namespace's retries are one series.
+const RESOURCE: &str = "serviceaccounts";
+/// The shortest pauses allowed, in milliseconds: after a 5xx, and after `Retry-After: 1`.
+const GROWING: &[u64] = &[50, 100, 200, 400];
+const AS_ASKED: &[u64] = &[1000, 1000];
+/// Jitter spreads the last pauses over half a second. Eight fall this close once in 10⁷ runs.
+const LEAST_SPREAD: Duration = Duration::from_millis(30);
+
+/// Answers every request with `code`, until each namespace's watch has been retried a few times.
+pub(super) fn refuse(site: &Site, code: u16) -> Result<()> {
+    let floors = if code == 429 { AS_ASKED } else { GROWING };
+    let _watch = site.survivor.watch_from_now(RESOURCE);
+    let since = Instant::now();
+    site.front.fail("", code);
+    site.front.cut();
+    let mut last = Vec::new();
+    for namespace in &site.scope {
+        let pauses = eventually("retries", || {
+            let seen = site.front.seen(&format!("{namespace}/{RESOURCE}"));
+            let times = Vec::from_iter(seen.iter().map(|seen| seen.at).filter(|at| *at > since));
+            let times = times.get(..=floors.len())?;
+            Some(Vec::from_iter(
+                times.windows(2).map(|pair| pair[1] - pair[0]),
+            ))
+        });
+        let waited = |(pause, floor): (&Duration, &u64)| *pause >= Duration::from_millis(*floor);
+        ensure!(
+            pauses.iter().zip(floors).all(waited),
+            "no back-off after {code}: the pauses were {pauses:?}"
+        );
+        last.extend(pauses.last().copied());
+    }
+    site.front.heal();
+    let (least, most) = last
+        .iter()
+        .min()
+        .zip(last.iter().max())
+        .context("no namespaces")?;
+    ensure!(
+        *most - *least > LEAST_SPREAD,
+        "no jitter after {code}: the namespaces paused for {last:?}"
+    );
+    Ok(())
+}
