@@ -8,25 +8,33 @@ use corral_testkit::eventually;
 
 use super::site::Site;
 
-/// No other client reads these, so each namespace's retries are one series.
+/// No other client reads these. The retries of one watch in one namespace are one series.
 const RESOURCE: &str = "serviceaccounts";
+/// Labels that tell the watches apart.
+const WATCHES: [&str; 4] = ["north", "east", "south", "west"];
 /// The shortest pauses allowed, in milliseconds: after a 5xx, and after `Retry-After: 1`.
 const GROWING: &[u64] = &[50, 100, 200, 400];
 const AS_ASKED: &[u64] = &[1000, 1000];
-/// Jitter spreads the last pauses over half a second. Eight fall this close once in 10⁷ runs.
-const LEAST_SPREAD: Duration = Duration::from_millis(30);
+/// Jitter spreads the last pauses over half a second. All 32 fall this close once in 10⁷ runs.
+const LEAST_SPREAD: Duration = Duration::from_millis(250);
 
 /// Answers every request with `code`, until each namespace's watch has been retried a few times.
 pub(super) fn refuse(site: &Site, code: u16) -> Result<()> {
     let floors = if code == 429 { AS_ASKED } else { GROWING };
-    let _watch = site.survivor.watch_from_now(RESOURCE);
+    let _watches = WATCHES.map(|label| site.survivor.watch_from_now(RESOURCE, label));
     let since = Instant::now();
     site.front.fail("", code);
     site.front.cut();
     let mut last = Vec::new();
-    for namespace in &site.scope {
+    for (namespace, label) in site
+        .scope
+        .iter()
+        .flat_map(|name| WATCHES.map(|label| (name, label)))
+    {
         let pauses = eventually("retries", || {
-            let seen = site.front.seen(&format!("{namespace}/{RESOURCE}"));
+            let seen = site
+                .front
+                .seen(&format!("{namespace}/{RESOURCE}?labelSelector={label}"));
             let times = Vec::from_iter(seen.iter().map(|seen| seen.at).filter(|at| *at > since));
             let times = times.get(..=floors.len())?;
             Some(Vec::from_iter(
@@ -48,7 +56,7 @@ pub(super) fn refuse(site: &Site, code: u16) -> Result<()> {
         .context("no namespaces")?;
     ensure!(
         *most - *least > LEAST_SPREAD,
-        "no jitter after {code}: the namespaces paused for {last:?}"
+        "no jitter after {code}: the watches paused for {last:?}"
     );
     Ok(())
 }

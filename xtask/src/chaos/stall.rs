@@ -17,7 +17,7 @@ const LETTERS: usize = 64 << 10;
 /// When it reads again, it must get the events in order and with no gap, until its watch ends.
 /// If `patient`, it stalls for so long that its watch must have ended.
 pub(super) fn stop_reading(site: &Site, patient: bool) -> Result<()> {
-    let watch = site.survivor.watch_from_now("secrets");
+    let watch = site.survivor.watch_from_now("secrets", "");
     let (admin, name) = (site.lab.admin(), unique("load"));
     let secrets = format!("/api/v1/namespaces/{}/secrets", site.scope[0]);
     let secret = json!({"metadata": {"name": name}, "data": {"load": "A".repeat(LETTERS)}});

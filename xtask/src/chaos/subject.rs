@@ -115,13 +115,13 @@ impl Subject {
     }
 
     /// A watch of a core resource over HTTP/2, whose upstream watches are all open.
-    pub(super) fn watch_from_now(&self, resource: &str) -> Watch {
+    pub(super) fn watch_from_now(&self, resource: &str, labels: &str) -> Watch {
         let client = self.client.http2();
         eventually("a watch to open", || {
             let list = client.get(&format!("/api/v1/{resource}?limit=1")).json();
             let version = list["metadata"]["resourceVersion"].as_str()?;
             Some(client.watch(&format!(
-                "/api/v1/{resource}?watch=true&resourceVersion={version}"
+                "/api/v1/{resource}?labelSelector={labels}&watch=true&resourceVersion={version}"
             )))
         })
     }
