@@ -56,7 +56,7 @@ impl User<'_> {
     }
 
     fn completes(&self) -> Result<()> {
-        let script = r#"source "$0"; eval "f=$(complete -p kube-corral | grep -o '_kube[^ ]*')"
+        let script = r#"source "$0"; f=$(complete -p kube-corral | grep -o '_kube[^ ]*')
             COMP_WORDS=(kube-corral run --skip-n) COMP_CWORD=2; $f kube-corral --skip-n run
             echo "${COMPREPLY[@]}""#;
         let file = self.unpacked.join("completions/kube-corral.bash");

@@ -24,7 +24,9 @@ pub(crate) struct Man {
 pub(crate) fn completions(args: &Completions) -> Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "kube-corral", &mut script);
-    stdout::report(&String::from_utf8(script)?)?;
+    // For bash, clap_complete spells a name with a hyphen in two ways, and so finds no subcommand.
+    let script = String::from_utf8(script)?.replace("kube__subcmd__corral", "kube__corral");
+    stdout::report(&script)?;
     Ok(ExitCode::SUCCESS)
 }
 
