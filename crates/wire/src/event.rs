@@ -70,6 +70,16 @@ impl Event {
         self.frame.len()
     }
 
+    /// The object in the frame, as a GET would have returned it.
+    pub fn object(&self) -> Result<Bytes, Malformed> {
+        let message = unframe(self.encoding, &self.frame);
+        if self.encoding == Encoding::Protobuf {
+            return Ok(message.slice_ref(embedded(&message)?));
+        }
+        let event = serde_json::from_slice::<JsonEvent<&RawValue>>(&message)?;
+        Ok(message.slice(json::place(&message, event.object)))
+    }
+
     /// The shape of the object in the frame.
     pub(crate) fn shape(&self) -> Result<Shape, Malformed> {
         let message = unframe(self.encoding, &self.frame);

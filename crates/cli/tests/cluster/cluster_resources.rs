@@ -225,3 +225,52 @@ fn namespaces_are_filtered_for_a_caller_who_could_list_them_all() {
             .contains(&tenant.outside)
     );
 }
+
+#[test]
+fn namespaces_are_served_on_the_list_and_watch_that_an_informers_chart_grants() {
+    let tenant = Tenant::new(2);
+    let (lab, informer) = (tenant.lab, tenant.lab.user());
+    let role = lab.role(json!([
+        {"apiGroups": [""], "resources": ["namespaces", "pods"], "verbs": ["list", "watch"]},
+    ]));
+    let mut names = tenant.namespaces.clone();
+    names.sort();
+    for namespace in &names {
+        lab.grant(&informer, namespace, &role);
+    }
+    let proxy = tenant.proxy_as(&informer.client, &["--on-forbidden", "fail"]);
+    let client = &proxy.client;
+    for accept in ACCEPTS {
+        assert_eq!(
+            page(&fetch(client, NAMESPACES, accept).body).keys,
+            names,
+            "{accept}"
+        );
+        let mut stream = open(client, &streaming(NAMESPACES), accept);
+        assert_eq!(
+            next_events(&mut stream, 3),
+            initial_events(&names),
+            "{accept}"
+        );
+        touch(&tenant, NAMESPACES, &names[1]);
+        assert_eq!(
+            next_events(&mut stream, 1),
+            [format!("MODIFIED {}", names[1])]
+        );
+    }
+    let selected = client
+        .get(&format!("{NAMESPACES}?labelSelector=touched"))
+        .ok();
+    let real = lab.admin().get(&format!(
+        "{NAMESPACES}?fieldSelector=metadata.name={}",
+        names[1]
+    ));
+    assert_eq!(selected["items"], real.ok()["items"]);
+    client
+        .kubectl(&["auth", "can-i", "list", "namespaces"])
+        .success();
+    assert_eq!(
+        client.get(&format!("{NAMESPACES}/{}", names[0])).status,
+        403
+    );
+}

@@ -2,7 +2,7 @@
 //! reported.
 
 use corral_api::{ClusterMode, ClusterRule};
-use corral_rbac::{Reach, Rights};
+use corral_rbac::{Reach, Right, Rights};
 
 use super::{
     plan::{Bound, CRDS, Plan},
@@ -33,6 +33,12 @@ pub(super) fn narrow(
         plan.report.drop_rights(subjects, &rights, why);
     }
     warn_of_guesses(plan, &scoped);
+    let may = |verb| scoped.covers(&Right::new(verb, "", "namespaces"));
+    if may("list") && !may("get") && !may("watch") {
+        for subject in subjects {
+            plan.report.caution(Caution::NamespaceList, subject);
+        }
+    }
     if plan.options.no_cluster_objects {
         cluster = stand_in(plan, subjects, &cluster, view);
     }

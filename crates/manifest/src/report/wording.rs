@@ -143,6 +143,7 @@ pub(crate) enum Caution {
     LateHook,
     PartialView,
     LostEvents,
+    NamespaceList,
     NoWorkload,
     Sidecar,
     UnknownKind,
@@ -209,6 +210,9 @@ impl Caution {
             }
             Self::PartialView => {
                 "These see only the scope, yet write cluster-scoped objects, and may prune what they can't see"
+            }
+            Self::NamespaceList => {
+                "These can no longer list Namespaces, which on Roles takes get or watch (add one to the input, or pass --keep-cluster namespaces)"
             }
             Self::LostEvents => {
                 "These can no longer record Events about cluster-scoped objects, which go to the namespace default (--skip-resources events keeps that)"

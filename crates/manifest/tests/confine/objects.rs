@@ -209,6 +209,16 @@ fn the_loss_of_events_about_cluster_scoped_objects_is_called_out() {
 }
 
 #[test]
+fn a_list_of_namespaces_that_the_sidecar_cannot_serve_is_called_out() {
+    let warns = |verbs: &str| {
+        let rule = format!("{{apiGroups: [''], resources: [namespaces], verbs: [{verbs}]}}");
+        let request = run(&operator(&[&rule]), |_| {}).report.markdown();
+        request.contains("no longer list Namespaces")
+    };
+    assert!(warns("list") && !warns("list, watch") && !warns("get, list"));
+}
+
+#[test]
 fn a_wider_scope_changes_the_config_map_and_not_the_workload() {
     let narrow = run(&operator(&[PODS]), |_| {}).tenant;
     let wide = run(&operator(&[PODS]), |options| {

@@ -13,6 +13,7 @@ mod lane;
 mod layout;
 mod list;
 mod namespace_objects;
+mod namespace_read;
 mod outflow;
 mod read;
 mod recheck;

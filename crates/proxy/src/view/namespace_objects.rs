@@ -1,21 +1,15 @@
-//! One Namespace, read by GET and dressed as a list, for a caller who may not list Namespaces.
+//! One Namespace, read by itself and dressed as a list, for a caller who may not list Namespaces.
 //!
 //! A GET cannot ask for a revision. But an object whose own version is at most R, read when the
 //! store was already at R, is the object as it was at R.
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
 use corral_api::{FieldSelector, Freshness, LabelSelector, Revision, Status};
 use corral_wire::{Malformed, Page};
-use http::Response;
 use serde::Deserialize;
 
-use super::{
-    failure::{Failure, encoding_of},
-    layout::Layout,
-    read::Read,
-};
+use super::{failure::Failure, layout::Layout, namespace_read::get, read::Read};
 use crate::revision;
 
 /// What selectors can ask of a Namespace.
@@ -68,9 +62,9 @@ pub(super) async fn fetch(
     };
     let mut page = Page::of_items(&read.shape, Vec::new())?;
     if is_selected(read, name, unchanged).await?
-        && let Some(response) = get(read, name, &read.accept.for_object()).await?
+        && let Some((encoding, object)) = get(read, name, &read.accept.for_object()).await?
     {
-        page = Page::of_object(encoding_of(response.headers())?, response.body())?;
+        page = Page::of_object(encoding, &object)?;
         for item in &page.items {
             unchanged(&page.shape.meta(item)?.resource_version)?;
         }
@@ -98,10 +92,10 @@ async fn is_selected(
     if labels.is_empty() && fields.fields().next().is_none() {
         return Ok(true);
     }
-    let Some(response) = get(read, name, "application/json").await? else {
+    let Some((_, object)) = get(read, name, "application/json").await? else {
         return Ok(false);
     };
-    let object: Selectable = serde_json::from_slice(response.body()).map_err(Malformed::from)?;
+    let object: Selectable = serde_json::from_slice(&object).map_err(Malformed::from)?;
     unchanged(&object.metadata.resource_version)?;
     let value_of = |field: &str| {
         if field == "metadata.name" {
@@ -111,21 +105,4 @@ async fn is_selected(
         }
     };
     Ok(labels.matches(&object.metadata.labels) && fields.matches(value_of))
-}
-
-async fn get(read: &Read, name: &str, accept: &str) -> Result<Option<Response<Bytes>>, Failure> {
-    let query = read
-        .query
-        .clone()
-        .without(&["labelSelector", "fieldSelector"])
-        .with("pretty", false);
-    let response = read
-        .client
-        .read_sure_of_refusal(&format!("/api/v1/namespaces/{name}?{query}"), accept, false)
-        .await?;
-    match response.status().as_u16() {
-        200 => Ok(Some(response)),
-        404 => Ok(None),
-        _ => Err(Failure::from_upstream(response)),
-    }
 }

@@ -152,9 +152,10 @@ async fn round(
         .await
 }
 
-/// To stay in a stream, a part must be watchable. To join one, it must be listable too.
-fn needed(included: bool) -> &'static [Verb] {
-    if included {
+/// To stay in a stream, a part must be watchable. To join one, it must be listable too, as a
+/// single Namespace is by its watch.
+fn needed(layout: &Layout, included: bool) -> &'static [Verb] {
+    if included || layout.split == Split::NamespaceObjects {
         &[Verb::Watch]
     } else {
         &[Verb::Watch, Verb::List]
@@ -168,7 +169,7 @@ fn allow(
     part: &str,
     included: bool,
 ) -> bool {
-    needed(included)
+    needed(layout, included)
         .iter()
         .all(|verb| rules.allow(&viewpoint.topic.action(*verb, layout.split, part)))
 }
@@ -181,7 +182,7 @@ async fn check(
     part: &str,
 ) -> Result<(), Status> {
     let included = layout.split == Split::Whole || viewpoint.access(part) == Some(Access::Included);
-    for verb in needed(included) {
+    for verb in needed(layout, included) {
         if !client
             .can_i(&viewpoint.topic.action(*verb, layout.split, part))
             .await?

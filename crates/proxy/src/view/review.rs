@@ -8,7 +8,12 @@ use futures_util::{StreamExt, stream};
 use http::{Response, header};
 
 use super::{
-    Views, failure::encoding_of, layout::Split, tenants::Whose, viewpoint::Topic, whole::whole,
+    Views,
+    failure::encoding_of,
+    layout::{Layout, Split},
+    tenants::Whose,
+    viewpoint::Topic,
+    whole::whole,
 };
 use crate::gate::Caller;
 
@@ -171,20 +176,30 @@ impl Views {
         if (layout.parts.iter()).any(|part| layout.reader(part) != Reader::Caller) {
             return Ok(true);
         }
-        let actions = layout.parts.iter().map(|part| {
-            (
-                layout.requires(part),
-                viewpoint.topic.action(verb, layout.split, part),
-            )
-        });
-        let (required, optional): (Vec<_>, Vec<_>) = actions.partition(|(required, _)| *required);
-        match (required.is_empty(), optional.is_empty()) {
-            (true, true) => Ok(true),
-            (true, false) => any_is(client, optional, true).await,
-            (false, _) => any_is(client, required, false)
-                .await
-                .map(|refused| !refused),
-        }
+        let may = async |verb| may_read(client, &viewpoint.topic, &layout, verb).await;
+        let by_watch = verb == Verb::List && layout.split == Split::NamespaceObjects;
+        Ok(may(verb).await? || (by_watch && may(Verb::Watch).await?))
+    }
+}
+
+async fn may_read(
+    client: &Client,
+    topic: &Topic,
+    layout: &Layout,
+    verb: Verb,
+) -> Result<bool, Status> {
+    let parts = layout.parts.iter();
+    let actions = parts.map(|part| {
+        (
+            layout.requires(part),
+            topic.action(verb, layout.split, part),
+        )
+    });
+    let (required, optional): (Vec<_>, Vec<_>) = actions.partition(|(required, _)| *required);
+    match (required.is_empty(), optional.is_empty()) {
+        (true, true) => Ok(true),
+        (true, false) => any_is(client, optional, true).await,
+        (false, _) => Ok(!any_is(client, required, false).await?),
     }
 }
 
