@@ -21,7 +21,7 @@ enum Task {
     Test(test::Args),
     /// Show a stock controller failing on namespace rights, then working through kube-corral
     Demo(demo::Args),
-    /// Measure a release build beside direct requests
+    /// Measure a release build beside the alternatives
     Bench(bench::Args),
     /// Write every file of a release
     Dist(dist::Args),

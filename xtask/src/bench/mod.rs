@@ -1,49 +1,97 @@
-//! A release build measured beside direct requests, in one run, as Markdown tables.
+//! A release build measured beside the alternatives, in one run, as Markdown tables.
+//!
+//! Contenders take turns, so that drift in the machine's speed hits them alike, and each section
+//! checks that they returned the same objects.
 
+mod cluster;
 mod confine;
+mod connection;
+mod events;
+mod gateway;
 mod learn;
+mod lists;
 mod memory;
+mod operator;
+mod plot;
 mod reaction;
+mod replay;
+mod requests;
 mod samples;
-mod speed;
+mod table;
+mod throughput;
+mod usage;
 
-use std::path::{Path, PathBuf};
+use std::cell::LazyCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::process::Command;
+use std::time::Instant;
 
-use anyhow::Result;
-use corral_testkit::{Lab, Proxy, User, in_parallel, kubernetes_version};
-use serde_json::json;
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
 
+use self::cluster::Cluster;
 use crate::workspace::{build, step};
 
-const OBJECTS_PER_NAMESPACE: usize = 10;
 const RELEASE: &str = "--release --package kube-corral --package xtask";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// How many times each list is timed
-    #[arg(long, default_value_t = 40, value_parser = clap::value_parser!(u16).range(1..))]
-    rounds: u16,
+    /// What to measure [default: all but learn and confine]
+    sections: Vec<Section>,
     /// Measure this binary, without building one
     #[arg(long)]
     binary: Option<PathBuf>,
-    /// Measure only `confine`, which needs no cluster
+    /// Write the plot of the operator section to this SVG file
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
+    /// Only check that the benchmark runs: a tenth of the size, one round, an unoptimised client
     #[arg(long)]
-    confine: bool,
-    /// Measure only `learn`, which needs no cluster, and 1.1 GB of scratch space
-    #[arg(long, conflicts_with = "confine")]
-    learn: bool,
-    /// Measure only the proxy
-    #[arg(long, conflicts_with_all = ["confine", "learn"])]
-    proxy: bool,
+    trial: bool,
 }
 
-/// A cluster of 1,000 namespaces, and a tenant who may read each.
-struct Bench<'a> {
-    binary: &'a Path,
-    lab: Lab,
-    tenant: User,
-    namespaces: Vec<String>,
+/// In the order in which they run: those that disturb the cluster come last.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+enum Section {
+    /// `learn` on a generated log, which needs 1.1 GB of scratch space
+    // First, while this process is small: a child's peak memory starts from its parent's.
+    Learn,
+    /// `confine` on generated installs
+    Confine,
+    /// Events a second, and growth with ten times the work, from a replayed upstream
+    Throughput,
+    /// Merged lists
+    Lists,
+    /// Pass-through requests, and the time to start
+    Requests,
+    /// The latency and the order of events
+    Events,
+    /// Resident memory
+    Memory,
+    /// An operator's caches
+    Operator,
+    /// A tenant's list through the gateway, and its memory with 200 tenants
+    Gateway,
+    /// How soon a change of rights reaches a watch
+    Reaction,
+    /// A list of 500 MB
+    Large,
+}
+
+/// How much work a run does.
+#[derive(Clone, Copy)]
+struct Effort {
+    trial: bool,
+}
+
+impl Effort {
+    fn size(self, full: usize) -> usize {
+        if self.trial { full.div_ceil(10) } else { full }
+    }
+
+    fn rounds(self, full: usize) -> usize {
+        if self.trial { 1 } else { full }
+    }
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
@@ -51,67 +99,39 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         Some(binary) => binary.canonicalize()?,
         None => build(RELEASE, "kube-corral")?,
     };
-    if args.confine {
-        return confine::report(&binary);
-    }
-    if args.learn {
-        return learn::report(&binary);
-    }
-    if cfg!(debug_assertions) {
+    if cfg!(debug_assertions) && !args.trial {
         // An unoptimised client would slow the direct requests, and flatter the proxy.
         let mut optimised = Command::new(build(RELEASE, "xtask")?);
-        optimised.args(["bench", "--rounds", &args.rounds.to_string(), "--binary"]);
-        optimised.arg(binary).args(args.proxy.then_some("--proxy"));
-        return step("bench", &mut optimised);
+        return step("bench", optimised.args(std::env::args_os().skip(1)));
     }
-    if !args.proxy {
-        // First, while this process is small: a child's peak memory starts from its parent's.
-        learn::report(&binary)?;
-        println!();
-        confine::report(&binary)?;
-        println!();
+    let mut sections = args.sections.clone();
+    if sections.is_empty() {
+        let all = Section::value_variants().iter();
+        sections.extend(all.filter(|section| **section > Section::Confine));
     }
-    let bench = Bench::set_up(&binary);
-    let cores = std::thread::available_parallelism()?;
-    println!(
-        "Kubernetes {}, {cores} cores, everything on loopback.\n",
-        kubernetes_version()
-    );
-    speed::report(&bench, args.rounds.into());
-    println!();
-    memory::report(&bench)?;
-    println!();
-    reaction::report(&bench);
+    sections.sort();
+    let effort = Effort { trial: args.trial };
+    let cluster = LazyCell::new(|| Cluster::set_up(&binary, effort));
+    // One failure should not cost the rest of a long run.
+    sections.retain(|section| {
+        let start = Instant::now();
+        let outcome = catch_unwind(AssertUnwindSafe(|| match section {
+            Section::Learn => learn::report(&binary),
+            Section::Confine => confine::report(&binary),
+            Section::Throughput => throughput::report(&binary, effort),
+            Section::Lists => lists::report(&cluster),
+            Section::Requests => requests::report(&cluster),
+            Section::Events => events::report(&cluster),
+            Section::Memory => memory::report(&cluster),
+            Section::Operator => operator::report(&cluster, args.plot.as_deref()),
+            Section::Gateway => gateway::report(&cluster),
+            Section::Reaction => reaction::report(&cluster),
+            Section::Large => lists::report_large(&cluster),
+        }));
+        eprintln!("==> {section:?} took {} s", start.elapsed().as_secs());
+        let outcome = outcome.map(|done| done.inspect_err(|error| eprintln!("{error:#}")));
+        !matches!(outcome, Ok(Ok(())))
+    });
+    ensure!(sections.is_empty(), "these sections failed: {sections:?}");
     Ok(())
-}
-
-impl<'a> Bench<'a> {
-    fn set_up(binary: &'a Path) -> Self {
-        eprintln!("Creating 1,000 namespaces of {OBJECTS_PER_NAMESPACE} ConfigMaps each.");
-        let lab = Lab::start();
-        let tenant = lab.user();
-        let namespaces = lab.many_namespaces("bench", 1000, &tenant, "edit");
-        in_parallel(&namespaces, |namespace| {
-            for n in 0..OBJECTS_PER_NAMESPACE {
-                let object = json!({"metadata": {"name": format!("map-{n}")}, "data": {"text": "x".repeat(1000)}});
-                lab.admin().post(&config_maps(namespace), &object).ok();
-            }
-        });
-        Self {
-            binary,
-            lab,
-            tenant,
-            namespaces,
-        }
-    }
-
-    /// A new proxy for the first `count` namespaces.
-    fn proxy(&self, count: usize) -> Proxy {
-        let scope = self.namespaces[..count].join(",");
-        Proxy::start(self.binary, &self.tenant.client, &["--namespaces", &scope])
-    }
-}
-
-fn config_maps(namespace: &str) -> String {
-    format!("/api/v1/namespaces/{namespace}/configmaps")
 }

@@ -2,29 +2,33 @@
 
 use std::time::Duration;
 
+use anyhow::Result;
 use corral_testkit::{Client, Front, Proxy, Watch, eventually_eq};
 use serde_json::json;
 
-use super::Bench;
+use super::cluster::Cluster;
 use super::samples::timed;
+use super::table;
 
-const COUNT: usize = 1000;
-const IDLE: Duration = Duration::from_secs(20);
+/// The default `--recheck-interval`.
+const INTERVAL: Duration = Duration::from_secs(10);
 
-pub(super) fn report(bench: &Bench) {
-    println!("| With {COUNT} namespaces watched | Result |\n|---|---|");
-    polled(bench);
-    watched(bench);
+pub(super) fn report(cluster: &Cluster) -> Result<()> {
+    let count = cluster.namespaces.len();
+    table::heading(&[&format!("With {count} namespaces watched"), "Result"]);
+    polled(cluster, count);
+    watched(cluster);
+    Ok(())
 }
 
 /// Nothing tells a tenant of a change in RBAC, so the proxy has to ask.
-fn polled(bench: &Bench) {
-    let lab = &bench.lab;
+fn polled(cluster: &Cluster, count: usize) {
+    let lab = &cluster.lab;
     let extra = lab.namespace("extra");
-    let scope = format!("{},{extra}", bench.namespaces[..COUNT - 1].join(","));
+    let scope = format!("{},{extra}", cluster.namespaces[..count - 1].join(","));
     let front = Front::start(lab.endpoint());
-    let upstream = bench.tenant.client.at(front.endpoint());
-    let proxy = Proxy::start(bench.binary, &upstream, &["--namespaces", &scope]);
+    let upstream = cluster.tenant.client.at(front.endpoint());
+    let proxy = Proxy::start(cluster.binary, &upstream, &["--namespaces", &scope]);
 
     let open_all = |count: usize| {
         let opened = front.seen("watch=").len();
@@ -36,31 +40,44 @@ fn polled(bench: &Bench) {
         );
         watch
     };
-    let watch = open_all(COUNT - 1);
-    let before = front.seen("").len();
-    std::thread::sleep(IDLE);
-    let rate = (front.seen("").len() - before) as f64 / IDLE.as_secs_f64();
+    let watch = open_all(count - 1);
+    // The first round of checks begins one interval after the watch.
+    std::thread::sleep(INTERVAL);
+    let (before, cpu) = (front.seen("").len(), cluster.server.cpu());
+    std::thread::sleep(INTERVAL);
+    let rate = (front.seen("").len() - before) as f64 / INTERVAL.as_secs_f64();
     println!("| Upstream requests while nothing changes | {rate:.0} a second |");
+    let share = |since: f64| (cluster.server.cpu() - since) / INTERVAL.as_secs_f64() / 10.0;
+    println!("| Server CPU meanwhile | {:.1}% of a core |", share(cpu));
 
-    let grant = lab.grant(&bench.tenant, &extra, "edit");
+    let grant = lab.grant(&cluster.tenant, &extra, &cluster.role);
     print_delay("A RoleBinding is created", watch);
-    let watch = open_all(COUNT);
+    let watch = open_all(count);
     lab.revoke(grant);
     print_delay("It is deleted just after that was noticed", watch);
+
+    drop((proxy, front));
+    std::thread::sleep(INTERVAL / 5);
+    let cpu = cluster.server.cpu();
+    std::thread::sleep(INTERVAL);
+    println!(
+        "| Server CPU with no proxy | {:.1}% of a core |",
+        share(cpu)
+    );
 }
 
-fn watched(bench: &Bench) {
-    let lab = &bench.lab;
-    lab.grant_cluster(&bench.tenant, &lab.reader_role(&["namespaces"]));
+fn watched(cluster: &Cluster) {
+    let lab = &cluster.lab;
+    lab.grant_cluster(&cluster.tenant, &lab.reader_role(&["namespaces"]));
     let flags = [
         "--namespaces",
         "bench-*",
         "--namespace-selector",
         "!retired",
     ];
-    let proxy = Proxy::start(bench.binary, &bench.tenant.client, &flags);
+    let proxy = Proxy::start(cluster.binary, &cluster.tenant.client, &flags);
     let watch = open(&proxy.client);
-    let path = format!("/api/v1/namespaces/{}", bench.namespaces[0]);
+    let path = format!("/api/v1/namespaces/{}", cluster.namespaces[0]);
     lab.admin()
         .patch(&path, &json!({"metadata": {"labels": {"retired": "yes"}}}))
         .ok();
@@ -68,10 +85,10 @@ fn watched(bench: &Bench) {
 }
 
 fn open(client: &Client) -> Watch {
-    client.watch("/api/v1/secrets?watch=true")
+    client.watch("/api/v1/pods?watch=true")
 }
 
 fn print_delay(change: &str, mut watch: Watch) {
-    let delay = timed(|| assert_eq!(watch.change()["object"]["code"], 410));
-    println!("| {change} | 410 after {:.2} s |", delay.as_secs_f64());
+    let (delay, ()) = timed(|| assert_eq!(watch.change()["object"]["code"], 410));
+    println!("| {change} | 410 after {:.2} s |", delay / 1000.0);
 }

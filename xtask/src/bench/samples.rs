@@ -1,55 +1,100 @@
-//! Timing two ways of doing one thing, so that drift in the machine's speed hits both alike.
+//! Measuring several ways of doing one thing, so that drift in the machine's speed hits all alike.
 
+use std::fmt;
 use std::io;
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use wait4::Wait4;
 
+use super::usage::Meter;
+
 const RUNS: usize = 3;
-const WARM_UP: usize = 2;
 
-pub(super) fn timed(work: impl FnOnce()) -> Duration {
+/// The milliseconds that `work` takes, and its result.
+pub(super) fn timed<T>(work: impl FnOnce() -> T) -> (f64, T) {
     let start = Instant::now();
-    work();
-    start.elapsed()
+    let result = work();
+    (start.elapsed().as_secs_f64() * 1000.0, result)
 }
 
-pub(super) fn print_heading() {
-    println!("| Work | Direct: median (p10–p90) | Through the proxy | Ratio of medians |");
-    println!("|---|---|---|---|");
+/// What one round cost, in milliseconds.
+#[derive(Clone, Copy)]
+pub(super) struct Sample {
+    pub(super) time: f64,
+    /// The CPU time of whatever stands between the client and the server.
+    pub(super) cpu: f64,
+    /// That of the server.
+    pub(super) server: f64,
 }
 
-/// Runs both `rounds` times, taking turns to go first, and prints a table row.
-pub(super) fn compare(
-    label: &str,
+impl Sample {
+    pub(super) fn of<T>(
+        between: &Meter,
+        server: &Meter,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<(Self, T)> {
+        let before = (between.cpu(), server.cpu());
+        let (time, result) = timed(work);
+        let (cpu, server) = (between.cpu() - before.0, server.cpu() - before.1);
+        Ok((Self { time, cpu, server }, result?))
+    }
+}
+
+/// Runs each contender `rounds` times after `warm_up` more, taking turns to go first.
+pub(super) fn interleave<T, const N: usize>(
+    warm_up: usize,
     rounds: usize,
-    mut direct: impl FnMut() -> Duration,
-    mut proxied: impl FnMut() -> Duration,
-) {
-    let pairs = (0..WARM_UP + rounds).map(|round| {
-        if round % 2 == 0 {
-            (direct(), proxied())
-        } else {
-            let first = proxied();
-            (direct(), first)
+    contenders: [&mut dyn FnMut() -> Result<T>; N],
+) -> Result<[Vec<T>; N]> {
+    let mut results = std::array::from_fn(|_| Vec::new());
+    for round in 0..warm_up + rounds {
+        for index in (0..N).map(|turn| (round + turn) % N) {
+            let result = contenders[index]()?;
+            if round >= warm_up {
+                results[index].push(result);
+            }
         }
-    });
-    let (direct, proxied): (Vec<_>, Vec<_>) = pairs.skip(WARM_UP).unzip();
-    let [direct, proxied] = [direct, proxied].map(percentiles);
-    let ratio = proxied[1] / direct[1];
-    let [direct, proxied] = [direct, proxied].map(|[low, median, high]| {
-        let places = if median < 10.0 { 2 } else { 0 };
-        format!("{median:.places$} ms ({low:.places$}–{high:.places$})")
-    });
-    println!("| {label} | {direct} | {proxied} | {ratio:.2} |");
+    }
+    Ok(results)
 }
 
-/// The 10th, 50th and 90th, in milliseconds.
-fn percentiles(mut times: Vec<Duration>) -> [f64; 3] {
-    times.sort();
-    [10, 50, 90].map(|percent| times[times.len() * percent / 100].as_secs_f64() * 1000.0)
+/// One figure from every round. It prints as the median, then the 10th to the 90th percentile.
+pub(super) struct Spread(Vec<f64>);
+
+impl Spread {
+    pub(super) fn of<T>(rounds: impl IntoIterator<Item = T>, figure: impl Fn(T) -> f64) -> Self {
+        let mut figures: Vec<_> = rounds.into_iter().map(figure).collect();
+        figures.sort_by(f64::total_cmp);
+        Self(figures)
+    }
+
+    pub(super) fn median(&self) -> f64 {
+        self.percentile(50)
+    }
+
+    /// For CPU time, which garbage collection makes lumpy.
+    pub(super) fn mean(&self) -> f64 {
+        self.0.iter().sum::<f64>() / self.0.len() as f64
+    }
+
+    pub(super) fn percentile(&self, percent: usize) -> f64 {
+        self.0[self.0.len() * percent / 100]
+    }
+}
+
+impl fmt::Display for Spread {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [low, median, high] = [10, 50, 90].map(|percent| short(self.percentile(percent)));
+        write!(f, "{median} ({low}–{high})")
+    }
+}
+
+/// `figure` with no more digits than a measurement deserves.
+pub(super) fn short(figure: f64) -> String {
+    let places = [100.0, 10.0].iter().filter(|n| figure.abs() < **n).count();
+    format!("{figure:.places$}")
 }
 
 /// The least seconds, CPU seconds and peak MiB over a few runs, each after `prepare`.
