@@ -30,6 +30,9 @@ use self::{
 };
 
 const QUEUE: usize = 1024;
+/// After working out the scope, the tracker rests for so many times as long, up to a bound.
+const REST_FACTOR: u32 = 50;
+const LONGEST_REST: Duration = Duration::from_millis(250);
 /// How often we ask for what we may not watch.
 const POLL: Duration = Duration::from_secs(10);
 
@@ -140,6 +143,7 @@ impl Tracker {
                 () = self.listen() => {}
                 () = scope.closed() => return,
             }
+            let began = std::time::Instant::now();
             self.adjust();
             let next = self.knowledge.snapshot();
             self.warn(next.as_ref().err());
@@ -150,6 +154,9 @@ impl Tracker {
                 log::change(Some(&last), &next);
                 scope.send_replace(Arc::new(next));
             }
+            // Each pass goes over every namespace, and at the start each brings news. Letting that
+            // gather keeps the work from growing with the square of their number.
+            tokio::time::sleep((began.elapsed() * REST_FACTOR).min(LONGEST_REST)).await;
         }
     }
 
