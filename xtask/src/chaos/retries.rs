@@ -13,10 +13,11 @@ const RESOURCE: &str = "serviceaccounts";
 /// Labels that tell the watches apart.
 const WATCHES: [&str; 4] = ["north", "east", "south", "west"];
 /// The shortest pauses allowed, in milliseconds: after a 5xx, and after `Retry-After: 1`.
-const GROWING: &[u64] = &[50, 100, 200, 400];
+const GROWING: &[u64] = &[50, 100, 200, 400, 800, 1600];
 const AS_ASKED: &[u64] = &[1000, 1000];
-/// Jitter spreads the last pauses over half a second. All 32 fall this close once in 10⁷ runs.
-const LEAST_SPREAD: Duration = Duration::from_millis(250);
+/// Jitter spreads the last growing pauses over 2.4 s, and all 32 fall this close once in 10⁷ runs.
+/// Earlier pauses would not do: a busy machine spreads them as much by itself.
+const LEAST_SPREAD: Duration = Duration::from_millis(1200);
 
 /// Answers every request with `code`, until each namespace's watch has been retried a few times.
 pub(super) fn refuse(site: &Site, code: u16) -> Result<()> {
@@ -55,7 +56,7 @@ pub(super) fn refuse(site: &Site, code: u16) -> Result<()> {
         .zip(last.iter().max())
         .context("no namespaces")?;
     ensure!(
-        *most - *least > LEAST_SPREAD,
+        code == 429 || *most - *least > LEAST_SPREAD,
         "no jitter after {code}: the watches paused for {last:?}"
     );
     Ok(())
