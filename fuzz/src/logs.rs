@@ -39,8 +39,8 @@ fn learn(log: &[u8], chunk: usize) -> Option<(BTreeMap<String, Learned>, Skipped
 /// The call on a line that is exactly as the recorder writes it.
 fn recorded(line: &[u8]) -> Option<Call> {
     let call: Call = serde_json::from_slice(line).ok()?;
-    let time = serde_json::from_slice::<Value>(line).ok()?["time"].take();
-    let written = call.to_line(time.as_str()?);
+    let whole: Value = serde_json::from_slice(line).ok()?;
+    let written = call.to_line(whole["time"].as_str()?);
     (written.as_bytes().trim_ascii_end() == line.trim_ascii_end()).then_some(call)
 }
 

@@ -74,7 +74,9 @@ impl Page {
             let shape = Shape::new(encoding, object.api_version, object.kind);
             return Self::of_items(&shape, vec![body.slice_ref(object.message)]);
         }
-        let head: json::Head = serde_json::from_slice(body)?;
+        // As the items of a list are, so that the list we make of it is JSON too.
+        let object: &RawValue = serde_json::from_slice(body)?;
+        let head: json::Head = serde_json::from_str(object.get())?;
         if shape::is_table(&head.api_version, &head.kind) {
             return Self::parse_json(body);
         }
