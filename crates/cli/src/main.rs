@@ -6,6 +6,8 @@ mod cluster;
 mod commands;
 mod document;
 mod logging;
+#[cfg(test)]
+mod reference;
 mod scope;
 mod serving;
 mod stdout;
