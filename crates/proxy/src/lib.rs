@@ -26,6 +26,6 @@ mod websocket;
 pub use changes::{Changes, Seen};
 pub use health::{Health, Probed, serve_probes};
 pub use lifecycle::{Prepared, Proxy, StartError};
-pub use listener::{bind, next as next_connection};
+pub use listener::{as_stranger, bind, next as next_connection};
 pub use settings::{AccountDirs, Credentials, Settings};
 pub use state::StateError;

@@ -193,3 +193,10 @@ fn builder() -> Builder<TokioExecutor> {
         .keep_alive_timeout(PING_TIMEOUT);
     builder
 }
+
+/// Runs `wait` on behalf of a connection that is not served yet. `None` if it had to make way.
+pub async fn as_stranger<T>(peer: Option<SocketAddr>, wait: impl Future<Output = T>) -> Option<T> {
+    let (seat, mut outcome) = (SEATS.take(peer.map(|peer| peer.ip()))?, None);
+    seat.keep(async { outcome = Some(wait.await) }).await;
+    outcome
+}

@@ -8,6 +8,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use corral_proxy::as_stranger;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy};
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, watch};
@@ -42,7 +43,7 @@ enum Destination {
 impl Relay {
     /// Gives the connection back if this replica is to serve it. Otherwise returns when it has ended.
     pub(super) async fn route(mut self, mut client: TcpStream) -> Option<TcpStream> {
-        match self.choose(&mut client).await? {
+        match as_stranger(client.peer_addr().ok(), self.choose(&mut client)).await?? {
             Destination::Here => Some(client),
             Destination::There(active, deposed) => {
                 deposed.run_until_cancelled(carry(client, active)).await;
