@@ -5,6 +5,7 @@
 mod cluster;
 mod commands;
 mod document;
+mod input;
 mod logging;
 #[cfg(test)]
 mod reference;

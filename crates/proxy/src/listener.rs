@@ -152,6 +152,7 @@ fn speak_http(
         }
         // An upgraded connection outlives this future; its tunnel keeps this to hold up a drain.
         request.extensions_mut().insert(all.token());
+        request.extensions_mut().insert(Arc::downgrade(&seat));
         let (service, turn) = (service.clone(), seat.begin());
         async move {
             let response = service.handle(request).await;

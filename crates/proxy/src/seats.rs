@@ -142,6 +142,15 @@ impl Seat {
         }
     }
 
+    /// Notes that a caller with good credentials uses it.
+    pub(crate) fn make_known(&self) {
+        if !std::mem::replace(&mut self.occupant.activity.lock().is_known, true) {
+            let mut room = self.seats.room.lock();
+            let entry = room.strangers.remove_entry(&self.number);
+            room.known.extend(entry);
+        }
+    }
+
     /// Notes a request, which lasts until the result is dropped.
     pub(crate) fn begin(self: &Arc<Self>) -> Turn {
         let mut activity = self.occupant.activity.lock();
@@ -165,13 +174,8 @@ pub(crate) struct Turn(Arc<Seat>);
 impl Turn {
     /// An answer that only a caller with good credentials can get makes the connection known.
     pub(crate) fn answered(&self, code: StatusCode) {
-        let seat = &self.0;
-        if matches!(code.as_u16(), 200..300 | 403 | 404 | 409)
-            && !std::mem::replace(&mut seat.occupant.activity.lock().is_known, true)
-        {
-            let mut room = seat.seats.room.lock();
-            let entry = room.strangers.remove_entry(&seat.number);
-            room.known.extend(entry);
+        if matches!(code.as_u16(), 200..300 | 403 | 404 | 409) {
+            self.0.make_known();
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A request's one way through the proxy: parsed once, authenticated, answered, recorded.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use corral_api::{Request, Status, Target};
@@ -14,6 +14,7 @@ use crate::gate::{Caller, Gate};
 use crate::listener::Chain;
 use crate::metrics::{Metrics, Raised};
 use crate::record::Recorder;
+use crate::seats::Seat;
 use crate::shared::Counted;
 use crate::view::{self, Answer, Failure, Reviewed, Views};
 use crate::{failure, forward, frames, shared, upload};
@@ -75,6 +76,10 @@ impl Service {
             Counted::Requests
         };
         let (user, limits) = (caller.user().await?, realm.directory.limits());
+        // After a takeover everybody comes back at once, and their first lists may wait for the fence.
+        if let Some(seat) = http.extensions().get().and_then(Weak::<Seat>::upgrade) {
+            seat.make_known();
+        }
         let share = Arc::new(realm.quotas.take(&user, what, 1, limits)?);
         // A tunnel outlives its response.
         http.extensions_mut().insert(share.clone());

@@ -269,7 +269,8 @@ impl ListMerge {
                 (self.full, self.position.skip) = (true, index as u32);
                 break;
             }
-            page.items.push(self.store.keep(item));
+            page.items
+                .push(self.store.keep(item, self.parts.filter.is_some()));
         }
         match page.continue_token.take() {
             _ if self.full => {}

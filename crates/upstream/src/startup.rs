@@ -7,7 +7,7 @@ use bytes::Bytes;
 use corral_api::Status;
 use http::{Request, Response, StatusCode};
 
-use crate::Client;
+use crate::{Client, status_of};
 
 /// No server starts again this quickly.
 const STARTED_FOR: Duration = Duration::from_secs(1);
@@ -47,18 +47,23 @@ impl Client {
         Ok(false)
     }
 
-    /// Discovery is open to all once some of RBAC is loaded, and `/readyz` tells of the rest. Only
-    /// that one check of it counts: a server that is unready for another reason authorizes truly.
+    /// Only one check of `/readyz` counts: a server that is unready for another reason authorizes
+    /// truly. Until some of RBAC is loaded that path is refused, and so is discovery.
     async fn is_starting(&self) -> Result<bool, Status> {
         let get = |path| {
             let mut request = Request::new(Bytes::new());
             *request.uri_mut() = http::Uri::from_static(path);
             self.fetch_once(request)
         };
-        if get("/api").await?.status() == StatusCode::FORBIDDEN {
-            return Ok(true);
+        let ready = get("/readyz").await?;
+        let checks = String::from_utf8_lossy(ready.body());
+        if ready.status().is_success() || checks.contains("[+]") {
+            return Ok(checks.contains("[-]informer-sync"));
         }
-        let checks = get("/readyz").await?;
-        Ok(String::from_utf8_lossy(checks.body()).contains("[-]informer-sync"))
+        let discovery = get("/api").await?;
+        match discovery.status().as_u16() {
+            429 | 500.. => Err(status_of(&discovery)),
+            code => Ok(code == 403),
+        }
     }
 }

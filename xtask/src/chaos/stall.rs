@@ -1,6 +1,6 @@
 //! A client that stops reading, while more is written than every buffer on the way can hold.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use corral_testkit::unique;
@@ -10,6 +10,8 @@ use super::site::Site;
 
 /// Well past the minute after which the proxy drops such a client.
 const LONG_STALL: Duration = Duration::from_secs(75);
+/// Well short of it.
+const SHORT_STALL: Duration = Duration::from_secs(30);
 const WRITES: usize = 120;
 /// Of base64, so that it is 64 KiB in JSON.
 const LETTERS: usize = 64 << 10;
@@ -18,6 +20,7 @@ const LETTERS: usize = 64 << 10;
 /// If `patient`, it stalls for so long that its watch must have ended.
 pub(super) fn stop_reading(site: &Site, patient: bool) -> Result<()> {
     let watch = site.survivor.watch_from_now("secrets", "");
+    let began = Instant::now();
     let (admin, name) = (site.lab.admin(), unique("load"));
     let secrets = format!("/api/v1/namespaces/{}/secrets", site.scope[0]);
     let secret = json!({"metadata": {"name": name}, "data": {"load": "A".repeat(LETTERS)}});
@@ -36,6 +39,7 @@ pub(super) fn stop_reading(site: &Site, patient: bool) -> Result<()> {
     if patient {
         std::thread::sleep(LONG_STALL);
     }
+    let brief = began.elapsed() < SHORT_STALL;
     let events = watch
         .take(WRITES)
         .take_while(|event| event["type"] != "ERROR");
@@ -44,6 +48,10 @@ pub(super) fn stop_reading(site: &Site, patient: bool) -> Result<()> {
     ensure!(
         !read.is_empty() && written.starts_with(&read),
         "a client that had stopped reading got {read:?} of {written:?}"
+    );
+    ensure!(
+        !brief || read.len() == WRITES,
+        "a client that paused briefly was dropped"
     );
     ensure!(
         !patient || read.len() < WRITES,

@@ -6,10 +6,8 @@ use anyhow::{Result, ensure};
 use corral_audit::{Diff, render};
 use corral_manifest::Access;
 
-use super::{
-    audit::home,
-    confine::{input, namespace},
-};
+use super::{audit::home, confine::namespace};
+use crate::input;
 use crate::stdout;
 
 #[derive(Debug, clap::Args)]

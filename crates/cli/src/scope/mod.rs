@@ -5,11 +5,13 @@ mod resources;
 mod selector;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::Result;
 use corral_api::{ClusterRule, LabelSelector, NamespacePattern, ResourcePattern};
-use corral_proxy::tracker::read_namespaces_file;
-use corral_scope::{OnForbidden, Policy};
+use corral_proxy::tracker::{self, read_namespaces_file};
+use corral_scope::{OnForbidden, Policy, Snapshot};
+use corral_upstream::Client;
 
 use self::resources::Mention;
 pub(crate) use self::resources::Served;
@@ -107,6 +109,16 @@ impl Scope {
             self.policy.namespaces.push(namespace.parse()?);
         }
         Ok(self)
+    }
+
+    /// The scope as it is now in the cluster of `client`.
+    pub(crate) async fn snapshot(&self, client: &Client) -> Result<Arc<Snapshot>> {
+        let settings = tracker::Settings {
+            policy: self.with_file()?,
+            ..tracker::Settings::default()
+        };
+        let scope = tracker::start(settings, client.clone()).await?;
+        Ok(scope.borrow().clone())
     }
 
     /// The policy, with what the namespaces file holds now.

@@ -105,13 +105,24 @@ fn a_starting_servers_403_does_not_shorten_a_list() {
     let (proxy, front) = tenant.proxy_behind_front(&[]);
     let list = || proxy.client.get(ALL_MAPS);
     assert_eq!(objects_in(&list().ok()), all);
-    // It refuses one namespace's list, and then discovery too.
+    // It refuses one namespace's list, and then its probe and discovery too.
     front.fail_times(&tenant.namespaces[1], 403, 1);
+    front.fail_times("/readyz", 403, 1);
     front.fail_times("/api$", 403, 1);
     assert_eq!(list().status, 503);
     // It has started by the time that it is asked.
     front.fail_times(&tenant.namespaces[1], 403, 1);
     assert_eq!(objects_in(&list().ok()), all);
+}
+
+#[test]
+fn a_server_that_keeps_discovery_closed_is_not_taken_to_be_starting() {
+    let tenant = Tenant::new(2);
+    let all = tenant.write_everywhere("map");
+    let (proxy, front) = tenant.proxy_behind_front(&[]);
+    front.fail("/api$", 403);
+    front.fail(&tenant.namespaces[1], 403);
+    assert_eq!(objects_in(&proxy.client.get(ALL_MAPS).ok()), all[..1]);
 }
 
 #[test]

@@ -1,6 +1,8 @@
 //! A large list is passed on as it is read. It is still whole, or no client can take it for whole.
 
-use corral_testkit::{Client, Reply, in_parallel, object_key, objects_in};
+use corral_testkit::{
+    Client, Reply, Seen, eventually, eventually_eq, in_parallel, object_key, objects_in,
+};
 use serde_json::{Value, json};
 
 use crate::encodings::{ACCEPTS, fetch};
@@ -76,10 +78,15 @@ fn a_failure_after_the_first_byte_breaks_the_response() {
 
 #[test]
 fn a_namespace_is_never_left_out_after_the_headers_have_gone() {
-    let tenant = large_tenant();
+    let tenant = Tenant::new(4);
+    fill(&tenant, 0, 2, 600_000);
+    fill(&tenant, 1, 1, 10);
     let (proxy, front) = tenant.proxy_behind_front(&[]);
     assert_eq!(objects_in(&proxy.client.get(ALL_MAPS).ok()).len(), 3);
-    front.fail(&maps(&tenant.namespaces[1]), 403);
+    // However many are lost at once, it costs one list.
+    for lost in &tenant.namespaces[1..] {
+        front.fail(&maps(lost), 403);
+    }
     assert!(try_list(&proxy.client).is_err());
 
     let again = proxy.client.get(ALL_MAPS);
@@ -99,4 +106,30 @@ fn a_list_too_large_to_hold_still_warns_of_what_it_leaves_out() {
     assert!(reply.header("warning").contains(&forbidden));
     let asked = front.seen(&maps(&forbidden));
     assert!(asked.iter().any(|seen| seen.target.ends_with("limit=1")));
+}
+
+#[test]
+fn a_cached_version_that_is_compacted_is_found_out_before_the_first_byte() {
+    let tenant = large_tenant();
+    let (proxy, front) = tenant.proxy_behind_front(&["--on-forbidden", "fail"]);
+    let cached = format!("{ALL_MAPS}?resourceVersion=0");
+    eventually_eq(
+        "the cache",
+        || objects_in(&proxy.client.get(&cached).ok()).len(),
+        3,
+    );
+    front.fail_times(&maps(&tenant.namespaces[1]), 410, 1);
+    assert_eq!(objects_in(&proxy.client.get(&cached).ok()).len(), 3);
+}
+
+#[test]
+fn upstream_watches_open_though_the_snapshot_is_slow_to_end() {
+    let tenant = large_tenant();
+    let (proxy, front) = tenant.proxy_behind_front(&["--on-forbidden", "fail"]);
+    let second = maps(&tenant.namespaces[1]);
+    front.hold(&second);
+    let _events = proxy.client.watch(&streaming(ALL_MAPS));
+    eventually("a watch", || {
+        front.seen(&second).into_iter().find(Seen::is_watch)
+    });
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use corral_testkit::{Client, object_key};
+use corral_testkit::{Client, Seen, object_key};
 
 use crate::encodings::next_events;
 use crate::tenant::{ALL_MAPS, Tenant, assert_gone, from_now, streaming, version, watch_from};
@@ -96,4 +96,20 @@ fn a_deadline_does_not_hurry_events_out_of_order() {
     tenant.write(0, "late");
     tenant.write(1, "overtakes");
     assert_eq!(watch.count(), 0);
+}
+
+#[test]
+fn a_list_after_a_late_event_cannot_come_from_a_cache_that_is_behind_the_client() {
+    let tenant = Tenant::new(2);
+    let (proxy, front) = tenant.proxy_behind_front(&[]);
+    let mut watch = proxy.client.watch(&from_now(&proxy.client, ALL_MAPS));
+    front.hold(&tenant.namespaces[0]);
+    let last = tenant.write(0, "late");
+    tenant.write(1, "overtakes");
+    watch.change();
+    front.heal();
+    assert_eq!(version(&watch.change()["object"]), last);
+    relist(&proxy.client, &last, "");
+    let asked = front.seen(&format!("resourceVersion={last}"));
+    assert!(asked.iter().all(Seen::is_watch), "{asked:?}");
 }

@@ -76,7 +76,10 @@ fn claim(name: &str) -> Result<HeaderValue, Status> {
     }
     // HTTP drops the space around a value.
     let exact = !name.is_empty() && name.trim() == name && !name.contains(char::is_control);
-    (HeaderValue::try_from(name).ok().filter(|_| exact)).ok_or_else(|| {
+    (HeaderValue::from_bytes(name.as_bytes())
+        .ok()
+        .filter(|_| exact))
+    .ok_or_else(|| {
         let message = format!("Unauthorized: {name:?} in the certificate is not a usable name");
         Status::new(401, message)
     })

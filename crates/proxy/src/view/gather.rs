@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use corral_api::{Encoding, ListOptions, Revision, Status};
+use corral_api::{Encoding, Freshness, ListOptions, Revision, Status};
 use corral_scope::{Access, Epoch, FAN_OUT, Fetch, ListMerge};
 use corral_wire::Page;
 use futures_util::{StreamExt, stream};
@@ -96,6 +96,8 @@ pub(super) struct Gathering {
     names: Arc<[String]>,
     merge: ListMerge,
     unpaged: bool,
+    /// Whether the other parts can be read at the first one's version. A cache's may be compacted.
+    pin_holds: bool,
     in_flight: JoinSet<(Fetch, Result<Page, Failure>)>,
 }
 
@@ -108,6 +110,7 @@ impl Gathering {
             names: parts.names.clone(),
             merge: ListMerge::new(parts, options)?,
             unpaged: options.limit.is_none(),
+            pin_holds: options.freshness == Freshness::Latest,
             in_flight: JoinSet::new(),
         };
         gathering.launch();
@@ -144,6 +147,9 @@ impl Gathering {
         if page.is_none() && fetch.options.continue_token.is_some() && self.unpaged {
             return Err(lost(part).into());
         }
+        let pinned = fetch.options.continue_token.is_some()
+            || matches!(fetch.options.freshness, Freshness::Exact(_));
+        self.pin_holds |= pinned && page.is_some();
         self.merge.handle(fetch, page)?;
         self.launch();
         Ok(())
@@ -151,6 +157,7 @@ impl Gathering {
 
     fn has_ready(&self, bytes: usize, early: Early) -> bool {
         self.unpaged
+            && self.pin_holds
             && self.merge.ready_bytes() >= bytes
             && match early {
                 Early::Never => false,
@@ -238,9 +245,17 @@ impl Rest {
         if outcome.as_ref().is_err_and(|failure| failure.code() == 403)
             && self.findings.readable(part) != Some(false)
         {
-            // So that the next attempt asks about it before it answers.
+            // So that the next attempt asks about it before it answers, and about any lost with it.
             read.viewpoint.revoke(layout, part);
             self.findings.note(layout, part, outcome)?;
+            let (left, mut found) = (self.gathering.merge.parts_left(), Findings::default());
+            self.gathering.probe(left.to_vec(), &mut found).await?;
+            for part in left
+                .iter()
+                .filter(|part| found.readable(part) == Some(false))
+            {
+                read.viewpoint.revoke(layout, part);
+            }
             return Err(lost(part).into());
         }
         self.gathering.take(&fetch, outcome, &mut self.findings)

@@ -64,8 +64,11 @@ pub(super) async fn snapshot(
     early: Early,
 ) -> Result<Listed, Failure> {
     let mut options = options.clone();
-    // The server's cache of a quiet resource would answer at that same version, for ever.
-    if matches!(options.freshness, Freshness::AtLeast(revision) if read.is_fenced(revision)) {
+    // The server's cache of a quiet resource would answer at a fenced version, for ever. And after
+    // a late event, a client's last version is not its highest: a lagging cache would take it back.
+    if let Freshness::AtLeast(revision) = options.freshness
+        && (read.is_fenced(revision) || revision < read.viewpoint.with(|history| history.high()))
+    {
         options.freshness = Freshness::Latest;
     }
     for _ in 0..ATTEMPTS {

@@ -5,6 +5,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use bytes::Bytes;
 use corral_api::{Freshness, LabelSelector, ListOptions, Query, Revision, Status};
 use corral_scope::{History, Portion, Reader, Selection, Snapshot};
 use corral_upstream::Client;
@@ -49,7 +50,8 @@ impl Read {
         if let Some(portion) = lent.or(sifting(layout, part)) {
             for item in std::mem::take(&mut page.items) {
                 if shows(portion, &page.shape.labelled(&item)?) {
-                    page.items.push(item);
+                    // Or it would keep the whole answer alive.
+                    page.items.push(Bytes::copy_from_slice(&item));
                 }
             }
         }

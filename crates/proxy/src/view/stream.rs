@@ -9,10 +9,10 @@ use corral_wire::{Event, EventType, EventWriter, Page, status};
 use tokio::{
     sync::{
         mpsc::{self, error::TrySendError},
-        watch,
+        oneshot, watch,
     },
     task::JoinSet,
-    time::{Instant, sleep_until},
+    time::{Instant, sleep_until, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -30,6 +30,9 @@ const QUEUE: usize = 32;
 pub(super) const STALL: Duration = Duration::from_secs(60);
 /// Timers fire on whole milliseconds and never early, so the hold is cut by one to fit the window.
 const TIMER_TICK: Duration = Duration::from_millis(1);
+
+/// How long the upstream watches wait for a snapshot to be sent. The server keeps about 75 s of events.
+const LANES_WAIT: Duration = Duration::from_secs(15);
 
 /// Why a stream stops.
 enum Stop {
@@ -113,14 +116,31 @@ pub(super) fn start(
     };
     tokio::spawn(async move {
         let Err(stop) = async {
-            stream.send_existing(existing, rest, end_mark).await?;
-            // Only now, as opening them would hold up the objects that the client waits for.
-            for (index, (part, connection)) in parts.into_iter().enumerate() {
-                let (lanes, from) = (stream.lanes.clone(), positions.start(&part));
-                let lane = lanes.run((index, part), from, connection, encoding, report.clone());
-                stream.tasks.spawn(lane);
-            }
-            drop((positions, report));
+            let lanes = stream.lanes.clone();
+            // Opening them would hold up the objects that the client waits for.
+            let (sent, all_sent) = oneshot::channel::<()>();
+            let opening = async move {
+                _ = timeout(LANES_WAIT, all_sent).await;
+                let mut tasks = JoinSet::new();
+                for (index, (part, connection)) in parts.into_iter().enumerate() {
+                    let (lanes, from) = (lanes.clone(), positions.start(&part));
+                    tasks.spawn(lanes.run(
+                        (index, part),
+                        from,
+                        connection,
+                        encoding,
+                        report.clone(),
+                    ));
+                }
+                Ok(tasks)
+            };
+            let sending = async {
+                stream
+                    .send_existing(existing, rest, end_mark)
+                    .await
+                    .map(|()| drop(sent))
+            };
+            stream.tasks = tokio::try_join!(sending, opening)?.1;
             stream.follow().await
         }
         .await;

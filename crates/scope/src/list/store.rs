@@ -23,16 +23,33 @@ impl Store {
         self.bytes
     }
 
-    /// The same bytes as `item`, in a place where they can stay.
-    pub(super) fn keep(&mut self, item: Bytes) -> Bytes {
+    /// The same bytes as `item`, in a place where they can stay. A `picked` one may be all that is
+    /// wanted of its answer.
+    pub(super) fn keep(&mut self, item: Bytes, picked: bool) -> Bytes {
         self.bytes += item.len();
         if self.bytes <= LOOSE_BYTES {
-            return item;
+            return if picked {
+                Bytes::copy_from_slice(&item)
+            } else {
+                item
+            };
         }
         if self.block.capacity() < item.len() {
             self.block = BytesMut::with_capacity(BLOCK_BYTES);
         }
         self.block.extend_from_slice(&item);
         self.block.split().freeze()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_picked_item_does_not_keep_its_answer_alive() {
+        let answer = Bytes::from(vec![7; 1000]);
+        let kept = Store::default().keep(answer.slice(..10), true);
+        assert!(answer.is_unique() && kept == answer[..10]);
     }
 }

@@ -8,7 +8,8 @@ use corral_manifest::adapt::{chart, flux};
 use corral_manifest::yaml;
 
 use super::kept;
-use crate::commands::confine::{RewriteArgs, check_apart, input, output};
+use crate::commands::confine::{RewriteArgs, check_apart, output};
+use crate::input;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {

@@ -11,7 +11,8 @@ use corral_manifest::adapt::helm::Release;
 use corral_manifest::yaml;
 
 use super::kept;
-use crate::commands::confine::{RewriteArgs, input, output};
+use crate::commands::confine::{RewriteArgs, output};
+use crate::input;
 
 /// Helm 4 never shows a post-renderer's messages.
 const ERROR_FILE: &str = "error.txt";

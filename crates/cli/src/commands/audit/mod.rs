@@ -11,7 +11,8 @@ use corral_audit::{Audit, Options, Origin, Severity, render};
 use corral_manifest::{Access, Object, confine, csv};
 
 use self::ignore::Ignores;
-use super::confine::{input, namespace};
+use super::confine::namespace;
+use crate::input;
 use crate::{cluster::ClusterArgs, stdout};
 
 #[derive(Debug, clap::Args)]

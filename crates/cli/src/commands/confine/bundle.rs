@@ -44,7 +44,7 @@ pub(super) fn write(dir: &Path, inputs: &[PathBuf], confined: &mut Confined) -> 
 
 fn build(bundle: &Path, inputs: &[PathBuf], manifests: &[Object]) -> io::Result<()> {
     fs::create_dir_all(bundle.join(MANIFESTS))?;
-    for input in inputs.iter().filter(|input| super::input::is_bundle(input)) {
+    for input in inputs.iter().filter(|input| crate::input::is_bundle(input)) {
         copy(input, bundle, Some(MANIFESTS))?;
     }
     // OLM reads one object from each file.

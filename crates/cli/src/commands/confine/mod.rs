@@ -1,19 +1,20 @@
 //! `confine`: an install split into the tenant's part, the admin's part and a request.
 
 mod bundle;
-pub(crate) mod input;
+
 mod installer;
 pub(crate) mod output;
 mod rewrite;
 
 use std::{
-    io::{self, Write},
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use corral_manifest::{csv, yaml};
+
+use crate::{input, stdout};
 
 pub(crate) use self::{
     installer::discover,
@@ -53,11 +54,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     }
     let needs_admin = !confined.admin.is_empty();
     let Some(dir) = &args.out else {
-        let mut stdout = io::stdout().lock();
-        stdout
-            .write_all(yaml::write(&confined.tenant).as_bytes())
-            .and_then(|()| stdout.flush())
-            .context("cannot write to standard output")?;
+        stdout::manifests(&yaml::write(&confined.tenant))?;
         if needs_admin {
             eprintln!(
                 "This is the tenant's part only. Add --out DIR to get admin.yaml and request.md too."

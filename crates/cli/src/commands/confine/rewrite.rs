@@ -11,7 +11,8 @@ use corral_manifest::{
 };
 use corral_scope::{OnForbidden, Policy};
 
-use super::{input, installer};
+use super::installer;
+use crate::input;
 use crate::{cluster::ClusterArgs, scope::ScopeArgs};
 
 #[derive(Debug, Clone, clap::Args)]

@@ -10,7 +10,7 @@ mod table;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use corral_proxy::tracker;
+
 use corral_upstream::Client;
 
 use crate::{
@@ -49,15 +49,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         .await
         .context("cannot tell what the cluster serves")?;
     scope.check_against(&served)?;
-    let settings = tracker::Settings {
-        policy: scope.with_file()?,
-        ..tracker::Settings::default()
-    };
-    let snapshot = tracker::start(settings, client.clone())
-        .await?
-        .borrow()
-        .clone();
-
+    let snapshot = scope.snapshot(&client).await?;
     let report = examine::examine(&client, &snapshot, &served).await?;
     let text = match args.format {
         Format::Table => report.to_string(),

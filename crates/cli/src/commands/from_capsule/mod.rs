@@ -16,7 +16,7 @@ use corral_manifest::yaml;
 use serde_json::json;
 
 use self::convert::Conversion;
-use super::confine::input;
+use crate::input;
 use crate::logging::printable;
 
 const LOSSES: u8 = 1;

@@ -8,7 +8,7 @@ use corral_manifest::{Access, Object, Subject, report::printable};
 use corral_rbac::{PolicyRule, Right, Rights};
 
 use super::{Args, UNEXERCISED, counted, place, warnings};
-use crate::commands::confine::input;
+use crate::input;
 
 const NAMES_SHOWN: usize = 5;
 

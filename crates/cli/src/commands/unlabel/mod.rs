@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use corral_proxy::tracker;
+
 use corral_scope::OnForbidden;
 use corral_upstream::Client;
 use futures_util::{StreamExt, stream};
@@ -52,14 +52,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let client = Client::own(&config);
     let served = Served::discover(&client).await?;
     let resources = search::chosen(&scope.policy, &served)?;
-    let settings = tracker::Settings {
-        policy: scope.with_file()?,
-        ..tracker::Settings::default()
-    };
-    let snapshot = tracker::start(settings, client.clone())
-        .await?
-        .borrow()
-        .clone();
+    let snapshot = scope.snapshot(&client).await?;
     let mut search = Search {
         client: &client,
         scope: &snapshot,

@@ -39,12 +39,12 @@ pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Object>> {
 }
 
 /// Whether `path` is the folder of an OLM bundle.
-pub(super) fn is_bundle(path: &Path) -> bool {
+pub(crate) fn is_bundle(path: &Path) -> bool {
     path.join("metadata/annotations.yaml").is_file() && path.join("manifests").is_dir()
 }
 
 /// The file of `--rules`.
-pub(super) fn rules(path: &Path) -> Result<Rules> {
+pub(crate) fn rules(path: &Path) -> Result<Rules> {
     let name = name(path);
     let bytes = bytes(path, yaml::MAX_BYTES).with_context(|| format!("cannot read {name}"))?;
     Ok(Rules::read(&name, &bytes)?)
