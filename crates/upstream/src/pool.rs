@@ -33,6 +33,8 @@ pub enum Lane {
     Short,
     /// Watches and logs, with small windows.
     Long,
+    /// One of very many watches, with the smallest windows: each may fill while its reader is behind.
+    Narrow,
     /// SPDY and WebSocket: an HTTP/1.1 connection of its own.
     Upgrade,
 }
@@ -42,6 +44,7 @@ pub(crate) struct Pool {
     pub(crate) certificate: Option<ClientCertificate>,
     short: Mutex<Vec<Arc<Multiplexed>>>,
     long: Mutex<Vec<Arc<Multiplexed>>>,
+    narrow: Mutex<Vec<Arc<Multiplexed>>>,
     idle: Mutex<Vec<http1::SendRequest<Body>>>,
     /// Held while dialling for HTTP/2. Those who waited share the last dial's failure.
     dialling: tokio::sync::Mutex<Option<(Instant, Status)>>,
@@ -62,6 +65,7 @@ impl Pool {
             certificate,
             short: Mutex::default(),
             long: Mutex::default(),
+            narrow: Mutex::default(),
             idle: Mutex::default(),
             dialling: tokio::sync::Mutex::default(),
             http1_only: false.into(),
@@ -182,6 +186,7 @@ impl Pool {
     fn connections(&self, lane: Lane) -> &Mutex<Vec<Arc<Multiplexed>>> {
         match lane {
             Lane::Long => &self.long,
+            Lane::Narrow => &self.narrow,
             _ => &self.short,
         }
     }
@@ -249,7 +254,7 @@ async fn sweep(pool: Weak<Pool>) {
         tokio::time::sleep(IDLE_TIMEOUT).await;
         let Some(pool) = pool.upgrade() else { return };
         pool.idle.lock().clear();
-        for connections in [&pool.short, &pool.long] {
+        for connections in [&pool.short, &pool.long, &pool.narrow] {
             (connections.lock()).retain(|connection| !connection.stayed_idle());
         }
     }

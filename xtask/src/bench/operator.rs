@@ -2,7 +2,7 @@
 //! multi-namespace cache.
 
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use corral_testkit::{Client, Process, Program, program};
@@ -13,6 +13,9 @@ use super::samples::{Sample, Spread, interleave, short};
 use super::table;
 use super::usage::{Memory, Meter};
 
+/// The multi-namespace cache can take longer than the lab waits for anything.
+const SYNC_PATIENCE: Duration = Duration::from_secs(600);
+const SYNC_POLL: Duration = Duration::from_millis(100);
 const SETTLE: Duration = Duration::from_millis(250);
 
 struct Synced {
@@ -120,9 +123,12 @@ fn sync(
     quieten(cluster);
     let (mut sample, (operator, memory)) = Sample::of(between, &cluster.server, || {
         let mut operator = Process::spawn(command.args(args));
-        operator.until("synced caches", |operator| {
-            operator.stdout().ends_with('\n').then_some(())
-        });
+        let deadline = Instant::now() + SYNC_PATIENCE;
+        while !operator.stdout().ends_with('\n') {
+            let hopeful = operator.is_running() && Instant::now() < deadline;
+            ensure!(hopeful, "the caches did not sync: {}", operator.stderr());
+            std::thread::sleep(SYNC_POLL);
+        }
         Ok((operator, settled()?))
     })?;
     let operator_cpu = Meter::process(operator.id()).cpu();

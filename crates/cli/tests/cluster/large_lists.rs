@@ -6,7 +6,7 @@ use corral_testkit::{
 use serde_json::{Value, json};
 
 use crate::encodings::{ACCEPTS, fetch};
-use crate::tenant::{ALL_MAPS, Tenant, maps, streaming, version};
+use crate::tenant::{ALL_MAPS, Tenant, from_now, maps, streaming, version};
 
 /// Writes `count` ConfigMaps of `bytes` each, which carry the tenant's name as a label.
 fn fill(tenant: &Tenant, index: usize, count: usize, bytes: usize) {
@@ -132,4 +132,14 @@ fn upstream_watches_open_though_the_snapshot_is_slow_to_end() {
     eventually("a watch", || {
         front.seen(&second).into_iter().find(Seen::is_watch)
     });
+}
+
+#[test]
+fn a_large_event_passes_the_narrow_windows_of_a_wide_scope() {
+    let tenant = Tenant::new(17);
+    let proxy = tenant.proxy(&[]);
+    let mut watch = proxy.client.watch(&from_now(&proxy.client, ALL_MAPS));
+    fill(&tenant, 16, 1, 600_000);
+    let text = &watch.change()["object"]["data"]["text"];
+    assert_eq!(text.as_str().map(str::len), Some(600_000));
 }

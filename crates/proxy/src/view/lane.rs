@@ -184,7 +184,7 @@ impl Lanes {
         let answer = async {
             let response = read
                 .reader(&self.layout, part)
-                .send(request, corral_upstream::Lane::Long)
+                .send(request, self.layout.watch_lane())
                 .await?;
             if !response.status().is_success() {
                 return Err(Failure::from_upstream(whole(response).await?));

@@ -55,6 +55,16 @@ impl Layout {
         }
     }
 
+    /// The connections for its watches. A narrow window slows a large event from a distant
+    /// server, so it is only for views where wider ones could hold much memory.
+    pub(super) fn watch_lane(&self) -> corral_upstream::Lane {
+        const MOST_WIDE: usize = 16;
+        match self.parts.len() {
+            ..=MOST_WIDE => corral_upstream::Lane::Long,
+            _ => corral_upstream::Lane::Narrow,
+        }
+    }
+
     pub(super) fn membership(&self) -> Membership<'_> {
         match self.split {
             Split::Whole => Membership::Filtered(self.scope.filter_digest()),
