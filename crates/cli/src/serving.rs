@@ -42,7 +42,7 @@ pub(crate) struct TimingArgs {
     #[arg(long, value_name = "ADDR", value_parser = address)]
     pub(crate) health_listen: Option<SocketAddr>,
     /// How long an event waits for earlier ones from other namespaces
-    #[arg(long, value_name = "DURATION", default_value = "20ms", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "10ms", value_parser = duration)]
     order_window: Duration,
     /// How often the rights behind an open watch are checked
     #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = interval)]
