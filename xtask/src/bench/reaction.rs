@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use corral_testkit::{Client, Front, Proxy, Watch, eventually_eq};
+use corral_testkit::{Client, Front, Gateway, Proxy, Watch, eventually_eq};
 use serde_json::json;
 
 use super::cluster::Cluster;
@@ -17,6 +17,7 @@ pub(super) fn report(cluster: &Cluster) -> Result<()> {
     let count = cluster.namespaces.len();
     table::heading(&[&format!("With {count} namespaces watched"), "Result"]);
     polled(cluster, count);
+    indexed(cluster);
     watched(cluster);
     Ok(())
 }
@@ -64,6 +65,21 @@ fn polled(cluster: &Cluster, count: usize) {
         "| Server CPU with no proxy | {:.1}% of a core |",
         share(cpu)
     );
+}
+
+/// The gateway watches RBAC. Here the clock starts before the binding is sent.
+fn indexed(cluster: &Cluster) {
+    let (lab, tenant) = (&cluster.lab, cluster.lab.user());
+    let [home, extra] = [(); 2].map(|()| lab.namespace("extra"));
+    lab.grant(&tenant, &home, &cluster.role);
+    let gateway = Gateway::start(cluster.binary, lab, json!({}));
+    let mut watch = open(&gateway.client(&tenant));
+    let (delay, ()) = timed(|| {
+        lab.grant(&tenant, &extra, &cluster.role);
+        assert_eq!(watch.change()["object"]["code"], 410);
+    });
+    let change = "At the gateway, a tenant of one namespace gets a second";
+    println!("| {change} | 410 after {:.2} s |", delay / 1000.0);
 }
 
 fn watched(cluster: &Cluster) {
