@@ -5,11 +5,15 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a property fails")]
 
+pub mod certificates;
 mod frames;
 pub mod json;
+pub mod kubeconfigs;
 pub mod logs;
+pub mod namespaces;
 pub mod protobuf;
 pub mod requests;
+mod saving;
 pub mod selectors;
 pub mod tokens;
 pub mod yaml;
@@ -34,8 +38,11 @@ mod tests {
 
     #[test]
     fn every_seed_and_past_finding_passes() {
+        replay("certificates", certificates::check);
         replay("json", json::check);
+        replay("kubeconfigs", kubeconfigs::check);
         replay("logs", logs::check);
+        replay("namespaces", namespaces::check);
         replay("protobuf", protobuf::check);
         replay("requests", requests::check);
         replay("selectors", selectors::check);

@@ -4,6 +4,8 @@
 use corral_manifest::{Object, yaml};
 use serde_json::Value;
 
+use crate::saving::as_on_windows;
+
 /// The input is a file of manifests.
 pub fn check(input: &[u8]) {
     let objects = match yaml::read("input", input) {
@@ -26,12 +28,8 @@ pub fn check(input: &[u8]) {
     }
     reads_as(yaml::write(&edited).as_bytes(), &edited);
 
-    if let Ok(text) = str::from_utf8(input)
-        && !text.contains(['\r', '\u{feff}'])
-    {
-        let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-        let wide: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        reads_as(&wide, &objects);
+    if let Some(windows) = as_on_windows(input) {
+        reads_as(&windows, &objects);
     }
 }
 

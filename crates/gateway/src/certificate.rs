@@ -18,7 +18,7 @@ const TEXT: [Tag; 4] = [
 ];
 
 /// A chain as percent-encoded PEM, which nginx sends, or as base64 between commas, as Traefik does.
-pub(crate) fn from_header(value: &[u8]) -> Result<Vec<CertificateDer<'static>>, &'static str> {
+pub fn from_header(value: &[u8]) -> Result<Vec<CertificateDer<'static>>, &'static str> {
     let text = Vec::from_iter(percent_decode(value));
     let chain: Option<Vec<_>> = if text.starts_with(b"-----BEGIN") {
         CertificateDer::pem_slice_iter(&text)
@@ -36,7 +36,7 @@ pub(crate) fn from_header(value: &[u8]) -> Result<Vec<CertificateDer<'static>>, 
 }
 
 /// As for the API server, the common name is the user, and each organization a group.
-pub(crate) fn subject(certificate: &CertificateDer<'_>) -> Result<User, &'static str> {
+pub fn subject(certificate: &CertificateDer<'_>) -> Result<User, &'static str> {
     const UNREADABLE: &str = "its subject cannot be read";
     let fields = elements(certificate).and_then(|all| elements(all.first()?));
     // Version, serial number, algorithm, issuer and validity come first.

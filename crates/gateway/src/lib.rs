@@ -4,7 +4,8 @@
 //! This crate says who a certificate's holder is, and proposes their namespaces. The merging is
 //! the proxy's, and every namespaced read goes to the API server as the caller.
 
-mod certificate;
+#[doc(hidden)] // Public for its fuzz target alone.
+pub mod certificate;
 mod config;
 mod directory;
 mod follow;
