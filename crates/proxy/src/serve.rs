@@ -1,12 +1,12 @@
 //! A request's one way through the proxy: parsed once, authenticated, answered, recorded.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Instant;
 
 use corral_api::{Request, Status, Target};
 use corral_scope::{Plan, route};
 use corral_upstream::{Body, holding};
-use http::{HeaderValue, Response, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
 use hyper::body::Incoming;
 use tokio_util::sync::CancellationToken;
 
@@ -14,9 +14,7 @@ use crate::gate::{Caller, Gate};
 use crate::listener::Chain;
 use crate::metrics::{Metrics, Raised};
 use crate::record::Recorder;
-use crate::seats::Seat;
-use crate::shared::Counted;
-use crate::view::{self, Answer, Failure, Reviewed, Views};
+use crate::view::{self, Answer, Failure, Reviewed, Scopes, Views};
 use crate::{failure, forward, frames, shared, upload};
 
 pub(crate) struct Service {
@@ -62,29 +60,18 @@ impl Service {
     ) -> Result<Response<Body>, Status> {
         let chain = http.extensions().get::<Chain>().cloned();
         let chain = chain.as_ref().map_or(&[][..], |chain| &chain.0);
-        let caller = match &self.recorder {
+        let mut caller = match &self.recorder {
             Some(recorder) => Box::pin(recorder.admit(&self.gate, http.headers_mut())).await?,
             None => self.gate.admit(http.headers_mut(), chain)?,
         };
-        let plan = route(request, self.views.scopes().common().policy());
-        let Some(realm) = self.views.scopes().realm() else {
-            return self.carry_out(plan, &caller, request, http).await;
-        };
-        let what = if request.is_long_running() {
-            Counted::Streams
-        } else {
-            Counted::Requests
-        };
-        let (user, limits) = (caller.user().await?, realm.directory.limits());
-        // After a takeover everybody comes back at once, and their first lists may wait for the fence.
-        if let Some(seat) = http.extensions().get().and_then(Weak::<Seat>::upgrade) {
-            seat.make_known();
-        }
-        let share = Arc::new(realm.quotas.take(&user, what, 1, limits)?);
-        // A tunnel outlives its response.
-        http.extensions_mut().insert(share.clone());
-        let response = Box::pin(self.carry_out(plan, &caller, request, http)).await?;
-        Ok(response.map(|body| holding(body, share)))
+        let scopes = self.views.scopes();
+        let share = (scopes.check_in(&mut caller, request, http.extensions_mut())).await?;
+        let plan = route(request, scopes.common().policy());
+        let response = self.carry_out(plan, &caller, request, http).await?;
+        Ok(match share {
+            Some(share) => response.map(|body| holding(body, share)),
+            None => response,
+        })
     }
 
     async fn carry_out(
@@ -121,35 +108,40 @@ impl Service {
         http: http::Request<Body>,
     ) -> Result<Response<Body>, Status> {
         let send = |http| forward::forward(caller, request, http, &self.drain);
-        if let Some(realm) = self.views.scopes().realm() {
-            let accept = http.headers().get(header::ACCEPT).cloned();
-            let response = send(http).await?;
-            if response.status() != StatusCode::FORBIDDEN {
-                return Ok(response);
-            }
-            let headers = accept
-                .map(|accept| (header::ACCEPT, accept))
-                .into_iter()
-                .collect();
-            let better = shared::soften(realm, &self.views, caller, request, &headers);
-            return Ok(Box::pin(better).await?.unwrap_or(response));
-        }
-        let mut response = match &caller.witness {
+        let accept = http.headers().get(header::ACCEPT).cloned();
+        let response = match &caller.witness {
             Some(witness) => Box::pin(witness.forward(request, http, send)).await?,
             None => send(http).await?,
         };
-        if let (StatusCode::FORBIDDEN, Some(target)) = (response.status(), &request.target) {
-            let warning = Box::pin(self.views.explain_refusal(
-                &caller.client,
-                request.verb,
-                target,
-            ))
-            .await;
-            if let Some(warning) = warning {
-                response.headers_mut().append(header::WARNING, warning);
-            }
+        if response.status() != StatusCode::FORBIDDEN {
+            return Ok(response);
         }
-        Ok(response)
+        Box::pin(self.refused(caller, request, accept, response)).await
+    }
+
+    /// To the server's 403, a proxy adds the remedy, and a gateway may have a better answer.
+    async fn refused(
+        &self,
+        caller: &Caller,
+        request: &Request,
+        accept: Option<HeaderValue>,
+        mut refusal: Response<Body>,
+    ) -> Result<Response<Body>, Status> {
+        match (self.views.scopes(), &request.target) {
+            (Scopes::Ruled(realm), _) => {
+                let headers = HeaderMap::from_iter(accept.map(|accept| (header::ACCEPT, accept)));
+                let better = shared::soften(realm, &self.views, caller, request, &headers);
+                return Ok(better.await?.unwrap_or(refusal));
+            }
+            (Scopes::Tracked(_), Some(target)) => {
+                let remedy = (self.views).explain_refusal(&caller.client, request.verb, target);
+                if let Some(warning) = remedy.await {
+                    refusal.headers_mut().append(header::WARNING, warning);
+                }
+            }
+            (Scopes::Tracked(_), None) => {}
+        }
+        Ok(refusal)
     }
 
     async fn collection(

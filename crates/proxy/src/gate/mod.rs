@@ -70,13 +70,23 @@ impl Caller {
     }
 
     /// The user's name, with any impersonation. It stays the same when a token rotates.
-    ///
-    /// A forwarded token counts as checked only once this, or [`user`](Self::user), has succeeded.
     pub(crate) async fn identity(&self) -> Result<Arc<str>, Status> {
-        Ok(format!("{}{}", self.user().await?.name, self.impersonation).into())
+        Ok(self.identity_as(&*self.user().await?))
     }
 
-    /// Who they are.
+    /// The same, where `user` is known to be this caller.
+    pub(crate) fn identity_as(&self, user: &User) -> Arc<str> {
+        format!("{}{}", user.name, self.impersonation).into()
+    }
+
+    /// Finds out who they are, once for the rest of the request.
+    pub(crate) async fn identify(&mut self) -> Result<Arc<User>, Status> {
+        let user = self.user().await?;
+        self.identity = Identity::Known(user.clone());
+        Ok(user)
+    }
+
+    /// Who they are. A forwarded token counts as checked only once this has succeeded.
     pub(crate) async fn user(&self) -> Result<Arc<User>, Status> {
         match &self.identity {
             Identity::Known(user) => Ok(user.clone()),

@@ -21,7 +21,8 @@ use tokio_util::task::TaskTracker;
 
 pub(crate) use self::admission::SharedGate;
 pub use self::quota::Limits;
-pub(crate) use self::quota::{Counted, Quotas, Share};
+use self::quota::Quotas;
+pub(crate) use self::quota::{Counted, Share};
 pub(crate) use self::refusal::soften;
 pub use self::tenure::Tenure;
 use crate::gate::Gate;
@@ -83,7 +84,7 @@ pub(crate) struct Realm {
     /// No version from before this term is higher.
     pub(crate) began_at: Revision,
     pub(crate) tenure: Tenure,
-    pub(crate) quotas: Quotas,
+    quotas: Quotas,
     /// Held for each read with `own` for a caller: the index and the Lease need that account too.
     pub(crate) lending: Semaphore,
 }

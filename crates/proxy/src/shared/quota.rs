@@ -1,10 +1,15 @@
 //! What each user has open, so that one of them cannot use up the gateway.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
-use corral_api::{Status, User};
+use corral_api::{Request, Status, User};
+use http::Extensions;
 use parking_lot::Mutex;
+
+use super::Realm;
+use crate::gate::Caller;
+use crate::seats::Seat;
 
 /// What one user may have open at once. Past any of these the answer is 429.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,7 +65,7 @@ type Key = (String, Counted);
 
 /// Holds an entry only for what is open.
 #[derive(Default)]
-pub(crate) struct Quotas(Arc<Mutex<HashMap<Key, usize>>>);
+pub(super) struct Quotas(Arc<Mutex<HashMap<Key, usize>>>);
 
 /// A part of one user's quota, which is given back on drop.
 pub(crate) struct Share {
@@ -69,28 +74,46 @@ pub(crate) struct Share {
     amount: usize,
 }
 
-impl Quotas {
-    pub(crate) fn take(
+impl Realm {
+    /// Identifies the caller, and counts their request for as long as the result lives.
+    pub(crate) async fn check_in(
         &self,
-        user: &User,
-        what: Counted,
-        amount: usize,
-        limits: Limits,
-    ) -> Result<Share, Status> {
+        caller: &mut Caller,
+        request: &Request,
+        extensions: &mut Extensions,
+    ) -> Result<Arc<Share>, Status> {
+        let user = caller.identify().await?;
+        // After a takeover everybody comes back at once, and their first lists may wait for the fence.
+        if let Some(seat) = extensions.get().and_then(Weak::<Seat>::upgrade) {
+            seat.make_known();
+        }
+        let what = if request.is_long_running() {
+            Counted::Streams
+        } else {
+            Counted::Requests
+        };
+        let share = Arc::new(self.take(&user, what, 1)?);
+        // A tunnel outlives its response.
+        extensions.insert(share.clone());
+        Ok(share)
+    }
+
+    pub(crate) fn take(&self, user: &User, what: Counted, amount: usize) -> Result<Share, Status> {
+        let limits = self.directory.limits();
         let (name, limit) = match what {
             Counted::Requests => ("requests", limits.requests),
             Counted::Streams => ("streams", limits.streams),
             Counted::FanOut => ("fanOut", limits.fan_out),
         };
         let key = (Limits::payer(user).to_owned(), what);
-        let mut all = self.0.lock();
+        let mut all = self.quotas.0.lock();
         let total = all.get(&key).unwrap_or(&0) + amount;
         if total > limit {
             return Err(Limits::exceeded(&key.0, name, limit));
         }
         all.insert(key.clone(), total);
         Ok(Share {
-            all: self.0.clone(),
+            all: self.quotas.0.clone(),
             key,
             amount,
         })

@@ -14,9 +14,9 @@ use tokio::sync::mpsc;
 
 use super::{
     Failure, Views, accept, header_text, layout::Split, list, outflow, read::Read, stream,
-    viewpoint::Topic, watch,
+    tenants::Whose, viewpoint::Topic, watch,
 };
-use crate::{gate::Caller, made::Source, shared::Counted};
+use crate::{gate::Caller, made::Source};
 
 /// What becomes of a cluster-wide read.
 pub(crate) enum Answer {
@@ -40,20 +40,21 @@ impl Views {
         headers: &HeaderMap,
     ) -> Result<Answer, Failure> {
         let (client, scopes) = (&caller.client, self.scopes());
-        let user = scopes.user(caller).await?;
-        let view_if = |namespaced| scopes.view(&user, &target.resource, namespaced);
-        if view_if(true).is_none() && view_if(false).is_none() {
-            return self.pass(caller, request, target, headers).await;
+        if scopes.passes_for_everybody(&target.resource) {
+            return Ok(Answer::Pass);
         }
         // First, as what follows is shared between callers, and only for those whom the server knows.
-        let whose = self.whose(caller).await?;
+        let whose = scopes.whose(caller).await?;
+        let pass = || self.pass(&whose, request, target, headers);
+        if !scopes.may_have_view(&whose.user, &target.resource) {
+            return pass();
+        }
         let Some(resource) = self.catalog.resource(client, target).await? else {
             return Ok(Answer::Unknown);
         };
-        let Some(view) =
-            view_if(resource.namespaced).filter(|_| resource.supports(request.verb.as_str()))
-        else {
-            return self.pass(caller, request, target, headers).await;
+        let view = scopes.view(&whose.user, &target.resource, resource.namespaced);
+        let Some(view) = view.filter(|_| resource.supports(request.verb.as_str())) else {
+            return pass();
         };
         let accept = accept(headers)?;
         if let Some(source) = self.made_source(&view, target, &resource) {
@@ -78,20 +79,11 @@ impl Views {
         if unconfined && layout.split == Split::Whole {
             return Ok(Answer::Pass);
         }
-        let mut fan_out = None;
-        if let Some(realm) = scopes.realm() {
-            realm.directory.check()?;
-            // No namespace allows it, and the server says that best.
-            if layout.split == Split::ByNamespace && layout.parts.is_empty() {
-                return self.pass(caller, request, target, headers).await;
-            }
-            let (limits, parts) = (realm.directory.limits(), layout.parts_for(&request.query));
-            fan_out = Some(
-                realm
-                    .quotas
-                    .take(&user, Counted::FanOut, parts.names.len(), limits)?,
-            );
+        scopes.check_current()?;
+        if layout.is_hopeless() {
+            return pass();
         }
+        let fan_out = scopes.take_fan_out(&whose.user, &layout, &request.query)?;
         let (query, hide_row_objects) = Read::upstream_query(request);
         let read = Read {
             client: client.clone(),
@@ -114,30 +106,27 @@ impl Views {
             _ => self.list(read, request).await,
         };
         outcome.inspect_err(|failure| {
-            if failure.code() == 403 && scopes.realm().is_none() {
+            if failure.code() == 403 && !scopes.is_ruled() {
                 self.remedies.once(&failure.status.message);
             }
         })
     }
 
     /// Leaves a read to the server, unless it goes on from a view that a gateway has since withdrawn.
-    async fn pass(
+    fn pass(
         &self,
-        caller: &Caller,
+        whose: &Whose,
         request: &Request,
         target: &Target,
         headers: &HeaderMap,
     ) -> Result<Answer, Failure> {
-        if self.scopes().realm().is_some()
+        if self.scopes().is_ruled()
             && request.verb == Verb::Watch
             && let Ok(WatchOptions {
                 start: WatchStart::After(from),
                 ..
             }) = WatchOptions::parse(&request.query)
-            && Some(from)
-                <= self
-                    .tenants
-                    .handed_to(&self.whose(caller).await?, &target.resource)
+            && Some(from) <= self.tenants.handed_to(whose, &target.resource)
         {
             let gone = Status::expired("the scope changed; list again");
             return Ok(self.expired(accept(headers)?.for_status(), &gone));

@@ -7,7 +7,6 @@ use corral_scope::Reader;
 use parking_lot::Mutex;
 
 use super::{failure::Failure, layout::Split, read::Read};
-use crate::revision;
 
 const UNKNOWN: Revision = Revision(u64::MAX);
 
@@ -84,21 +83,20 @@ impl Read {
     /// The revision at which a gateway began, if this resource is in the store that it was read
     /// from. On an idle cluster that spares each resource's first list a wait.
     async fn revision_at_start(&self) -> Result<Option<Revision>, Failure> {
-        let Some(realm) = self.tenants.scopes.realm() else {
+        let scopes = &self.tenants.scopes;
+        let Some(began_at) = scopes.began_at() else {
             return Ok(None);
         };
-        let before = revision::of_namespaces(&realm.own).await?;
+        let before = scopes.own_revision().await?;
         let ours = self.current_revision().await?;
-        let after = revision::of_namespaces(&realm.own).await?;
-        let same_store = ours.is_some_and(|ours| (before..=after).contains(&ours));
-        Ok(same_store.then_some(realm.began_at))
+        let after = scopes.own_revision().await?;
+        Ok((before..=after).contains(&ours).then_some(began_at))
     }
 
     /// Fails once another replica may have set its fence. To be asked after a version has been
     /// read, and before it is sent.
     pub(super) fn check_tenure(&self) -> Result<(), corral_api::Status> {
-        let realm = self.tenants.scopes.realm();
-        realm.map_or(Ok(()), |realm| realm.tenure.check())
+        self.tenants.scopes.check_tenure()
     }
 
     /// Whether the caller may hold a wider view straight from the server, from before a rule matched.

@@ -77,21 +77,31 @@ impl Layout {
         (self.split == Split::Whole).then(|| self.scope.clone())
     }
 
-    /// The parts that a request with `query` has to read: all, unless it selects just one.
-    pub(super) fn parts_for(&self, query: &Query) -> Parts {
+    /// Whether a gateway's index proposes no namespace. The server refuses such a read best.
+    pub(super) fn is_hopeless(&self) -> bool {
+        self.scope.portion().is_some() && self.split == Split::ByNamespace && self.parts.is_empty()
+    }
+
+    /// The one part that `query` selects, if it does.
+    fn selected(&self, query: &Query) -> Option<&String> {
         let field = if self.split == Split::ByNamespace {
             "metadata.namespace"
         } else {
             "metadata.name"
         };
-        let selector = query
-            .text("fieldSelector")
-            .parse::<FieldSelector>()
-            .unwrap_or_default();
-        let selected = self
-            .parts
-            .iter()
-            .find(|part| selector.required(field) == Some(part));
+        let selector: FieldSelector = query.text("fieldSelector").parse().ok()?;
+        let wanted = selector.required(field)?;
+        self.parts.iter().find(|part| *part == wanted)
+    }
+
+    /// How many parts a request with `query` has to read.
+    pub(super) fn breadth(&self, query: &Query) -> usize {
+        self.selected(query).map_or(self.parts.len(), |_| 1)
+    }
+
+    /// The parts that a request with `query` has to read: all, unless it selects just one.
+    pub(super) fn parts_for(&self, query: &Query) -> Parts {
+        let selected = self.selected(query);
         let names = selected.map_or_else(|| self.parts.clone(), |part| [part.clone()].into());
         let mut digest = DefaultHasher::new();
         (

@@ -37,10 +37,7 @@ use http::{HeaderMap, Response, header};
 
 use tokio_util::sync::CancellationToken;
 
-use self::{
-    catalog::Catalog,
-    tenants::{Tenants, Whose},
-};
+use self::{catalog::Catalog, tenants::Tenants};
 pub(crate) use self::{
     collection::Answer,
     failure::{Failure, encoding_of},
@@ -101,13 +98,6 @@ impl Views {
         self.scopes().common()
     }
 
-    async fn whose(&self, caller: &Caller) -> Result<Whose, Status> {
-        Ok(Whose {
-            identity: caller.identity().await?,
-            user: self.scopes().user(caller).await?,
-        })
-    }
-
     /// One derived CRD, or `None` if the server must answer.
     pub(crate) async fn derived_object(
         &self,
@@ -115,7 +105,7 @@ impl Views {
         request: &Request,
         headers: &HeaderMap,
     ) -> Result<Option<Response<Body>>, Status> {
-        caller.identity().await?;
+        caller.user().await?;
         self.made
             .get(
                 &caller.client,

@@ -42,9 +42,7 @@ pub(super) async fn fetch(
 ) -> Result<Page, Failure> {
     let revision = match freshness {
         Freshness::Exact(revision) => Some(revision),
-        _ if let Some(realm) = read.tenants.scopes.realm() => {
-            Some(revision::of_namespaces(&realm.own).await?)
-        }
+        _ if let Some(revision) = read.tenants.scopes.own_revision().await? => Some(revision),
         _ => {
             // A refusal is cheaper to find than a revision.
             get(read, name, "application/json").await?;

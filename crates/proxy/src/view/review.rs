@@ -32,7 +32,7 @@ impl Views {
         kind: Reviewed,
         response: Response<Body>,
     ) -> Result<Response<Body>, Status> {
-        let (whose, client) = (&self.whose(caller).await?, &caller.client);
+        let (whose, client) = (&self.scopes().whose(caller).await?, &caller.client);
         let encoding = encoding_of(response.headers())?;
         let (mut head, body) = whole(response).await?.into_parts();
         let review = Review {
@@ -64,7 +64,6 @@ impl Views {
             _ if !asked.subresource.is_empty() => return Ok(None),
             "get" if view_if(false) == Some(View::Derived) => return Ok(Some(true)),
             "get" if view_if(false) == Some(View::Shared) => Verb::Get,
-
             "list" => Verb::List,
             "watch" => Verb::Watch,
             _ => return Ok(None),
@@ -119,7 +118,7 @@ impl Views {
     ) -> Result<Vec<ResourceRule>, Status> {
         let scope = self.scope();
         let resources = match scope.policy().cluster_resources.as_slice() {
-            [] if self.scopes().realm().is_none() => vec![GroupResource::new("", "namespaces")],
+            [] if !self.scopes().is_ruled() => vec![GroupResource::new("", "namespaces")],
             _ => self.catalog.cluster_scoped(client).await?,
         };
         let mut rules = Vec::new();
@@ -165,12 +164,11 @@ impl Views {
             return Ok(true);
         }
         let (_, viewpoint) = self.tenants.enter(whose, client, topic)?;
-        let realm = self.scopes().realm();
         viewpoint
             .learn_reach(client, std::time::Duration::ZERO)
             .await?;
         let (layout, _) = viewpoint.layout();
-        if realm.is_some() && layout.split == Split::ByNamespace && layout.parts.is_empty() {
+        if layout.is_hopeless() {
             return Ok(false);
         }
         if (layout.parts.iter()).any(|part| layout.reader(part) != Reader::Caller) {

@@ -1,14 +1,21 @@
 //! Where a view gets its scope: the proxy's one for everybody, or a gateway's rules for each caller.
+//!
+//! Whatever else a view does only at a gateway is a method here too, which does nothing for a proxy.
 
 use std::sync::{Arc, LazyLock};
 
-use corral_api::{GroupResource, Status, User};
+use corral_api::{GroupResource, Query, Request, Revision, Status, User};
 use corral_scope::{Homes, Portion, Snapshot, View, Window};
+use http::Extensions;
 use parking_lot::Mutex;
 use tokio::sync::watch::Receiver;
 
-use super::viewpoint::Topic;
-use crate::{gate::Caller, shared::Realm};
+use super::{layout::Layout, tenants::Whose, viewpoint::Topic};
+use crate::{
+    gate::Caller,
+    revision,
+    shared::{Counted, Realm, Share},
+};
 
 static NOTHING: LazyLock<Arc<Snapshot>> =
     LazyLock::new(|| Snapshot::of_portion(Portion::default()).into());
@@ -20,11 +27,16 @@ pub(crate) enum Scopes {
 }
 
 impl Scopes {
-    pub(crate) fn realm(&self) -> Option<&Realm> {
+    /// The gateway, for the reads that it makes with its own account.
+    pub(super) fn realm(&self) -> Option<&Realm> {
         match self {
             Self::Tracked(_) => None,
             Self::Ruled(realm) => Some(realm),
         }
+    }
+
+    pub(super) fn is_ruled(&self) -> bool {
+        self.realm().is_some()
     }
 
     /// The scope that all callers have. A gateway's have none.
@@ -35,18 +47,85 @@ impl Scopes {
         }
     }
 
-    /// As much of the caller as the scope depends on.
-    pub(super) async fn user(&self, caller: &Caller) -> Result<Arc<User>, Status> {
-        match self {
-            Self::Tracked(_) => Ok(Arc::default()),
-            Self::Ruled(_) => caller.user().await,
-        }
+    /// At a gateway, identifies the caller, and counts the request against their limits.
+    pub(crate) async fn check_in(
+        &self,
+        caller: &mut Caller,
+        request: &Request,
+        extensions: &mut Extensions,
+    ) -> Result<Option<Arc<Share>>, Status> {
+        let Self::Ruled(realm) = self else {
+            return Ok(None);
+        };
+        let share = Box::pin(realm.check_in(caller, request, extensions));
+        share.await.map(Some)
+    }
+
+    /// The caller, with as much of their user as the scope depends on.
+    pub(super) async fn whose(&self, caller: &Caller) -> Result<Whose, Status> {
+        let user = caller.user().await?;
+        Ok(Whose {
+            identity: caller.identity_as(&user),
+            user: match self {
+                Self::Tracked(_) => Arc::default(),
+                Self::Ruled(_) => user,
+            },
+        })
+    }
+
+    /// Whether nobody has a view of it, so that there is no need to ask who calls.
+    pub(super) fn passes_for_everybody(&self, resource: &GroupResource) -> bool {
+        !self.is_ruled() && !self.may_have_view(&User::default(), resource)
+    }
+
+    /// False if there is no view, whatever discovery says of the resource.
+    pub(super) fn may_have_view(&self, user: &User, of: &GroupResource) -> bool {
+        self.view(user, of, true).is_some() || self.view(user, of, false).is_some()
     }
 
     pub(super) fn view(&self, user: &User, of: &GroupResource, namespaced: bool) -> Option<View> {
         match self {
             Self::Tracked(scope) => View::of(of, namespaced, scope.borrow().policy()),
             Self::Ruled(realm) => realm.directory.view(user, of, namespaced),
+        }
+    }
+
+    /// 503 if a gateway's index is too old to choose namespaces by.
+    pub(super) fn check_current(&self) -> Result<(), Status> {
+        self.realm().map_or(Ok(()), |realm| realm.directory.check())
+    }
+
+    /// 429 once another replica may be serving.
+    pub(super) fn check_tenure(&self) -> Result<(), Status> {
+        self.realm().map_or(Ok(()), |realm| realm.tenure.check())
+    }
+
+    /// Counts the parts that a read spans against a gateway's limits.
+    pub(super) fn take_fan_out(
+        &self,
+        user: &User,
+        layout: &Layout,
+        query: &Query,
+    ) -> Result<Option<Share>, Status> {
+        let take = |realm: &Realm| realm.take(user, Counted::FanOut, layout.breadth(query));
+        self.realm().map(take).transpose()
+    }
+
+    /// The bytes that the views of one payer may take.
+    pub(super) fn memory_limit(&self) -> Option<usize> {
+        Some(self.realm()?.directory.limits().ledger_bytes)
+    }
+
+    /// The revision of the Namespaces' store when a gateway's term began.
+    pub(super) fn began_at(&self) -> Option<Revision> {
+        Some(self.realm()?.began_at)
+    }
+
+    /// That store's revision now, read with a gateway's own account.
+    pub(super) async fn own_revision(&self) -> Result<Option<Revision>, Status> {
+        match self {
+            Self::Tracked(_) => Ok(None),
+            Self::Ruled(realm) => revision::of_namespaces(&realm.own).await.map(Some),
         }
     }
 

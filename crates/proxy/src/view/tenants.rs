@@ -135,8 +135,8 @@ impl Tenants {
         client: &Client,
         topic: Topic,
     ) -> Result<(Arc<Tenant>, Arc<Viewpoint>), Status> {
-        if let Some(realm) = self.scopes.realm() {
-            self.check_memory(whose.payer(), realm.directory.limits().ledger_bytes)?;
+        if let Some(limit) = self.scopes.memory_limit() {
+            self.check_memory(whose.payer(), limit)?;
         }
         let mut tenants = self.tenants.lock();
         let kin = tenants.entry(whose.payer().to_owned()).or_default();
