@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use corral_api::{LabelSelector, NamespacePattern, ResourcePattern};
+use corral_api::{GroupResource, LabelSelector, NamespacePattern, ResourcePattern};
 use corral_proxy::shared::Limits;
 use http::HeaderName;
 
@@ -97,4 +97,10 @@ pub struct SharedObjects {
     pub names: Option<BTreeSet<String>>,
     /// What their labels must satisfy.
     pub selector: Option<LabelSelector>,
+}
+
+impl SharedObjects {
+    pub(crate) fn are_of(&self, resource: &GroupResource) -> bool {
+        self.resources.iter().any(|kind| kind.matches(resource))
+    }
 }

@@ -1,9 +1,10 @@
 //! The rules, applied to a caller and to the index: which view they get, and what is in it.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use corral_api::{GroupResource, ResourceAttributes, ResourcePattern, User, Verb};
+use corral_api::{GroupResource, LabelSelector, ResourceAttributes, User, Verb};
 use corral_scope::{Census, Homes, Policy, Portion, Reader, Snapshot, View, Window};
 
 use crate::Rule;
@@ -11,17 +12,60 @@ use crate::index::{Holdings, Index};
 use crate::subject::BySubject;
 
 pub(crate) struct RuleSet {
-    /// Each with the namespaces that it covers.
-    rules: Vec<(Rule, Homes)>,
+    rules: Vec<Placed>,
     /// `None` where there are no rules, and so one for everybody.
     subjects: Option<BySubject<usize>>,
+}
+
+/// A rule, with the namespaces that it covers.
+struct Placed {
+    rule: Rule,
+    /// Its limits on namespaces and resources.
+    policy: Policy,
+    homes: Homes,
+}
+
+impl Placed {
+    fn new(rule: &Rule, census: &Census) -> Self {
+        let policy = Policy {
+            namespaces: (rule.namespaces.clone()).unwrap_or_else(|| Vec::from_iter("*".parse())),
+            skip_namespaces: rule.skip_namespaces.clone(),
+            namespace_selector: rule.namespace_selector.clone(),
+            resources: rule.resources.clone().unwrap_or_default(),
+            skip_resources: rule.skip_resources.clone(),
+            ..Policy::default()
+        };
+        let scope = |census| Homes::Scope(Snapshot::new(policy.clone(), census).into());
+        let nothing = Census::default();
+        let homes = match (&rule.namespaces, &rule.namespace_selector) {
+            (_, Some(_)) => scope(census),
+            (None, None) if rule.skip_namespaces.is_empty() => Homes::All,
+            // Patterns decide by themselves.
+            (_, None) => scope(&nothing),
+        };
+        Self {
+            rule: rule.clone(),
+            policy,
+            homes,
+        }
+    }
+
+    /// An empty `resources` is none in a rule, where it is all in a policy.
+    fn merges(&self, resource: &GroupResource) -> bool {
+        !self.rule.resources.as_ref().is_some_and(Vec::is_empty) && self.policy.merges(resource)
+    }
+
+    fn window(&self, selector: Option<LabelSelector>) -> Window {
+        let homes = self.homes.clone();
+        Window { homes, selector }
+    }
 }
 
 impl RuleSet {
     pub(crate) fn new(rules: &[Rule], census: &Census) -> Self {
         if rules.is_empty() {
             return Self {
-                rules: vec![(Rule::default(), Homes::All)],
+                rules: vec![Placed::new(&Rule::default(), census)],
                 subjects: None,
             };
         }
@@ -29,7 +73,7 @@ impl RuleSet {
         for (number, rule) in rules.iter().enumerate() {
             (rule.subjects.iter()).for_each(|subject| subjects.insert(subject, number));
         }
-        let placed = rules.iter().map(|rule| (rule.clone(), homes(rule, census)));
+        let placed = rules.iter().map(|rule| Placed::new(rule, census));
         Self {
             rules: placed.collect(),
             subjects: Some(subjects),
@@ -38,36 +82,30 @@ impl RuleSet {
 
     /// Takes in a change of namespaces or their labels.
     pub(crate) fn recount(&mut self, census: &Census) {
-        for (rule, covered) in &mut self.rules {
-            if rule.namespace_selector.is_some() {
-                *covered = homes(rule, census);
+        for placed in &mut self.rules {
+            if placed.rule.namespace_selector.is_some() {
+                *placed = Placed::new(&placed.rule, census);
             }
         }
     }
 
     pub(crate) fn view(&self, user: &User, of: &GroupResource, namespaced: bool) -> Option<View> {
-        let mut rules = self.of(user).into_iter().map(|(rule, _)| rule);
+        let mut rules = self.of(user).into_iter();
         if namespaced {
             rules
-                .any(|rule| merges(rule, of))
+                .any(|rule| rule.merges(of))
                 .then_some(View::Namespaced)
         } else if of.is_namespaces() {
             rules.next().map(|_| View::Namespaces)
         } else {
-            let mut shared = rules.flat_map(|rule| &rule.shared);
-            shared
-                .any(|s| among(&s.resources, of))
-                .then_some(View::Shared)
+            let mut shared = rules.flat_map(|placed| &placed.rule.shared);
+            shared.any(|s| s.are_of(of)).then_some(View::Shared)
         }
     }
 
     /// Whether a rule of `user`'s would cover `namespace`, were it made with the right labels.
     pub(crate) fn could_cover(&self, user: &User, namespace: &str) -> bool {
-        self.of(user).iter().any(|(rule, _)| {
-            let named = rule.namespaces.as_ref();
-            named.is_none_or(|named| named.iter().any(|p| p.matches(namespace)))
-                && !rule.skip_namespaces.iter().any(|p| p.matches(namespace))
-        })
+        (self.of(user).iter()).any(|rule| rule.policy.could_cover(namespace))
     }
 
     pub(crate) fn portion(
@@ -84,19 +122,12 @@ impl RuleSet {
             cluster_wide: holdings.allow("", &list),
             ..Portion::default()
         };
-        let window = |homes: &Homes, selector| Window {
-            homes: homes.clone(),
-            selector,
-        };
         match view {
             View::Namespaced => {
-                let (watch, personal) = (
-                    action(Verb::Watch, resource, name),
-                    index.holdings(&as_individual(user)),
-                );
-                let merging = rules.iter().filter(|(rule, _)| merges(rule, resource));
-                portion.windows =
-                    Vec::from_iter(merging.map(|(r, homes)| window(homes, r.selector.clone())));
+                let watch = action(Verb::Watch, resource, name);
+                let personal = LazyCell::new(|| index.holdings(&as_individual(user)));
+                let merging = rules.iter().filter(|rule| rule.merges(resource));
+                portion.windows = merging.map(|r| r.window(r.rule.selector.clone())).collect();
                 let allowed = holdings
                     .namespaces()
                     .into_iter()
@@ -107,7 +138,7 @@ impl RuleSet {
                 portion.parts = parts.map(|n| (n.to_owned(), Reader::Caller)).collect();
             }
             View::Namespaces => {
-                portion.windows = rules.iter().map(|(_, homes)| window(homes, None)).collect();
+                portion.windows = rules.iter().map(|rule| rule.window(None)).collect();
                 portion.parts = own_namespaces(&portion, &holdings, resource);
                 share_namespaces(
                     &mut portion,
@@ -125,7 +156,7 @@ impl RuleSet {
         portion
     }
 
-    fn of(&self, user: &User) -> Vec<&(Rule, Homes)> {
+    fn of(&self, user: &User) -> Vec<&Placed> {
         match &self.subjects {
             Some(subjects) => {
                 Vec::from_iter(subjects.of(user).into_iter().map(|n| &self.rules[*n]))
@@ -135,23 +166,6 @@ impl RuleSet {
     }
 }
 
-fn homes(rule: &Rule, census: &Census) -> Homes {
-    let (skipped, selector) = (&rule.skip_namespaces, &rule.namespace_selector);
-    if rule.namespaces.is_none() && skipped.is_empty() && selector.is_none() {
-        return Homes::All;
-    }
-    let policy = Policy {
-        namespaces: (rule.namespaces.clone()).unwrap_or_else(|| Vec::from_iter("*".parse())),
-        skip_namespaces: skipped.clone(),
-        namespace_selector: selector.clone(),
-        ..Policy::default()
-    };
-    // Patterns decide by themselves.
-    let nothing = Census::default();
-    let census = if selector.is_some() { census } else { &nothing };
-    Homes::Scope(Snapshot::new(policy, census).into())
-}
-
 /// `user`, less the groups that hold every user or every service account.
 fn as_individual(user: &User) -> User {
     let mut user = user.clone();
@@ -159,15 +173,6 @@ fn as_individual(user: &User) -> User {
         !["system:authenticated", "system:serviceaccounts"].contains(&group.as_str())
     });
     user
-}
-
-fn among(patterns: &[ResourcePattern], resource: &GroupResource) -> bool {
-    patterns.iter().any(|pattern| pattern.matches(resource))
-}
-
-fn merges(rule: &Rule, resource: &GroupResource) -> bool {
-    (rule.resources.as_ref()).is_none_or(|chosen| among(chosen, resource))
-        && !among(&rule.skip_resources, resource)
 }
 
 fn action(verb: Verb, resource: &GroupResource, name: &str) -> ResourceAttributes {
@@ -219,9 +224,9 @@ fn share_namespaces(portion: &mut Portion, windows: Vec<Window>, census: &Census
     });
 }
 
-fn shared_windows(rules: &[&(Rule, Homes)], resource: &GroupResource) -> Vec<Window> {
-    let all = rules.iter().flat_map(|(rule, _)| &rule.shared);
-    let windows = all.filter(|shared| among(&shared.resources, resource));
+fn shared_windows(rules: &[&Placed], resource: &GroupResource) -> Vec<Window> {
+    let all = rules.iter().flat_map(|placed| &placed.rule.shared);
+    let windows = all.filter(|shared| shared.are_of(resource));
     Vec::from_iter(windows.map(|shared| Window {
         homes: (shared.names.clone()).map_or(Homes::All, |names| Homes::Named(names.into())),
         selector: shared.selector.clone(),

@@ -32,8 +32,13 @@ pub struct Policy {
 impl Policy {
     /// Whether the namespaced `resource` gets a merged view.
     pub fn merges(&self, resource: &GroupResource) -> bool {
-        let among = |patterns: &[ResourcePattern]| patterns.iter().any(|p| p.matches(resource));
-        (self.resources.is_empty() || among(&self.resources)) && !among(&self.skip_resources)
+        (self.resources.is_empty() || self.resources.iter().any(|p| p.matches(resource)))
+            && !self.skips_resource(resource)
+    }
+
+    /// Whether `namespace` is in the scope, if it exists and has the right labels.
+    pub fn could_cover(&self, namespace: &str) -> bool {
+        self.namespaces.iter().any(|p| p.matches(namespace)) && !self.skips(namespace)
     }
 
     /// The mode of the last rule about the cluster-scoped `resource`.
@@ -56,6 +61,10 @@ impl Policy {
 
     pub(crate) fn skips(&self, namespace: &str) -> bool {
         self.skip_namespaces.iter().any(|p| p.matches(namespace)) && !self.exempts(namespace)
+    }
+
+    pub(crate) fn skips_resource(&self, resource: &GroupResource) -> bool {
+        self.skip_resources.iter().any(|p| p.matches(resource))
     }
 
     pub(crate) fn exempts(&self, namespace: &str) -> bool {

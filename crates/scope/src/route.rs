@@ -63,14 +63,10 @@ impl View {
         if namespaced {
             return policy.merges(resource).then_some(Self::Namespaced);
         }
-        let skipped = || {
-            policy
-                .skip_resources
-                .iter()
-                .any(|pattern| pattern.matches(resource))
-        };
         match policy.cluster_mode(resource) {
-            None if resource.is_namespaces() && !skipped() => Some(Self::Namespaces),
+            None if resource.is_namespaces() && !policy.skips_resource(resource) => {
+                Some(Self::Namespaces)
+            }
             None | Some(ClusterMode::Pass) => None,
             Some(ClusterMode::Names(names)) => Some(Self::Names(names.clone())),
             Some(ClusterMode::Empty) => Some(Self::Empty),
