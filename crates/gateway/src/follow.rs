@@ -5,11 +5,10 @@ use std::time::{Duration, Instant};
 
 use corral_api::{Query, Status};
 use corral_proxy::{Changes, Seen};
-use corral_upstream::{Backoff, Client};
-use serde::Deserialize;
+use corral_upstream::{Backoff, Client, JSON};
 
 use crate::directory::Knowledge;
-use crate::index::{Kind, Object};
+use crate::index::Kind;
 
 pub(crate) const KINDS: [Kind; 5] = [
     Kind::Namespace,
@@ -18,21 +17,7 @@ pub(crate) const KINDS: [Kind; 5] = [
     Kind::RoleBinding,
     Kind::ClusterRoleBinding,
 ];
-const PAGE: usize = 500;
 const RECOVERED_AFTER: Duration = Duration::from_secs(5);
-
-#[derive(Deserialize)]
-struct List {
-    metadata: ListMetadata,
-    items: Vec<Object>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct ListMetadata {
-    resource_version: String,
-    r#continue: String,
-}
 
 fn path(kind: Kind) -> String {
     let plural = format!("{kind:?}s").to_lowercase();
@@ -44,19 +29,12 @@ fn path(kind: Kind) -> String {
 
 /// Puts every object of `kind` in the index, or none, and returns the version to watch from.
 pub(crate) async fn list(client: &Client, all: &Knowledge, kind: Kind) -> Result<String, Status> {
-    let (mut objects, mut query) = (Vec::new(), Query::default().with("limit", PAGE));
-    loop {
-        let page: List = client.get_json(&format!("{}?{query}", path(kind))).await?;
-        objects.extend(page.items);
-        if page.metadata.r#continue.is_empty() {
-            all.update(kind, |index| {
-                index.replace(kind, objects);
-                true
-            });
-            return Ok(page.metadata.resource_version);
-        }
-        query = query.with("continue", page.metadata.r#continue);
-    }
+    let listing = client.list(&path(kind), Query::default(), JSON).await?;
+    all.update(kind, |index| {
+        index.replace(kind, listing.items);
+        true
+    });
+    Ok(listing.version)
 }
 
 /// Follows `kind` from `version` on, for ever.
@@ -96,7 +74,7 @@ async fn attempt(
             Some(version) => version,
             None => from.insert(list(client, all, kind).await?).clone(),
         };
-        let mut changes = Changes::open(client, &path(kind), "application/json", version).await?;
+        let mut changes = Changes::open(client, &path(kind), JSON, version).await?;
         all.report(kind, None);
         opened.get_or_insert_with(Instant::now);
         while let Some(seen) = changes.next().await? {

@@ -3,9 +3,9 @@
 //! A name cannot be edited, so the name says whose a binding is. Putting the label on another
 //! binding does not get that one deleted, and taking it off ours does not save ours.
 
+use corral_rbac::RBAC;
 use serde_json::{Value, json};
 
-pub(crate) const RBAC: &str = "rbac.authorization.k8s.io";
 const PREFIX: &str = "corral:grant:";
 const LABEL: &str = "kube-corral/grant";
 /// The version of the name and the label.

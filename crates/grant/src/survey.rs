@@ -3,19 +3,13 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use corral_api::{FieldSelector, Query, Status};
-use corral_upstream::{Client, Lane, full, status_of};
-use http_body_util::BodyExt;
-use serde::{Deserialize, de::DeserializeOwned};
+use corral_proxy::Changes;
+use corral_rbac::RBAC;
+use corral_upstream::{Client, JSON, METADATA_LIST};
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
-use crate::{Error, Grant, binding::RBAC};
-
-const JSON: &str = "application/json";
-const ONLY_METADATA: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-const PAGE: &str = "500";
-/// How long past its own timeout a watch may stay open before we take it for dead.
-const GRACE: Duration = Duration::from_secs(30);
+use crate::{Error, Grant};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -23,19 +17,11 @@ pub(crate) struct Metadata {
     name: String,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) deletion_timestamp: Option<String>,
-    resource_version: String,
-    r#continue: String,
 }
 
 #[derive(Deserialize)]
 struct Namespace {
     metadata: Metadata,
-}
-
-#[derive(Deserialize)]
-struct Page<T> {
-    metadata: Metadata,
-    items: Option<Vec<T>>,
 }
 
 #[derive(Debug, Default)]
@@ -51,22 +37,24 @@ impl Survey {
     /// Bindings are listed first, so each is judged by a state of its namespace that is no older.
     pub(crate) async fn take(client: &Client, grant: &Grant) -> Result<Self, Error> {
         let failed = |what| move |cause| Error::List { what, cause };
-        let (bindings, version) = list::<Value>(client, &all_bindings(), named(grant), JSON)
+        let bindings = client
+            .list::<Value>(&all_bindings(), named(grant), JSON)
             .await
             .map_err(failed("rolebindings"))?;
-        let path = "/api/v1/namespaces";
-        let (namespaces, _) = list::<Namespace>(client, path, Query::default(), ONLY_METADATA)
+        let namespaces = client
+            .list::<Namespace>("/api/v1/namespaces", Query::default(), METADATA_LIST)
             .await
             .map_err(failed("namespaces"))?;
-        let bindings = bindings
+        let ours = bindings
+            .items
             .into_iter()
             .filter(|binding| binding["metadata"]["name"] == grant.name.as_str())
             .filter_map(|one| Some((one["metadata"]["namespace"].as_str()?.to_owned(), one)));
-        let namespaces = namespaces.into_iter().map(|one| one.metadata);
+        let namespaces = namespaces.items.into_iter().map(|one| one.metadata);
         Ok(Self {
             namespaces: namespaces.map(|one| (one.name.clone(), one)).collect(),
-            bindings: bindings.collect(),
-            version,
+            bindings: ours.collect(),
+            version: bindings.version,
         })
     }
 }
@@ -81,55 +69,16 @@ fn named(grant: &Grant) -> Query {
     Query::default().with("fieldSelector", selector)
 }
 
-async fn list<T: DeserializeOwned>(
-    client: &Client,
-    path: &str,
-    query: Query,
-    accept: &str,
-) -> Result<(Vec<T>, String), Status> {
-    let (mut all, mut query) = (Vec::new(), query.with("limit", PAGE));
-    loop {
-        let response = client
-            .read(&format!("{path}?{query}"), accept, true)
-            .await?;
-        if !response.status().is_success() {
-            return Err(status_of(&response));
-        }
-        let page: Page<T> = serde_json::from_slice(response.body())
-            .map_err(|error| Status::new(502, format!("the answer is not a list: {error}")))?;
-        all.extend(page.items.into_iter().flatten());
-        if page.metadata.r#continue.is_empty() {
-            return Ok((all, page.metadata.resource_version));
-        }
-        query = query.with("continue", page.metadata.r#continue);
-    }
-}
-
 /// Returns when one of the grant's bindings has changed since `version`, or after a few minutes.
 pub(crate) async fn await_change(
     client: &Client,
     grant: &Grant,
     version: &str,
 ) -> Result<(), Status> {
-    let seconds = fastrand::u64(120..240);
-    let query = named(grant)
-        .with("watch", "true")
-        .with("resourceVersion", version)
-        .with("timeoutSeconds", seconds.to_string());
-    let request = http::Request::get(format!("{}?{query}", all_bindings()))
-        .body(full(bytes::Bytes::new()))
-        .map_err(|error| Status::new(400, error.to_string()))?;
-    let watch = async {
-        let mut response = client.send(request, Lane::Long).await?;
-        let code = response.status();
-        if !code.is_success() {
-            let message = format!("the server answered {code}");
-            return Err(Status::new(code.as_u16(), message));
-        }
-        // An event, an error and the end of the stream all call for the same thing: new lists.
-        response.body_mut().frame().await;
-        Ok(())
-    };
-    let patience = Duration::from_secs(seconds) + GRACE;
-    (tokio::time::timeout(patience, watch).await).unwrap_or(Ok(()))
+    let path = format!("{}?{}", all_bindings(), named(grant));
+    let mut changes = Changes::open(client, &path, JSON, version.to_owned()).await?;
+    // An event, an error, the end of the stream and a long silence all call for new lists.
+    let patience = Duration::from_secs(fastrand::u64(120..240));
+    _ = tokio::time::timeout(patience, changes.next::<IgnoredAny>()).await;
+    Ok(())
 }

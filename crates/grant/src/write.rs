@@ -1,12 +1,13 @@
 //! The writes. One to an existing binding holds only if that is still as the survey saw it.
 
 use corral_api::Status;
-use corral_upstream::Client;
+use corral_rbac::RBAC;
+use corral_upstream::{Client, JSON};
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::{Action, Grant, binding::RBAC};
+use crate::{Action, Grant};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b':');
 
@@ -69,7 +70,7 @@ impl Writer<'_> {
     async fn send(&self, method: Method, suffix: &str, body: &Value) -> Result<Value, Status> {
         let namespace = self.namespace;
         let path = format!("/apis/{RBAC}/v1/namespaces/{namespace}/rolebindings{suffix}");
-        (self.client.write(method, &path, "application/json", body)).await
+        (self.client.write(method, &path, JSON, body)).await
     }
 }
 

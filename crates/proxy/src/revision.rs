@@ -2,12 +2,10 @@
 
 use bytes::Bytes;
 use corral_api::{Encoding, GroupResource, Query, ResourceAttributes, Revision, Status, Verb};
-use corral_upstream::{Client, status_of};
+use corral_upstream::{Client, METADATA_LIST, status_of};
 use corral_wire::Page;
 use http::Response;
 
-const METADATA_ONLY: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 /// Each costs a rules review, and a caller with no right in this many is unlikely to have any.
 const NAMESPACES_TRIED: usize = 16;
 /// Cheap to list, and what most roles grant, so that discovery is seldom needed.
@@ -106,7 +104,7 @@ async fn probe(
 
 async fn select_nothing(client: &Client, path: &str) -> Result<Response<Bytes>, Status> {
     let query = Query::default().with("fieldSelector", "metadata.name=kube-corral-revision-probe");
-    (client.read(&format!("{path}?{query}"), METADATA_ONLY, false)).await
+    (client.read(&format!("{path}?{query}"), METADATA_LIST, false)).await
 }
 
 fn version_of(list: &Response<Bytes>) -> Result<Option<Revision>, Status> {

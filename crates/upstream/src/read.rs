@@ -15,7 +15,15 @@ use crate::bounded::{read_all, too_large};
 use crate::dial::describe;
 use crate::{Backoff, Body, Client, Lane, full};
 
-const JSON: &str = "application/json";
+/// The `Accept` for whole objects.
+pub const JSON: &str = "application/json";
+/// The `Accept` for an object's metadata alone, from a server that can leave out the rest.
+pub const METADATA: &str =
+    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+/// The same for a list.
+pub const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+
 /// A little over the server's own limit, so that its answer comes first.
 const TIMEOUT: Duration = Duration::from_secs(65);
 const MOST_ANSWER_BYTES: usize = 1 << 30;
@@ -45,7 +53,12 @@ impl Client {
 
     /// GETs a JSON document. An answer other than 2xx becomes the server's own `Status`.
     pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, Status> {
-        decode(path, &self.read(path, JSON, true).await?)
+        self.get_as(path, JSON).await
+    }
+
+    /// The same, with an `accept` that asks for some form of JSON.
+    pub async fn get_as<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T, Status> {
+        decode(path, &self.read(path, accept, true).await?)
     }
 
     /// POSTs a review, or anything else that is safe to send twice.

@@ -3,15 +3,10 @@
 use std::collections::BTreeMap;
 
 use corral_api::Status;
-use corral_upstream::{Client, status_of};
-use corral_wire::Malformed;
+use corral_upstream::{Client, METADATA, METADATA_LIST};
 use serde::Deserialize;
 
 use crate::{Changes, Seen};
-
-const ONE: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-const MANY: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// What we keep of one namespace.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -39,23 +34,14 @@ pub(super) enum Change {
 
 /// One namespace.
 pub(super) async fn get(client: &Client, path: &str) -> Result<Metadata, Status> {
-    Ok(read(client, path, ONE).await?.metadata)
+    Ok(client.get_as::<Object>(path, METADATA).await?.metadata)
 }
 
 /// Every item of a list, and its resource version.
 pub(super) async fn list(client: &Client, path: &str) -> Result<(Vec<Metadata>, String), Status> {
-    let list = read(client, path, MANY).await?;
+    let list: Object = client.get_as(path, METADATA_LIST).await?;
     let items = list.items.into_iter().flatten().map(|item| item.metadata);
     Ok((items.collect(), list.metadata.resource_version))
-}
-
-async fn read(client: &Client, path: &str, accept: &str) -> Result<Object, Status> {
-    let response = client.read(path, accept, true).await?;
-    if response.status().is_success() {
-        Ok(serde_json::from_slice(response.body()).map_err(Malformed::from)?)
-    } else {
-        Err(status_of(&response))
-    }
 }
 
 /// Watches `path` after `resource_version`, or from its present state if that is empty.
@@ -64,7 +50,7 @@ pub(super) async fn watch(
     path: &str,
     resource_version: String,
 ) -> Result<Changes, Status> {
-    Changes::open(client, path, ONE, resource_version).await
+    Changes::open(client, path, METADATA, resource_version).await
 }
 
 /// The next change, or `None` once the server has ended the watch.

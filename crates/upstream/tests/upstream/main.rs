@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod credentials;
+mod pages;
 mod pool;
 mod routes;
 mod server;

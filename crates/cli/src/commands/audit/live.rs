@@ -3,14 +3,13 @@
 use anyhow::{Context, Result, anyhow};
 use corral_api::{Query, Status};
 use corral_manifest::{Access, Object};
-use corral_upstream::{Client, Config};
-use serde_json::Value;
+use corral_upstream::{Client, Config, JSON};
+use serde_json::{Map, Value};
 
 use crate::commands::confine::discover;
 
 const VERSION: &str = "rbac.authorization.k8s.io/v1";
 const KINDS: [&str; 4] = ["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"];
-const PAGE: usize = 500;
 
 pub(super) async fn read(config: &Config) -> Result<Access> {
     let (client, server) = (Client::own(config), config.server());
@@ -32,21 +31,14 @@ pub(super) async fn read(config: &Config) -> Result<Access> {
 }
 
 async fn list(client: &Client, kind: &str) -> Result<Vec<Object>, Status> {
-    let (mut objects, mut query) = (Vec::new(), Query::parse("").with("limit", PAGE));
-    loop {
-        let path = format!("/apis/{VERSION}/{}s?{query}", kind.to_lowercase());
-        let mut page: Value = client.get_json(&path).await?;
-        let items = page.get_mut("items").and_then(Value::as_array_mut);
-        for item in items.into_iter().flatten().filter_map(Value::as_object_mut) {
-            item.insert("apiVersion".into(), VERSION.into());
-            item.insert("kind".into(), kind.into());
-            // The authorizer reads the stored rules, whether or not aggregation has caught up.
-            item.remove("aggregationRule");
-            objects.push(Value::Object(std::mem::take(item)).into());
-        }
-        match page["metadata"]["continue"].as_str() {
-            None | Some("") => return Ok(objects),
-            Some(token) => query = query.with("continue", token),
-        }
-    }
+    let path = format!("/apis/{VERSION}/{}s", kind.to_lowercase());
+    let listing = client.list(&path, Query::default(), JSON).await?;
+    let objects = listing.items.into_iter().map(|mut item: Map<_, _>| {
+        item.insert("apiVersion".into(), VERSION.into());
+        item.insert("kind".into(), kind.into());
+        // The authorizer reads the stored rules, whether or not aggregation has caught up.
+        item.remove("aggregationRule");
+        Value::Object(item).into()
+    });
+    Ok(objects.collect())
 }

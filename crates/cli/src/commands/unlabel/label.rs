@@ -4,13 +4,26 @@ use std::{fmt, str::FromStr};
 
 use anyhow::{Result, ensure};
 use corral_api::LabelSelector;
-use corral_upstream::Client;
+use corral_upstream::{Client, METADATA};
 use http::{HeaderMap, HeaderValue, Method, header};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
-/// So that the contents of a Secret are never fetched.
-const METADATA_ONLY: &str =
-    "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+/// What we read of an object. Only its metadata is asked for, so no Secret's contents are fetched.
+#[derive(Deserialize)]
+pub(super) struct Object {
+    #[serde(default)]
+    pub(super) metadata: Metadata,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Metadata {
+    pub(super) name: String,
+    pub(super) namespace: String,
+    pub(super) uid: String,
+    labels: Value,
+}
 
 /// It displays as the selector that finds it.
 #[derive(Debug, Clone)]
@@ -21,22 +34,22 @@ pub(super) struct Label {
 
 impl Label {
     /// Checks an object's metadata, as not every aggregated server applies selectors.
-    pub(super) fn is_on(&self, metadata: &Value) -> bool {
-        let found = metadata["labels"][&self.key].as_str();
+    pub(super) fn is_on(&self, metadata: &Metadata) -> bool {
+        let found = metadata.labels[&self.key].as_str();
         found.is_some_and(|found| self.value.as_ref().is_none_or(|value| value == found))
     }
 
     pub(super) async fn remove(&self, client: &Client, path: &str) -> Result<()> {
-        let accept = (header::ACCEPT, HeaderValue::from_static(METADATA_ONLY));
+        let accept = (header::ACCEPT, HeaderValue::from_static(METADATA));
         let client = client.with_headers(HeaderMap::from_iter([accept]));
         let (kind, patch) = self.patch();
         let target = format!("{path}?fieldManager=kube-corral");
-        let object: Value = match client.write(Method::PATCH, &target, kind, &patch).await {
+        let object: Object = match client.write(Method::PATCH, &target, kind, &patch).await {
             Err(status) if status.code == 404 => return Ok(()),
             object => object?,
         };
         ensure!(
-            !self.is_on(&object["metadata"]),
+            !self.is_on(&object.metadata),
             "the label was put back at once, by the server or a mutating webhook; turn that webhook off first"
         );
         Ok(())

@@ -5,18 +5,14 @@ use std::{collections::HashSet, fmt};
 use anyhow::{Result, ensure};
 use corral_api::{ApiResource, GroupResource, GroupVersion, Query, Status, did_you_mean};
 use corral_scope::{Policy, Snapshot, Standing};
-use corral_upstream::{Client, status_of};
+use corral_upstream::{Client, METADATA_LIST};
 use futures_util::{StreamExt, stream};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
 
-use super::label::Label;
+use super::label::{Label, Metadata, Object};
 use crate::{logging::printable, scope::Served};
 
-const PAGE: usize = 500;
 const LISTS_IN_FLIGHT: usize = 8;
-const METADATA_ONLY: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 type Resource<'a> = (&'a GroupResource, &'a ApiResource);
 
@@ -93,26 +89,24 @@ impl Search<'_> {
         };
         let mut found = Vec::new();
         for metadata in all {
-            let text = |field: &str| metadata[field].as_str().unwrap_or_default();
-            let home = text(if name.is_namespaces() {
-                "name"
-            } else {
-                "namespace"
-            });
+            let home = match name.is_namespaces() {
+                true => &metadata.name,
+                false => &metadata.namespace,
+            };
             let in_scope = home.is_empty() || self.scope.contains(home);
-            if in_scope && (text("uid").is_empty() || self.seen.insert(text("uid").into())) {
-                let escaped = utf8_percent_encode(text("name"), NON_ALPHANUMERIC);
+            if in_scope && (metadata.uid.is_empty() || self.seen.insert(metadata.uid)) {
+                let escaped = utf8_percent_encode(&metadata.name, NON_ALPHANUMERIC);
                 found.push(Found {
-                    path: format!("{}/{escaped}", collection(text("namespace"))),
-                    name: format!("{name}/{}", text("name")),
-                    namespace: text("namespace").into(),
+                    path: format!("{}/{escaped}", collection(&metadata.namespace)),
+                    name: format!("{name}/{}", metadata.name),
+                    namespace: metadata.namespace,
                 });
             }
         }
         found
     }
 
-    async fn list_each(&mut self, collection: impl Fn(&str) -> String) -> Vec<Value> {
+    async fn list_each(&mut self, collection: impl Fn(&str) -> String) -> Vec<Metadata> {
         let namespaces = self.scope.candidates();
         let lists =
             stream::iter(namespaces.keys()).map(|namespace| self.list(collection(namespace)));
@@ -133,41 +127,17 @@ impl Search<'_> {
         all
     }
 
-    fn fail(&mut self, collection: &str, status: &Status) -> Vec<Value> {
+    fn fail(&mut self, collection: &str, status: &Status) -> Vec<Metadata> {
         tracing::warn!("cannot list {collection}: {}", printable(&status.message));
         self.failures += 1;
         Vec::new()
     }
 
     /// The metadata of each object that has the label.
-    async fn list(&self, collection: String) -> Result<Vec<Value>, Status> {
-        let mut query = Query::default()
-            .with("labelSelector", self.label)
-            .with("limit", PAGE);
-        let mut all = Vec::new();
-        loop {
-            let response = self
-                .client
-                .read(&format!("{collection}?{query}"), METADATA_ONLY, true)
-                .await?;
-            if !response.status().is_success() {
-                return Err(status_of(&response));
-            }
-            let page: Value = serde_json::from_slice(response.body())
-                .map_err(|_| Status::new(502, "the server's answer is not JSON"))?;
-            let items = page["items"].as_array().into_iter().flatten();
-            let labelled = items
-                .map(|item| &item["metadata"])
-                .filter(|metadata| self.label.is_on(metadata));
-            all.extend(labelled.map(|metadata| {
-                Value::from_iter(
-                    ["name", "namespace", "uid"].map(|field| (field, metadata[field].clone())),
-                )
-            }));
-            match page["metadata"]["continue"].as_str() {
-                None | Some("") => return Ok(all),
-                Some(token) => query = query.with("continue", token),
-            }
-        }
+    async fn list(&self, collection: String) -> Result<Vec<Metadata>, Status> {
+        let query = Query::default().with("labelSelector", self.label);
+        let listing = self.client.list(&collection, query, METADATA_LIST).await?;
+        let all = listing.items.into_iter().map(|one: Object| one.metadata);
+        Ok(all.filter(|metadata| self.label.is_on(metadata)).collect())
     }
 }
