@@ -130,13 +130,13 @@ impl Accept {
 /// One media range that we can serve, with its weight.
 fn choice(range: &str) -> Option<(f32, (Encoding, Form))> {
     let parameter = |name| {
-        let mut pairs = range.split(';').filter_map(|pair| pair.split_once('='));
+        let mut pairs = range.rsplit(';').filter_map(|pair| pair.split_once('='));
         pairs
             .find(|(key, _)| key.trim() == name)
             .map(|(_, value)| value.trim())
     };
     // Among equal weights, the server puts a wildcard last.
-    let (encoding, handicap) = match range.split(';').next()?.trim() {
+    let (mut encoding, handicap) = match range.split(';').next()?.trim() {
         "*/*" | "application/*" => (Encoding::Json, 0.0001),
         essence => (Encoding::of(essence)?, 0.0),
     };
@@ -145,13 +145,20 @@ fn choice(range: &str) -> Option<(f32, (Encoding, Form))> {
         _ => None,
     };
     let form = match parameter("as") {
-        None => Form::Object,
+        None if parameter("g").or(parameter("v")).is_none() => Form::Object,
         Some("Table") if encoding == Encoding::Json => Form::Table(api_version()?),
         Some("PartialObjectMetadata" | "PartialObjectMetadataList") => {
             Form::Metadata(api_version()?)
         }
-        Some(_) => return None,
+        _ => return None,
     };
+    if !matches!(parameter("stream"), None | Some("" | "watch")) {
+        return None;
+    }
+    // In protobuf, that version's list has its metadata and its items under each other's numbers.
+    if matches!(&form, Form::Metadata(api_version) if api_version.ends_with("beta1")) {
+        encoding = Encoding::Json;
+    }
     let weight = parameter("q").map_or(1.0, |text| text.parse().unwrap_or(0.0));
     Some((weight - handicap, (encoding, form)))
 }

@@ -68,6 +68,8 @@ impl ListOptions {
     /// Reads the options of a list.
     pub fn parse(query: &Query) -> Result<Self, Status> {
         let limit = positive(query, "limit")?.and_then(|limit| usize::try_from(limit).ok());
+        // A list has no use for a timeout, but the server reads it all the same.
+        positive(query, "timeoutSeconds")?;
         let continue_token = query.get("continue").filter(|token| !token.is_empty());
         let rule = query.text("resourceVersionMatch");
         if query.get("sendInitialEvents").is_some() {

@@ -7,6 +7,9 @@ use std::fmt;
 pub struct Query(Vec<(String, String)>);
 
 impl Query {
+    /// The parameters that choose among objects.
+    pub const SELECTORS: [&str; 3] = ["labelSelector", "fieldSelector", "shardSelector"];
+
     /// Reads `text` as Go does, which drops a pair that holds a semicolon or a broken escape.
     pub fn parse(text: &str) -> Self {
         let readable = |pair: &&str| !pair.contains(';') && has_valid_escapes(pair);
@@ -39,9 +42,7 @@ impl Query {
 
     /// A key that is the same for two queries only if they select the same objects.
     pub fn selection(&self) -> String {
-        ["labelSelector", "fieldSelector", "shardSelector"]
-            .map(|name| self.text(name))
-            .join("\n")
+        Self::SELECTORS.map(|name| self.text(name)).join("\n")
     }
 
     /// The query with `value` as the only value of `name`.

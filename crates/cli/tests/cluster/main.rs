@@ -31,6 +31,7 @@ mod live_scope;
 mod made;
 mod moving;
 mod operations;
+mod options;
 mod passthrough;
 mod relists;
 mod replicas;
