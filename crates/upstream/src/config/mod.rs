@@ -2,6 +2,7 @@
 
 mod cluster;
 mod file;
+mod pod;
 mod portable;
 mod user;
 
@@ -13,12 +14,11 @@ use std::sync::Arc;
 use http::HeaderMap;
 
 use self::file::{Cluster, Context, Entry, Merged, User};
+use self::pod::Pod;
 pub use self::portable::portable_user;
 use crate::credentials::Credentials;
 use crate::dial::Route;
 use crate::endpoint::variable;
-
-const SERVICE_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
 /// kubectl's flags of the same names.
 #[derive(Debug, Clone, Default)]
@@ -89,23 +89,12 @@ impl Config {
         let merged = read_files(options, env)?;
         let name = options.context.as_ref().filter(|name| !name.is_empty());
         let name = name.unwrap_or(&merged.current_context);
+        let pod = Pod::find(options, env);
         if name.is_empty() {
-            return match Self::in_cluster(options, env) {
-                Err(ConfigError::NotFound) if !merged.contexts.is_empty() => {
-                    Err(ConfigError::Invalid(format!(
-                        "the kubeconfig has no current context: give --context ({})",
-                        choices(&merged.contexts)
-                    )))
-                }
-                Err(ConfigError::NotFound) => Err(match options.kubeconfig.clone() {
-                    Some(path) => ConfigError::Malformed {
-                        path,
-                        problem: "it has no context".into(),
-                    },
-                    None => ConfigError::NotFound,
-                }),
-                outcome => outcome,
-            };
+            let pod = pod.ok_or_else(|| no_context(&merged, options))?;
+            return Self::new(&pod.cluster(), &pod.user(), &pod.namespace, options, env).map_err(
+                |problem| ConfigError::Invalid(format!("the pod's service account: {problem}")),
+            );
         }
         let Context {
             cluster,
@@ -118,33 +107,12 @@ impl Config {
             "" => &nobody,
             name => find("user", name, &merged.users)?,
         };
+        let namespace = match &pod {
+            Some(pod) if namespace.is_empty() => &pod.namespace,
+            _ => namespace,
+        };
         Self::new(cluster, user, namespace, options, env)
             .map_err(|problem| ConfigError::Invalid(format!("context {name:?}: {problem}")))
-    }
-
-    fn in_cluster(options: &Options, env: Env) -> Result<Self, ConfigError> {
-        let address = env("KUBERNETES_SERVICE_HOST").zip(env("KUBERNETES_SERVICE_PORT"));
-        let (host, port) = address.ok_or(ConfigError::NotFound)?;
-        let given = options.service_account_dir.as_deref();
-        let dir = given.unwrap_or(Path::new(SERVICE_ACCOUNT_DIR));
-        if given.is_none() && !dir.join("token").exists() {
-            return Err(ConfigError::NotFound);
-        }
-        let server = match host.contains(':') {
-            true => format!("https://[{host}]:{port}"),
-            false => format!("https://{host}:{port}"),
-        };
-        let mut cluster = Entry::<Cluster>::default();
-        cluster.fields.server = server;
-        cluster.fields.certificate_authority = dir.join("ca.crt").display().to_string();
-        let mut user = Entry::<User>::default();
-        user.fields.token_file = dir.join("token").display().to_string();
-        let namespace = env("POD_NAMESPACE")
-            .or_else(|| std::fs::read_to_string(dir.join("namespace")).ok())
-            .unwrap_or_default();
-        Self::new(&cluster, &user, namespace.trim(), options, env).map_err(|problem| {
-            ConfigError::Invalid(format!("the pod's service account: {problem}"))
-        })
     }
 
     fn new(
@@ -200,6 +168,20 @@ fn read_files(options: &Options, env: Env) -> Result<Merged, ConfigError> {
         }
     }
     Ok(merged)
+}
+
+fn no_context(merged: &Merged, options: &Options) -> ConfigError {
+    match options.kubeconfig.clone() {
+        _ if !merged.contexts.is_empty() => ConfigError::Invalid(format!(
+            "the kubeconfig has no current context: give --context ({})",
+            choices(&merged.contexts)
+        )),
+        Some(path) => ConfigError::Malformed {
+            path,
+            problem: "it has no context".into(),
+        },
+        None => ConfigError::NotFound,
+    }
 }
 
 fn find<'a, T>(what: &str, name: &str, all: &'a BTreeMap<String, T>) -> Result<&'a T, ConfigError> {

@@ -187,3 +187,25 @@ async fn with_no_kubeconfig_the_service_account_is_used() {
     );
     assert_eq!(authorization(&config).await.unwrap(), "Bearer t");
 }
+
+#[test]
+fn in_a_pod_a_context_with_no_namespace_has_the_pods() {
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("namespace"), "pod\n").unwrap();
+    let path = dir.path().join("config");
+    let options = Options {
+        kubeconfig: Some(path.clone()),
+        service_account_dir: Some(dir.path().into()),
+        ..Options::default()
+    };
+    let env = |name: &str| name.starts_with("KUBERNETES_SERVICE_").then(|| "1".into());
+    for (written, expected) in [("", "pod"), ("default", "default")] {
+        let text = kubeconfig(json!({}), json!({})).replace("ours", written);
+        std::fs::write(&path, text).unwrap();
+        let config = Config::load_in(&options, &env).unwrap();
+        assert_eq!(
+            (&*config.server(), config.namespace()),
+            ("https://k.test", expected)
+        );
+    }
+}
