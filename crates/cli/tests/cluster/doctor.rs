@@ -195,3 +195,21 @@ fn authorize(mut peer: TcpStream) -> std::io::Result<()> {
         "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n{review}"
     )
 }
+
+#[test]
+fn watching_a_namespace_is_enough_and_getting_it_is_not() {
+    let lab = Lab::shared();
+    let user = lab.user();
+    let [watched, got] = ["watch", "get"].map(|verb| {
+        let namespace = lab.namespace(verb);
+        let rules = json!([{"apiGroups": [""], "resources": ["namespaces"], "verbs": [verb]}]);
+        lab.grant(&user, &namespace, &lab.role(rules));
+        namespace
+    });
+    let found = report(&user.client, &format!("{watched},{got}"), &[]);
+    let lacks = json!([{"verbs": ["watch"], "namespaces": [got]}]);
+    assert_eq!(
+        row(&found["resources"], "namespaces"),
+        &json!({"resource": "namespaces", "sees": [watched], "lacks": lacks})
+    );
+}

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use corral_api::{Encoding, FieldSelector, Query, Status};
+use corral_api::{Encoding, FieldSelector, Query, Status, Verb};
 use corral_upstream::{Lane, full};
 use corral_wire::{Event, EventType, Framer};
 use http::{Request, header};
@@ -25,23 +25,37 @@ type Object = (Encoding, Bytes);
 
 /// The Namespace `name`, or `None` if the server says that there is none.
 pub(super) async fn get(read: &Read, name: &str, accept: &str) -> Result<Option<Object>, Failure> {
-    let selectors = ["labelSelector", "fieldSelector", "shardSelector"];
-    let query = read.query.clone().without(&selectors).with("pretty", false);
+    let query = read
+        .query
+        .clone()
+        .without(&Query::SELECTORS)
+        .with("pretty", false);
     let uri = format!("/api/v1/namespaces/{name}?{query}");
     let response = read
         .client
         .read_sure_of_refusal(&uri, accept, false)
         .await?;
-    match response.status().as_u16() {
+    let code = response.status().as_u16();
+    // A refusal counts only if the watch is refused too.
+    if code != 403 {
+        read.record_namespace(Verb::List, name, code);
+    }
+    match code {
         200 => Ok(Some((
             encoding_of(response.headers())?,
             response.into_body(),
         ))),
         404 => Ok(None),
         403 => match timeout(WATCH_PATIENCE, first_event(read, name, query, accept)).await {
-            Ok(Ok(object)) => Ok(Some(object)),
+            Ok(Ok(object)) => {
+                read.record_namespace(Verb::Watch, name, 200);
+                Ok(Some(object))
+            }
             Ok(Err(failure)) if failure.code() != 403 => Err(failure),
-            Ok(Err(_)) => Err(Failure::from_upstream(response)),
+            Ok(Err(_)) => {
+                read.record_namespace(Verb::List, name, code);
+                Err(Failure::from_upstream(response))
+            }
             Err(_) => Err(unseen(name).into()),
         },
         _ => Err(Failure::from_upstream(response)),

@@ -19,22 +19,35 @@ impl Read {
         part: &str,
         outcome: &Result<T, Failure>,
     ) {
-        let Some(witness) = &self.witness else { return };
+        // Only `namespace_read` knows which right served.
+        if self.witness.is_none() || (verb == Verb::List && layout.is_by_get(part)) {
+            return;
+        }
         let code = outcome.as_ref().map_or_else(Failure::code, |_| 200);
-        // The server may not have been reached.
-        if code >= 500 {
-            return;
-        }
-        let topic = &self.viewpoint.topic;
-        if layout.split == Split::Whole {
-            let layout = Layout::new(&topic.view, false, layout.scope.clone());
+        match layout.split {
             // A refusal says nothing about the parts, which are asked next.
-            for part in (layout.parts_for(&self.query).names.iter()).filter(|_| code != 403) {
-                self.record(&layout, verb, part, outcome);
+            Split::Whole if code == 403 => {}
+            Split::Whole => {
+                let layout = Layout::new(&self.viewpoint.topic.view, false, layout.scope.clone());
+                for part in layout.parts_for(&self.query).names.iter() {
+                    self.record_part(layout.split, verb, part, code);
+                }
             }
-            return;
+            split => self.record_part(split, verb, part, code),
         }
-        let action = topic.action(verb, layout.split, part);
+    }
+
+    /// Records the reading of one Namespace by itself.
+    pub(super) fn record_namespace(&self, verb: Verb, name: &str, code: u16) {
+        self.record_part(Split::NamespaceObjects, verb, name, code);
+    }
+
+    fn record_part(&self, split: Split, verb: Verb, part: &str, code: u16) {
+        // After a 5xx, the server may not have been reached.
+        let Some(witness) = self.witness.as_ref().filter(|_| code < 500) else {
+            return;
+        };
+        let action = self.viewpoint.topic.action(verb, split, part);
         witness.record(Call {
             verb: action.verb,
             group: action.group,

@@ -172,7 +172,14 @@ async fn gaps<'a>(
             .flat_map(|reading| reading.rights(Some(namespace)));
         let wanted = wanted.filter(|right| right.name().is_some() || refused.contains(right));
         let access = Access::within(client, namespace).await?;
-        anyhow::Ok((namespace, access.lacking(&wanted.collect(), each).await?))
+        let lacking = access.lacking(&wanted.collect(), each).await?;
+        // Where the proxy may not get a Namespace, it takes it from the first event of a watch.
+        let own = |verb| Right::new(verb, "", "namespaces").named(namespace);
+        let (get, by_watch) = (own("get"), !lacking.contains(&own("watch")));
+        anyhow::Ok((
+            namespace,
+            lacking.filter(|right| !by_watch || *right != get),
+        ))
     });
     reviews.buffered(IN_FLIGHT).try_collect().await
 }

@@ -164,3 +164,28 @@ fn a_cut_off_recording_is_continued_and_another_file_is_left_alone() {
     );
     assert_eq!(fs::read_to_string(file).unwrap(), "notes\n");
 }
+
+#[test]
+fn a_list_of_namespaces_is_recorded_as_the_right_that_served_it() {
+    let tenant = Tenant::new(3);
+    let (lab, user) = (tenant.lab, tenant.lab.user());
+    for (namespace, verb) in tenant.namespaces.iter().zip(["get", "watch"]) {
+        let rules = json!([
+            {"apiGroups": [""], "resources": ["namespaces"], "verbs": [verb]},
+            {"apiGroups": [""], "resources": ["pods"], "verbs": ["list"]},
+        ]);
+        lab.grant(&user, namespace, &lab.role(rules));
+    }
+    let recording = scratch_dir().join("recording");
+    let proxy = tenant.proxy_as(&user.client, &["--record", recording.to_str().unwrap()]);
+    proxy.client.get("/api/v1/namespaces").ok();
+
+    let calls = lines(&recording);
+    let expected = [("get", 200), ("watch", 200), ("get", 403)];
+    for (namespace, (verb, code)) in tenant.namespaces.iter().zip(expected) {
+        let own = calls.iter().filter(|call| call["name"] == **namespace);
+        let mut own = Vec::from_iter(own.map(|call| json!([call["verb"], call["code"]])));
+        own.dedup();
+        assert_eq!(own, [json!([verb, code])], "{namespace}");
+    }
+}
