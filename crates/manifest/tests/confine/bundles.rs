@@ -101,6 +101,20 @@ fn a_binding_that_ships_in_the_bundle_is_confined_too() {
 }
 
 #[test]
+fn a_binding_in_the_bundle_grants_at_home_whatever_namespace_it_states() {
+    let secrets = "{apiGroups: [''], resources: [secrets], verbs: [get]}";
+    let [plain, stated] = ["more", "more, namespace: kube-system"].map(|metadata| {
+        let text = csv("AllNamespaces", &[PODS])
+            + &role("ClusterRole", "more", &[secrets])
+            + &binding("RoleBinding", metadata, "ClusterRole/more");
+        let confined = bundle(&text, |_| ()).unwrap();
+        (yaml::write(&confined.admin), confined.report.markdown())
+    });
+    assert!(plain.1.contains("secrets"), "{}", plain.1);
+    assert_eq!(stated, plain);
+}
+
+#[test]
 fn the_verdict_covers_the_csvs_webhooks() {
     let text = csv("AllNamespaces", &[PODS])
         + "  webhookdefinitions: [{generateName: w, rules: [{apiGroups: [''], resources: [nodes]}]}]\n";

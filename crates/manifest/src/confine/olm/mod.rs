@@ -48,15 +48,13 @@ pub fn confine_bundle(
     parts.extend(webhooks(&csv));
     let roles = parts.iter().filter(|part| part.kind() == "Role");
     let copied: BTreeSet<_> = roles.map(|role| role.name().to_owned()).collect();
-    let relevant =
-        |object: &&Object| matches!(object.group(), RBAC | CRDS) || object.is("", "ServiceAccount");
-    let input = parts.iter().chain(others.iter().filter(relevant));
+    let shipped = (others.iter()).filter_map(|object| as_installed(object, &options.namespace));
+    let input = parts.iter().cloned().chain(shipped).collect();
     // With no rights, the installer is given nothing, and all that is granted is reported.
     installer.assumed = false;
     for rights in installer.rights.values_mut() {
         *rights = Rights::default();
     }
-    let input = input.cloned().collect();
     let Confined {
         admin, mut report, ..
     } = super::rewrite(input, options, installer, Some(&copied))?;
@@ -83,6 +81,20 @@ pub fn confine_bundle(
         admin,
         report,
     })
+}
+
+/// An object of the bundle that bears on rights, where OLM puts it: in the operator's namespace,
+/// whichever it states.
+fn as_installed(object: &Object, home: &str) -> Option<Object> {
+    match (object.group(), object.kind()) {
+        (RBAC, "Role" | "RoleBinding") | ("", "ServiceAccount") => {
+            let mut moved = object.clone();
+            moved.set_namespace(home);
+            Some(moved)
+        }
+        (RBAC | CRDS, _) => Some(object.clone()),
+        _ => None,
+    }
 }
 
 /// Records the rights that OLM adds for webhooks and APIs, which no rewrite can take away.
