@@ -122,20 +122,26 @@ impl Release {
 
     /// Makes `object` a hook for every event of `replaced`, running before the input's own hooks.
     pub(super) fn hook_like(&self, object: &mut Object, replaced: &[&Object]) {
-        for (hook, order, policy) in [
-            (HOOK, WEIGHT, DELETE_POLICY),
-            (ARGO_HOOK, ARGO_WAVE, ARGO_DELETE_POLICY),
+        for (hook, order, policy, default) in [
+            (HOOK, WEIGHT, DELETE_POLICY, "before-hook-creation"),
+            (
+                ARGO_HOOK,
+                ARGO_WAVE,
+                ARGO_DELETE_POLICY,
+                "BeforeHookCreation",
+            ),
         ] {
-            for key in [hook, policy] {
-                let lists = replaced.iter().filter_map(|object| object.annotation(key));
-                let words: BTreeSet<_> = lists
-                    .flat_map(|list| list.split(','))
-                    .map(str::trim)
-                    .collect();
-                if !words.is_empty() {
-                    object.annotate(key, &Vec::from_iter(words).join(","));
-                }
-            }
+            let stated = |key| replaced.iter().filter_map(move |old| old.annotation(key));
+            // The default holds only where no policy is stated, so beside others it is spelt out.
+            let relies =
+                |old: &&Object| old.annotation(hook).is_some() && old.annotation(policy).is_none();
+            let needed = stated(policy).next().is_some() && replaced.iter().any(relies);
+            annotate_union(object, hook, stated(hook));
+            annotate_union(
+                object,
+                policy,
+                stated(policy).chain(needed.then_some(default)),
+            );
             if object.annotation(hook).is_some() {
                 // Helm orders hooks of one weight by name, and a role must precede its binding.
                 let weight = self
@@ -144,5 +150,16 @@ impl Release {
                 object.annotate(order, &weight.to_string());
             }
         }
+    }
+}
+
+/// Sets `key` to every word of the comma-separated `lists`, if there is one.
+fn annotate_union<'a>(object: &mut Object, key: &str, lists: impl Iterator<Item = &'a str>) {
+    let words: BTreeSet<_> = lists
+        .flat_map(|list| list.split(','))
+        .map(str::trim)
+        .collect();
+    if !words.is_empty() {
+        object.annotate(key, &Vec::from_iter(words).join(","));
     }
 }

@@ -57,3 +57,39 @@ fn the_case_of_an_event_does_not_matter() {
     };
     assert!(is_late("Pre-Delete") && !is_late("pre-delete, Post-Install"));
 }
+
+/// Without the default, an upgrade after a failed hook finds the Role in its way.
+#[test]
+fn a_hook_that_states_no_delete_policy_keeps_the_default_beside_one_that_does() {
+    for (hook, event, stated, expected) in [
+        (
+            "helm.sh/hook",
+            "pre-install",
+            "hook-succeeded",
+            "before-hook-creation,hook-succeeded",
+        ),
+        (
+            "argocd.argoproj.io/hook",
+            "PreSync",
+            "HookSucceeded",
+            "BeforeHookCreation,HookSucceeded",
+        ),
+    ] {
+        let key = format!("{hook}-delete-policy");
+        let policy = format!(", {key}: {stated}");
+        for (policies, expected) in [
+            (["", ""], None),
+            ([&*policy; 2], Some(stated)),
+            ([&*policy, ""], Some(expected)),
+        ] {
+            let mut input = role("ClusterRole", "app", &[PODS]);
+            for (name, policy) in ["one", "two"].into_iter().zip(policies) {
+                let metadata = format!("{name}, annotations: {{{hook}: {event}{policy}}}");
+                input += &binding("ClusterRoleBinding", &metadata, "ClusterRole/app");
+            }
+            let tenant = run(&input, |_| {}).tenant;
+            let found = Vec::from_iter(tenant.iter().map(|object| object.annotation(&key)));
+            assert_eq!(found, [expected; 4], "{policies:?}");
+        }
+    }
+}
