@@ -18,3 +18,15 @@ pub(crate) fn runs_only(object: &Object, test: impl Fn(&str) -> bool) -> bool {
         events.all(|event| test(&event.trim().to_lowercase()))
     })
 }
+
+/// Whether one of the events of `object` is unknown to Helm, such as Helm 2's `crd-install`. Helm
+/// then leaves a template out altogether, and takes a file of `crds/` for what it is.
+pub(crate) fn is_unknown(object: &Object) -> bool {
+    let is_known = |event: &str| match event.split_once('-') {
+        Some(("pre" | "post", action)) => {
+            matches!(action, "install" | "upgrade" | "rollback" | "delete")
+        }
+        _ => matches!(event, "test" | "test-success"),
+    };
+    object.annotation(HELM).is_some() && !runs_only(object, is_known)
+}

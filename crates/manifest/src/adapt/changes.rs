@@ -26,7 +26,8 @@ pub(super) fn key<'a>(object: &'a Object, namespace: &'a str) -> Key<'a> {
 
 /// When Helm runs the object, if it is a hook.
 pub(super) fn hook(object: &Object) -> Option<&str> {
-    object.annotation(crate::hook::HELM)
+    let events = object.annotation(crate::hook::HELM);
+    events.filter(|_| !crate::hook::is_unknown(object))
 }
 
 pub(super) fn is_crd(object: &Object) -> bool {

@@ -15,27 +15,31 @@ const HELM_4_MARK: &str = "postrenderer.helm.sh/postrender-filename";
 pub struct Release {
     objects: Vec<Object>,
     shown: usize,
+    shows_hooks: bool,
     namespace: String,
 }
 
 impl Release {
     /// `shown` came from Helm; `whole` is the output of `helm template --include-crds`, if any.
-    pub fn new(shown: Vec<Object>, whole: Vec<Object>, namespace: &str) -> Self {
+    pub fn new(mut shown: Vec<Object>, whole: Vec<Object>, namespace: &str) -> Self {
+        let shows_hooks = (shown.iter()).any(|object| object.annotation(HELM_4_MARK).is_some());
+        // Helm 4 drops these only after post-rendering. What replaced them would be installed.
+        shown.retain(|object| !crate::hook::is_unknown(object));
         let seen: BTreeSet<_> = shown.iter().map(|object| key(object, namespace)).collect();
-        let hooks_hidden = !shows_hooks(&shown);
         let held_back = |object: &Object| {
-            (is_crd(object) || (hooks_hidden && hook(object).is_some()))
+            (is_crd(object) || (!shows_hooks && hook(object).is_some()))
                 && !seen.contains(&key(object, namespace))
         };
         let hidden: Vec<_> = whole.into_iter().filter(held_back).collect();
         Self {
             shown: shown.len(),
+            shows_hooks,
             objects: shown.into_iter().chain(hidden).collect(),
             namespace: namespace.into(),
         }
     }
 
-    /// The objects that Helm showed.
+    /// The objects that Helm showed, and would install.
     pub fn shown(&self) -> &[Object] {
         &self.objects[..self.shown]
     }
@@ -47,7 +51,7 @@ impl Release {
 
     /// Whether the caller is a Helm that post-renders hooks.
     pub fn shows_hooks(&self) -> bool {
-        shows_hooks(self.shown())
+        self.shows_hooks
     }
 
     /// What to hand back to Helm, given the tenant's part of [`Self::objects`].
@@ -62,10 +66,4 @@ impl Release {
             .filter(|object| hook(object).is_none())
             .collect())
     }
-}
-
-fn shows_hooks(shown: &[Object]) -> bool {
-    shown
-        .iter()
-        .any(|object| object.annotation(HELM_4_MARK).is_some())
 }

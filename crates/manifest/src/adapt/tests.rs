@@ -62,6 +62,35 @@ fn helm_3_may_keep_hooks_that_need_no_change_and_tests() {
 }
 
 #[test]
+fn what_helm_4_shows_but_never_installs_is_left_out() {
+    let shown = [
+        ("kept", " Pre-Upgrade,post-rollback,test-success"),
+        ("old", "test-failure"),
+        ("mixed", "pre-install,crd-install"),
+        ("blank", ""),
+    ]
+    .map(|(name, events)| {
+        let mut object = object("Pod", name, Some(events));
+        object.annotate("postrenderer.helm.sh/postrender-filename", "a.yaml");
+        object
+    });
+    let release = Release::new(shown.to_vec(), Vec::new(), "ops");
+    let names: Vec<_> = release.objects().iter().map(Object::name).collect();
+    assert_eq!(names, ["kept"]);
+    assert!(Release::new(shown[1..].to_vec(), Vec::new(), "ops").shows_hooks());
+}
+
+#[test]
+fn a_definition_marked_for_helm_2_is_no_hook() {
+    let mut crd = object("CustomResourceDefinition", "a.b", Some("crd-install"));
+    crd.edit(|value| value["apiVersion"] = "apiextensions.k8s.io/v1".into());
+    let release = Release::new(Vec::new(), vec![crd], "ops");
+    assert_eq!(release.objects().len(), 1);
+    assert!(release.answer(&[]).unwrap().is_empty());
+    assert!(flux::patches("r", "ops", release.objects(), &[]).is_ok());
+}
+
+#[test]
 fn flux_deletes_only_the_namesake_that_left() {
     let own = object("Secret", "a.b", None);
     let input = [own.clone(), in_namespace(own.clone(), "kube-system")];

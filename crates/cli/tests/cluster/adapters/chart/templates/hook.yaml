@@ -22,6 +22,16 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: UNIQUE-m
 subjects:
   - {kind: ServiceAccount, name: migrate, namespace: {{ .Release.Namespace }}}
 ---
+# Helm leaves this out. On the Roles that replace the binding above, its event would do the same.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: UNIQUE-legacy
+  annotations: {helm.sh/hook: crd-install}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: UNIQUE-migrate}
+subjects:
+  - {kind: ServiceAccount, name: migrate, namespace: {{ .Release.Namespace }}}
+---
 apiVersion: batch/v1
 kind: Job
 metadata:
