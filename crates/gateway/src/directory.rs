@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-
 use std::time::{Duration, Instant};
 
 use corral_api::{GroupResource, Status, User};
@@ -29,7 +28,6 @@ pub(crate) struct Knowledge {
     state: RwLock<State>,
     /// Since when, and why, each kind could not be followed.
     faults: Mutex<HashMap<Kind, (Instant, Status)>>,
-
     news: Notify,
     changes: watch::Sender<u64>,
 }
@@ -53,7 +51,6 @@ impl Knowledge {
                 recount: false,
             }),
             faults: Mutex::default(),
-
             news: Notify::new(),
             changes: watch::Sender::new(0),
         })
@@ -81,11 +78,15 @@ impl Knowledge {
         }
     }
 
-    /// Notes since when and why `kind` cannot be followed, or that it can.
-    pub(crate) fn report(&self, kind: Kind, fault: Option<(Instant, Status)>) {
+    /// Notes why `kind` cannot be followed. It counts from the first fault since a recovery.
+    pub(crate) fn note_fault(&self, kind: Kind, fault: Status) {
         let mut faults = self.faults.lock();
-        faults.remove(&kind);
-        faults.extend(fault.map(|fault| (kind, fault)));
+        let since = faults.get(&kind).map_or_else(Instant::now, |first| first.0);
+        faults.insert(kind, (since, fault));
+    }
+
+    pub(crate) fn note_recovery(&self, kind: Kind) {
+        self.faults.lock().remove(&kind);
     }
 
     /// Announces the changes of the index, for ever.

@@ -1,11 +1,12 @@
 //! Keeps the index current: a list and then a watch of each kind, with the gateway's own account.
 
-use std::convert::Infallible;
-use std::time::{Duration, Instant};
+use std::pin::pin;
+use std::time::Duration;
 
 use corral_api::{Query, Status};
 use corral_proxy::{Changes, Seen};
 use corral_upstream::{Backoff, Client, JSON};
+use tokio::time::timeout;
 
 use crate::directory::Knowledge;
 use crate::index::Kind;
@@ -17,7 +18,8 @@ pub(crate) const KINDS: [Kind; 5] = [
     Kind::RoleBinding,
     Kind::ClusterRoleBinding,
 ];
-const RECOVERED_AFTER: Duration = Duration::from_secs(5);
+/// A watch that ends sooner may never have caught up, so it is no sign that the index is current.
+const SOUND_AFTER: Duration = Duration::from_secs(2);
 
 fn path(kind: Kind) -> String {
     let plural = format!("{kind:?}s").to_lowercase();
@@ -40,12 +42,11 @@ pub(crate) async fn list(client: &Client, all: &Knowledge, kind: Kind) -> Result
 /// Follows `kind` from `version` on, for ever.
 pub(crate) async fn follow(client: &Client, all: &Knowledge, kind: Kind, version: String) {
     let mut backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(5));
-    let (mut from, mut failing_since) = (Some(version), None);
+    let mut from = Some(version);
     loop {
-        let mut opened = None;
-        let Err(fault) = attempt(client, all, kind, &mut from, &mut opened).await;
-        // A watch that opens only to fail at once is no recovery.
-        failing_since.take_if(|_| opened.is_some_and(|at| at.elapsed() > RECOVERED_AFTER));
+        let Err(fault) = watch(client, all, kind, &mut from).await else {
+            continue;
+        };
         // Only a fault on the way leaves the version good.
         if !fault.is_transient() {
             from = None;
@@ -53,41 +54,48 @@ pub(crate) async fn follow(client: &Client, all: &Knowledge, kind: Kind, version
         if fault.code != 410 {
             tracing::warn!("cannot follow {kind:?}s: {fault}");
         }
-        all.report(
-            kind,
-            Some((*failing_since.get_or_insert_with(Instant::now), fault)),
-        );
+        all.note_fault(kind, fault);
         backoff.pause().await;
     }
 }
 
-async fn attempt(
+/// One watch, after a list if there is no version. It is a success only if it lasts a while.
+async fn watch(
     client: &Client,
     all: &Knowledge,
     kind: Kind,
     from: &mut Option<String>,
-    opened: &mut Option<Instant>,
-) -> Result<Infallible, Status> {
-    let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
-    loop {
-        let version = match from.clone() {
-            Some(version) => version,
-            None => from.insert(list(client, all, kind).await?).clone(),
-        };
-        let mut changes = Changes::open(client, &path(kind), JSON, version).await?;
-        all.report(kind, None);
-        opened.get_or_insert_with(Instant::now);
-        while let Some(seen) = changes.next().await? {
-            all.update(kind, |index| match seen {
-                Seen::Exists(object) => index.put(kind, object),
-                Seen::Deleted(object) => {
-                    index.remove(kind, &object);
-                    true
-                }
-            });
-            *from = Some(changes.resource_version().to_owned());
+) -> Result<(), Status> {
+    let from = match from {
+        Some(version) => version,
+        None => from.insert(list(client, all, kind).await?),
+    };
+    let mut changes = Changes::open(client, &path(kind), JSON, from.clone()).await?;
+    let outcome = async {
+        let mut reading = pin!(read(&mut changes, all, kind));
+        if let Ok(outcome) = timeout(SOUND_AFTER, &mut reading).await {
+            return outcome.and(Err(Status::new(
+                502,
+                "the watch ended as soon as it opened",
+            )));
         }
-        *from = Some(changes.resource_version().to_owned());
-        backoff.pause().await;
+        all.note_recovery(kind);
+        reading.await
+    };
+    let outcome = outcome.await;
+    changes.resource_version().clone_into(from);
+    outcome
+}
+
+async fn read(changes: &mut Changes, all: &Knowledge, kind: Kind) -> Result<(), Status> {
+    while let Some(seen) = changes.next().await? {
+        all.update(kind, |index| match seen {
+            Seen::Exists(object) => index.put(kind, object),
+            Seen::Deleted(object) => {
+                index.remove(kind, &object);
+                true
+            }
+        });
     }
+    Ok(())
 }
