@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use corral_api::{Request, Status, Target};
+use corral_api::{Request, Status, Target, Verb};
 use corral_scope::{Plan, route};
 use corral_upstream::{Body, holding};
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
@@ -14,6 +14,7 @@ use crate::gate::{Caller, Gate};
 use crate::listener::Chain;
 use crate::metrics::{Metrics, Raised};
 use crate::record::Recorder;
+use crate::shared::{Passage, Share};
 use crate::view::{self, Answer, Failure, Reviewed, Scopes, Views};
 use crate::{failure, forward, frames, shared, upload};
 
@@ -107,7 +108,18 @@ impl Service {
         request: &Request,
         http: http::Request<Body>,
     ) -> Result<Response<Body>, Status> {
-        let send = |http| forward::forward(caller, request, http, &self.drain);
+        self.forward_until(&self.drain, caller, request, http).await
+    }
+
+    /// A watch ends when `end` is cancelled.
+    async fn forward_until(
+        &self,
+        end: &CancellationToken,
+        caller: &Caller,
+        request: &Request,
+        http: http::Request<Body>,
+    ) -> Result<Response<Body>, Status> {
+        let send = |http| forward::forward(caller, request, http, end);
         let accept = http.headers().get(header::ACCEPT).cloned();
         let response = match &caller.witness {
             Some(witness) => Box::pin(witness.forward(request, http, send)).await?,
@@ -151,6 +163,12 @@ impl Service {
         target: &Target,
         mut http: http::Request<Body>,
     ) -> Result<Response<Body>, Status> {
+        let passage = match (self.views.scopes(), request.verb) {
+            (Scopes::Ruled(realm), Verb::Watch) => {
+                Some(Passage::new(realm, caller.user().await?, &target.resource))
+            }
+            _ => None,
+        };
         match self
             .views
             .collection(caller, request, target, http.headers())
@@ -162,7 +180,13 @@ impl Service {
                 response.headers_mut().extend(headers);
                 Ok(response)
             }
-            Ok(Answer::Pass) => self.forward(caller, request, http).await,
+            Ok(Answer::Pass) => {
+                let end = self.drain.child_token();
+                if let Some((passage, share)) = passage.zip(http.extensions().get::<Arc<Share>>()) {
+                    passage.guard(share, end.clone());
+                }
+                self.forward_until(&end, caller, request, http).await
+            }
             Ok(Answer::Unknown) => {
                 match forward::forward(caller, request, http, &self.drain).await? {
                     refusal if refusal.status().as_u16() >= 400 => Ok(refusal),

@@ -1,6 +1,7 @@
 //! The proxy as the engine of a gateway: many callers, each with a scope of their own.
 
 mod admission;
+mod passage;
 mod quota;
 mod refusal;
 mod tenure;
@@ -20,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::admission::SharedGate;
+pub(crate) use self::passage::Passage;
 pub use self::quota::Limits;
 use self::quota::Quotas;
 pub(crate) use self::quota::{Counted, Share};

@@ -1,11 +1,12 @@
 //! What each user has open, so that one of them cannot use up the gateway.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use corral_api::{Request, Status, User};
 use http::Extensions;
 use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Realm;
 use crate::gate::Caller;
@@ -72,6 +73,14 @@ pub(crate) struct Share {
     all: Arc<Mutex<HashMap<Key, usize>>>,
     key: Key,
     amount: usize,
+    attendant: OnceLock<AbortOnDropHandle<()>>,
+}
+
+impl Share {
+    /// Runs one `task` for at most as long as this lives.
+    pub(super) fn attend(&self, task: impl Future<Output = ()> + Send + 'static) {
+        (self.attendant).get_or_init(|| AbortOnDropHandle::new(tokio::spawn(task)));
+    }
 }
 
 impl Realm {
@@ -116,6 +125,7 @@ impl Realm {
             all: self.quotas.0.clone(),
             key,
             amount,
+            attendant: OnceLock::new(),
         })
     }
 }

@@ -131,6 +131,9 @@ impl Views {
             let gone = Status::expired("the scope changed; list again");
             return Ok(self.expired(accept(headers)?.for_status(), &gone));
         }
+        if self.scopes().is_ruled() {
+            self.tenants.note_bypass(whose, &target.resource);
+        }
         Ok(Answer::Pass)
     }
 

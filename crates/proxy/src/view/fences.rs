@@ -1,6 +1,6 @@
 //! Where a new history starts: behind every version that one now gone may have handed out.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::atomic::Ordering::Relaxed};
 
 use corral_api::{GroupResource, Revision};
 use corral_scope::Reader;
@@ -49,8 +49,14 @@ impl Fences {
 }
 
 impl Read {
-    /// Makes sure that the history refuses what an earlier process, or an earlier history, handed out.
+    /// Makes sure that the history refuses every version that the caller got from elsewhere.
     pub(super) async fn inherit_fence(&self) -> Result<(), Failure> {
+        self.fence_the_past().await?;
+        self.fence_the_bypass().await
+    }
+
+    /// For what an earlier process, or an earlier history, handed out.
+    async fn fence_the_past(&self) -> Result<(), Failure> {
         let (viewpoint, resource) = (&self.viewpoint, &self.target.resource);
         if viewpoint.fenced.get().is_some() {
             return Ok(());
@@ -72,11 +78,23 @@ impl Read {
                 }
             });
         }
-        let mut fence = fences.with(resource, |fence| fence.settled);
-        if self.may_have_passed_through() {
-            fence = fence.max(self.current_revision().await?.unwrap_or_default());
-        }
+        let fence = fences.with(resource, |fence| fence.settled);
         (viewpoint.fenced).get_or_init(|| viewpoint.with(|history| history.inherit(fence)));
+        Ok(())
+    }
+
+    /// For what the server itself handed out, while no rule of a gateway's matched.
+    async fn fence_the_bypass(&self) -> Result<(), Failure> {
+        let viewpoint = &self.viewpoint;
+        if !viewpoint.bypassed.load(Relaxed) {
+            return Ok(());
+        }
+        if self.is_narrower_than_the_server() {
+            let now = self.current_revision().await?.unwrap_or_default();
+            viewpoint.with(|history| history.inherit(now));
+        }
+        // Only now, or a second request could overtake the fence.
+        viewpoint.bypassed.store(false, Relaxed);
         Ok(())
     }
 
@@ -99,8 +117,8 @@ impl Read {
         self.tenants.scopes.check_tenure()
     }
 
-    /// Whether the caller may hold a wider view straight from the server, from before a rule matched.
-    fn may_have_passed_through(&self) -> bool {
+    /// Whether a gateway's rules hide objects from a caller who may list them all.
+    fn is_narrower_than_the_server(&self) -> bool {
         let (layout, _) = self.viewpoint.layout();
         (layout.scope.portion()).is_some_and(|portion| !portion.is_everything())
             && (layout.split, layout.reader("")) == (Split::Whole, Reader::Caller)

@@ -1,6 +1,10 @@
 //! What is kept for each identity, and what remains of it once it has been forgotten.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use corral_api::{GroupResource, Revision, Status, User};
 use corral_scope::FAN_OUT;
@@ -167,14 +171,31 @@ impl Tenants {
 
     /// The highest version of `resource` that any view has handed to this identity.
     pub(super) fn handed_to(&self, whose: &Whose, resource: &GroupResource) -> Option<Revision> {
-        let kin = self.tenants.lock().get(whose.payer()).cloned()?;
-        let own = kin.iter().filter(|t| t.whose.identity == whose.identity);
-        let highs = own.filter_map(|tenant| {
+        let highs = self.of_identity(whose).into_iter().filter_map(|tenant| {
             let memory = tenant.memory.lock();
             let topics = memory.viewpoints.keys().filter(|t| t.resource == *resource);
             topics.filter_map(|topic| memory.high(topic)).max()
         });
         highs.max()
+    }
+
+    /// Notes that this identity reads `resource` from the server, past any view that it had.
+    pub(super) fn note_bypass(&self, whose: &Whose, resource: &GroupResource) {
+        for tenant in self.of_identity(whose) {
+            let memory = tenant.memory.lock();
+            let views = memory.viewpoints.values();
+            for view in views.filter(|view| view.topic.resource == *resource) {
+                view.bypassed.store(true, Relaxed);
+            }
+        }
+    }
+
+    /// One for each set of groups that the identity has had.
+    fn of_identity(&self, whose: &Whose) -> Vec<Arc<Tenant>> {
+        let tenants = self.tenants.lock();
+        let kin = tenants.get(whose.payer()).into_iter().flatten();
+        let own = kin.filter(|tenant| tenant.whose.identity == whose.identity);
+        own.cloned().collect()
     }
 
     /// 429 if the views of `payer` take more than `limit` bytes, even without those that are idle.

@@ -1,7 +1,7 @@
 //! One identity's view of one resource: its layout and its history, kept in step with the scope.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::{Arc, OnceLock, atomic::AtomicBool},
     time::{Duration, Instant},
 };
 
@@ -82,6 +82,8 @@ pub(super) struct Viewpoint {
     pub(super) notices: watch::Sender<Notice>,
     /// Set once the history has its first fence.
     pub(super) fenced: OnceLock<()>,
+    /// Whether a gateway may have passed the caller's reads through since the last fence.
+    pub(super) bypassed: AtomicBool,
 }
 
 /// How the caller's rights let a view be read.
@@ -143,6 +145,7 @@ impl Viewpoint {
             state: state.into(),
             notices: watch::Sender::new(Notice::NewEpoch),
             fenced: OnceLock::new(),
+            bypassed: true.into(),
         }
     }
 
