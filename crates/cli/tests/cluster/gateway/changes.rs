@@ -1,18 +1,13 @@
 //! Bindings that come and go while watches are open.
 
-use corral_testkit::{Front, Gateway, Informer, Lab, Mode, User, eventually_eq, unique};
+use corral_testkit::{Front, Gateway, Informer, Lab, Mode, eventually, unique};
 use serde_json::json;
 
-use super::{NAMESPACES, RBAC, lists, lists_maps, move_revision, rule_for, start};
-use crate::tenant::{ALL_MAPS, BINARY, Tenant, assert_gone, from_now};
-
-/// So long that only the index can have noticed.
-const NO_POLLING: [&str; 2] = ["--recheck-interval", "1h"];
+use super::{NAMESPACES, NO_POLLING, RBAC, lists, lists_maps, rule_for, start, start_at};
+use crate::tenant::{ALL_MAPS, Tenant, assert_gone, from_now, maps};
 
 fn unpolled(lab: &Lab, config: serde_json::Value) -> Gateway {
-    let gateway = Gateway::start_as(BINARY, lab, lab.gateway_account(), config, &NO_POLLING);
-    move_revision(lab);
-    gateway
+    start_at(lab, lab.endpoint(), config, &NO_POLLING)
 }
 
 #[test]
@@ -110,23 +105,26 @@ fn a_version_from_before_a_restart_is_gone() {
 }
 
 #[test]
-fn an_index_that_cannot_be_kept_current_fails_lists_and_then_catches_up() {
+fn a_binding_made_while_a_watch_is_opening_is_not_missed() {
     let tenant = Tenant::new(1);
     let (lab, front) = (tenant.lab, Front::start(tenant.lab.endpoint()));
-    let account = lab.gateway_account();
-    let account = User {
-        client: account.client.at(front.endpoint()),
-        ..account
-    };
-    let gateway = Gateway::start_as(BINARY, lab, account, json!({}), &[]);
-    let client = gateway.client(&tenant.user);
-    front.fail("/rolebindings", 403);
-    front.cut();
-    lab.grant(&tenant.user, &tenant.outside, "view");
-    eventually_eq("a refusal", || client.get(ALL_MAPS).status, 503);
-    client
-        .get(&format!("{NAMESPACES}/{}/configmaps", tenant.outside))
-        .ok();
-    front.heal();
+    let gateway = start_at(lab, front.endpoint(), json!({}), &NO_POLLING);
+    let (client, own) = (gateway.client(&tenant.user), maps(&tenant.namespaces[0]));
+    lists_maps(&client, &[]);
+    lists(&client, NAMESPACES, &tenant.namespaces);
+
+    let asked = front.seen(&own).len();
+    front.hold(&own);
+    let mut watch = std::thread::scope(|threads| {
+        let opening = threads.spawn(|| client.watch(&format!("{ALL_MAPS}?watch=1")));
+        eventually("its list", || front.seen(&own).into_iter().nth(asked));
+        lab.grant(&tenant.user, &tenant.outside, "view");
+        // Another resource shows that the index has it, and leaves the watch's view alone.
+        let wider = [tenant.outside.clone(), tenant.namespaces[0].clone()];
+        lists(&client, NAMESPACES, &wider);
+        front.heal();
+        opening.join().unwrap()
+    });
+    assert_gone(&watch.change());
     lists_maps(&client, &[format!("{}/theirs", tenant.outside)]);
 }

@@ -1,10 +1,12 @@
 //! A user who reaches a limit gets 429, and nobody else notices.
 
-use corral_testkit::{Client, Front, Gateway, User, Watch, eventually, eventually_eq};
+use std::io::{Read, Write};
+
+use corral_testkit::{Client, Front, Watch, eventually, eventually_eq};
 use serde_json::json;
 
-use super::{lists_maps, start};
-use crate::tenant::{ALL_MAPS, BINARY, Tenant, maps};
+use super::{lists_maps, start, start_at};
+use crate::tenant::{ALL_MAPS, Tenant, maps};
 
 #[track_caller]
 fn assert_limited(client: &Client, path: &str, key: &str) {
@@ -72,16 +74,9 @@ fn views_of_ever_new_names_are_forgotten_rather_than_refused() {
 #[test]
 fn requests_in_flight_are_limited_too() {
     let tenant = Tenant::new(1);
-    let (front, account) = (
-        Front::start(tenant.lab.endpoint()),
-        tenant.lab.gateway_account(),
-    );
-    let account = User {
-        client: account.client.at(front.endpoint()),
-        ..account
-    };
+    let front = Front::start(tenant.lab.endpoint());
     let config = json!({"limits": {"requests": 1}});
-    let gateway = Gateway::start_as(BINARY, tenant.lab, account, config, &[]);
+    let gateway = start_at(tenant.lab, front.endpoint(), config, &[]);
     let (client, own) = (gateway.client(&tenant.user), maps(&tenant.namespaces[0]));
     front.hold("/slow");
     std::thread::scope(|threads| {
@@ -114,4 +109,29 @@ fn impersonating_ever_new_service_accounts_gains_no_quota() {
         .map(|n| request(n, ALL_MAPS).send())
         .find(|reply| reply.status != 403);
     assert!(limited.unwrap().text().contains("ledgerMiB"));
+}
+
+#[test]
+fn callers_who_wait_for_their_first_answer_are_no_strangers() {
+    const MORE_THAN_STRANGERS: usize = 540;
+    let tenant = Tenant::new(1);
+    let front = Front::start(tenant.lab.endpoint());
+    let config = json!({"limits": {"requests": 1000}});
+    let gateway = start_at(tenant.lab, front.endpoint(), config, &[]);
+    lists_maps(&gateway.client(&tenant.user), &[]);
+    front.hold("/configmaps");
+    let token = tenant.user.token();
+    let head =
+        format!("GET {ALL_MAPS} HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {token}\r\n\r\n");
+    let crowd = Vec::from_iter((0..MORE_THAN_STRANGERS).map(|_| {
+        let mut stream = gateway.endpoint.connect();
+        stream.write_all(head.as_bytes()).unwrap();
+        stream
+    }));
+    front.heal();
+    for mut stream in crowd {
+        let mut status = [0; 12];
+        stream.read_exact(&mut status).unwrap();
+        assert_eq!(&status, b"HTTP/1.1 200");
+    }
 }

@@ -3,6 +3,7 @@
 mod callers;
 mod certificates;
 mod changes;
+mod faults;
 mod generated;
 mod limits;
 mod listing;
@@ -13,8 +14,8 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use corral_testkit::{
-    Client, Gateway, Issuer, Lab, User, eventually_eq, objects_in, scratch_dir, scratch_file,
-    unique,
+    Client, Endpoint, Gateway, Issuer, Lab, User, eventually_eq, objects_in, scratch_dir,
+    scratch_file, unique,
 };
 use serde_json::{Value, json};
 
@@ -22,6 +23,8 @@ use crate::tenant::{ALL_MAPS, BINARY, maps};
 
 const NAMESPACES: &str = "/api/v1/namespaces";
 const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
+/// So long that only the index can have noticed.
+const NO_POLLING: [&str; 2] = ["--recheck-interval", "1h"];
 
 /// A lab that takes OIDC tokens, and logs what all but the admin do.
 struct Audited {
@@ -59,7 +62,15 @@ impl Audited {
 /// A gateway whose first list need not wait for the store's revision to pass its fence.
 #[track_caller]
 pub(crate) fn start(lab: &Lab, config: Value) -> Gateway {
-    let gateway = Gateway::start(BINARY, lab, config);
+    start_at(lab, lab.endpoint(), config, &[])
+}
+
+/// The same, reaching the lab's API server at `server`, and with further `args`.
+#[track_caller]
+fn start_at(lab: &Lab, server: &Endpoint, config: Value, args: &[&str]) -> Gateway {
+    let mut account = lab.gateway_account();
+    account.client = account.client.at(server);
+    let gateway = Gateway::start_as(BINARY, lab, account, config, args);
     move_revision(lab);
     gateway
 }

@@ -1,13 +1,13 @@
 //! The configuration and the certificates change while the gateway serves.
 
 use corral_testkit::{
-    Authority, Client, Endpoint, Informer, Lab, Mode, Signal, eventually, eventually_eq, run,
-    scratch_file,
+    Authority, Client, Endpoint, Informer, Lab, Mode, Signal, eventually, eventually_eq,
+    objects_in, run, scratch_file, unique,
 };
 use serde_json::json;
 
-use super::{lists_maps, move_revision, put, rule_for, start};
-use crate::tenant::{ALL_MAPS, BINARY, Tenant, assert_gone, from_now};
+use super::{lists, lists_maps, move_revision, put, rule_for, start};
+use crate::tenant::{ALL_MAPS, BINARY, Tenant, assert_gone, from_now, version};
 
 #[test]
 fn new_rules_reach_open_watches_of_those_whom_they_concern() {
@@ -39,6 +39,35 @@ fn new_rules_reach_open_watches_of_those_whom_they_concern() {
     other.write(0, "later");
     bystander.converge(lab, &other.namespaces);
     assert_eq!(bystander.lists(), 1);
+}
+
+#[test]
+fn a_rule_that_narrows_a_cluster_wide_caller_refuses_what_she_had_from_the_server() {
+    let (tenant, label) = (Tenant::new(1), unique("mark"));
+    let (lab, path) = (tenant.lab, format!("{ALL_MAPS}?labelSelector={label}"));
+    let keys = [&tenant.outside, &tenant.namespaces[0]]
+        .map(|namespace| put(lab, namespace, "marked", json!({&label: "yes"})));
+    lab.grant_cluster(&tenant.user, "view");
+    let config =
+        |user| json!({"rules": [rule_for(user, json!({"namespaces": tenant.namespaces}))]});
+    let somebody = lab.user();
+    let gateway = start(lab, config(&somebody));
+    let client = gateway.client(&tenant.user);
+    // The second time, the gateway still has her view from the first.
+    for _ in 0..2 {
+        gateway.configure(config(&somebody));
+        lists(&client, &path, &keys);
+        move_revision(lab);
+        let from = version(&client.get(&path).ok());
+        let resume = format!("{path}&watch=1&resourceVersion={from}");
+        let mut passed = client.watch(&resume);
+        gateway.configure(config(&tenant.user));
+        assert_eq!(passed.next(), None);
+        assert!(!passed.was_cut());
+        assert_gone(&client.watch(&resume).change());
+        move_revision(lab);
+        assert_eq!(objects_in(&client.get(&path).ok()), keys[1..]);
+    }
 }
 
 #[test]

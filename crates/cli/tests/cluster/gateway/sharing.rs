@@ -107,6 +107,32 @@ fn a_rule_shares_the_chosen_cluster_objects_and_no_others() {
 }
 
 #[test]
+fn a_caller_who_may_list_a_shared_kind_but_not_watch_it_gets_the_shared_objects() {
+    let (lab, label) = (Lab::shared(), unique("shared"));
+    let (user, account) = (lab.user(), lab.gateway_account());
+    let [hidden, shared] = [json!({}), json!({&label: "yes"})].map(|l| class(lab, l));
+    let reader = lab.reader_role(&["storageclasses.storage.k8s.io"]);
+    let lister = json!([{"apiGroups": ["storage.k8s.io"], "resources": ["storageclasses"], "verbs": ["list"]}]);
+    lab.grant_cluster(&account, &reader);
+    lab.grant_cluster(&user, &lab.role(lister));
+    let rule = json!({"clusterResources": [{"resources": ["storageclasses"], "selector": label}]});
+    let config = json!({"rules": [rule_for(&user, rule)]});
+    let gateway = Gateway::start_as(BINARY, lab, account, config, &["--recheck-interval", "1s"]);
+    move_revision(lab);
+    let client = gateway.client(&user);
+    assert_eq!(objects_in(&client.get(CLASSES).ok()), [shared]);
+
+    let mut watch = client.watch(&from_now(&client, CLASSES));
+    class(lab, json!({}));
+    let new = class(lab, json!({&label: "yes"}));
+    assert_eq!(watch.change()["object"]["metadata"]["name"], *new);
+    lab.grant_cluster(&user, &reader);
+    assert_gone(&watch.change());
+    move_revision(lab);
+    assert!(objects_in(&client.get(CLASSES).ok()).contains(&hidden));
+}
+
+#[test]
 fn a_shared_namespace_is_listed_beside_the_callers_own() {
     let tenant = Tenant::new(1);
     let rule = json!({"clusterResources": {"namespaces": format!("names:{}", tenant.outside)}});
