@@ -36,7 +36,7 @@ pub enum StartError {
     Forbidden(Status),
     /// The Lease cannot be read or written.
     #[error(
-        "cannot use the Lease of --lease: {0}; its namespace must exist, and the gateway's account needs get, create and update on leases there"
+        "cannot use the Lease of --lease: {0}; its namespace must exist, and the gateway's account needs get and update on it, and create on leases there until it exists"
     )]
     Lease(Status),
     /// The server cannot say whose a token is.

@@ -16,6 +16,11 @@ use crate::tenant::{ALL_MAPS, BINARY, Tenant, assert_gone, from_now, version, wa
 const LONG: &str = "1h";
 const SHORT: &str = "9s";
 
+/// The rule for a Lease that exists.
+fn renewing() -> Value {
+    json!({"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "update"], "resourceNames": ["gateway"]})
+}
+
 struct Site {
     tenant: Tenant<'static>,
     account: User,
@@ -30,7 +35,7 @@ impl Site {
         let (account, home) = (lab.gateway_account(), lab.namespace("gateway"));
         let role = lab.role(json!([
             {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create"]},
-            {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "update"], "resourceNames": ["gateway"]},
+            renewing(),
         ]));
         lab.grant(&account, &home, &role);
         Self {
@@ -217,6 +222,19 @@ fn a_deleted_lease_is_made_again() {
         (admin.get(&site.lease()).status == 200).then_some(())
     });
     await_active(&gateway, true);
+}
+
+#[test]
+fn a_lease_that_exists_takes_no_right_to_create() {
+    let site = Site::new();
+    let (lab, lease) = (site.tenant.lab, site.lease());
+    let empty = json!({"metadata": {"name": "gateway"}});
+    lab.admin()
+        .post(lease.trim_end_matches("/gateway"), &empty)
+        .ok();
+    let account = lab.gateway_account();
+    lab.grant(&account, &site.home, &lab.role(json!([renewing()])));
+    await_active(&site.replica_as(account, LONG, json!({})), true);
 }
 
 #[test]
