@@ -14,7 +14,8 @@ use tokio::sync::{Notify, watch};
 use tokio_rustls::TlsAcceptor;
 
 use crate::Config;
-use crate::index::{Index, Kind};
+use crate::index::Index;
+use crate::objects::Kind;
 use crate::rules::RuleSet;
 use crate::trust::{Trust, TrustError};
 

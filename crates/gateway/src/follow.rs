@@ -9,29 +9,14 @@ use corral_upstream::{Backoff, Client, JSON};
 use tokio::time::timeout;
 
 use crate::directory::Knowledge;
-use crate::index::Kind;
+use crate::objects::Kind;
 
-pub(crate) const KINDS: [Kind; 5] = [
-    Kind::Namespace,
-    Kind::Role,
-    Kind::ClusterRole,
-    Kind::RoleBinding,
-    Kind::ClusterRoleBinding,
-];
 /// A watch that ends sooner may never have caught up, so it is no sign that the index is current.
 const SOUND_AFTER: Duration = Duration::from_secs(2);
 
-fn path(kind: Kind) -> String {
-    let plural = format!("{kind:?}s").to_lowercase();
-    match kind {
-        Kind::Namespace => format!("/api/v1/{plural}"),
-        _ => format!("/apis/rbac.authorization.k8s.io/v1/{plural}"),
-    }
-}
-
 /// Puts every object of `kind` in the index, or none, and returns the version to watch from.
 pub(crate) async fn list(client: &Client, all: &Knowledge, kind: Kind) -> Result<String, Status> {
-    let listing = client.list(&path(kind), Query::default(), JSON).await?;
+    let listing = client.list(&kind.path(), Query::default(), JSON).await?;
     all.update(kind, |index| {
         index.replace(kind, listing.items);
         true
@@ -70,7 +55,7 @@ async fn watch(
         Some(version) => version,
         None => from.insert(list(client, all, kind).await?),
     };
-    let mut changes = Changes::open(client, &path(kind), JSON, from.clone()).await?;
+    let mut changes = Changes::open(client, &kind.path(), JSON, from.clone()).await?;
     let outcome = async {
         let mut reading = pin!(read(&mut changes, all, kind));
         if let Ok(outcome) = timeout(SOUND_AFTER, &mut reading).await {
@@ -92,7 +77,7 @@ async fn read(changes: &mut Changes, all: &Knowledge, kind: Kind) -> Result<(), 
         all.update(kind, |index| match seen {
             Seen::Exists(object) => index.put(kind, object),
             Seen::Deleted(object) => {
-                index.remove(kind, &object);
+                index.remove(kind, &object.key());
                 true
             }
         });

@@ -4,56 +4,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use corral_api::{ResourceAttributes, ResourceRule, Rules, User};
+use corral_api::{ResourceAttributes, Rules, User};
 use corral_scope::Census;
-use serde::Deserialize;
 
-use crate::subject::{BySubject, Subject};
-
-/// The kinds that the index is made of.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Kind {
-    Namespace,
-    Role,
-    ClusterRole,
-    RoleBinding,
-    ClusterRoleBinding,
-}
-
-/// What we read of an object of any of those kinds.
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Object {
-    metadata: Metadata,
-    rules: Option<Vec<ResourceRule>>,
-    role_ref: Reference,
-    subjects: Option<Vec<Reference>>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct Metadata {
-    namespace: String,
-    name: String,
-    labels: BTreeMap<String, String>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-struct Reference {
-    kind: String,
-    namespace: String,
-    name: String,
-}
-
-/// A namespace and a name. The namespace is empty for the cluster's own.
-type Key = (String, String);
-
-#[derive(Debug, PartialEq)]
-struct Binding {
-    role: Key,
-    subjects: Vec<Subject>,
-}
+use crate::objects::{Binding, Key, Kind, Object};
+use crate::subject::BySubject;
 
 #[derive(Debug, Default)]
 pub(crate) struct Index {
@@ -69,35 +24,26 @@ pub(crate) struct Holdings<'a>(BTreeMap<&'a str, Vec<&'a Rules>>);
 impl Index {
     /// False if nothing that the index keeps has changed, as after the edit of an annotation.
     pub(crate) fn put(&mut self, kind: Kind, object: Object) -> bool {
-        let Metadata {
-            namespace,
-            name,
-            labels,
-        } = object.metadata;
+        let key = object.key();
         match kind {
-            Kind::Namespace => self.census.labels.insert(name, labels.clone()) != Some(labels),
+            Kind::Namespace => {
+                let labels = object.metadata.labels;
+                self.census.labels.insert(key.1, labels.clone()) != Some(labels)
+            }
             Kind::Role | Kind::ClusterRole => {
                 let rules = Rules {
                     resource_rules: object.rules.unwrap_or_default(),
                     incomplete: false,
                 };
-                let old = self.roles.insert((namespace, name), rules.clone());
+                let old = self.roles.insert(key, rules.clone());
                 old.is_none_or(|old| old.resource_rules != rules.resource_rules)
             }
             Kind::RoleBinding | Kind::ClusterRoleBinding => {
-                let subjects = object.subjects.into_iter().flatten();
-                let subjects = Vec::from_iter(subjects.filter_map(|s| s.subject(&namespace)));
-                let home = if object.role_ref.kind == "Role" {
-                    namespace.as_str()
-                } else {
-                    ""
-                };
-                let role = (home.to_owned(), object.role_ref.name);
-                let (key, binding) = ((namespace, name), Binding { role, subjects });
+                let binding = object.binding();
                 if self.bindings.get(&key) == Some(&binding) {
                     return false;
                 }
-                self.remove_key(kind, &key);
+                self.remove(kind, &key);
                 for subject in &binding.subjects {
                     self.bound.insert(subject, key.clone());
                 }
@@ -105,13 +51,6 @@ impl Index {
                 true
             }
         }
-    }
-
-    pub(crate) fn remove(&mut self, kind: Kind, object: &Object) {
-        let Metadata {
-            namespace, name, ..
-        } = &object.metadata;
-        self.remove_key(kind, &(namespace.clone(), name.clone()));
     }
 
     /// Takes `objects` for all that there are of `kind`.
@@ -123,7 +62,7 @@ impl Index {
             Kind::Role | Kind::ClusterRole => self.roles.retain(|key, _| !of_kind(&key)),
             Kind::RoleBinding | Kind::ClusterRoleBinding => {
                 for key in Vec::from_iter(self.bindings.keys().filter(of_kind).cloned()) {
-                    self.remove_key(kind, &key);
+                    self.remove(kind, &key);
                 }
             }
         }
@@ -143,7 +82,7 @@ impl Index {
         Holdings(all)
     }
 
-    fn remove_key(&mut self, kind: Kind, key: &Key) {
+    pub(crate) fn remove(&mut self, kind: Kind, key: &Key) {
         match kind {
             Kind::Namespace => drop(self.census.labels.remove(&key.1)),
             Kind::Role | Kind::ClusterRole => drop(self.roles.remove(key)),
@@ -157,18 +96,6 @@ impl Index {
                     self.bound.remove(&subject, key);
                 }
             }
-        }
-    }
-}
-
-impl Reference {
-    fn subject(self, binding_namespace: &str) -> Option<Subject> {
-        match (self.kind.as_str(), self.namespace.as_str()) {
-            ("User", _) => Some(Subject::User(self.name)),
-            ("Group", _) => Some(Subject::Group(self.name)),
-            ("ServiceAccount", "") => Some(Subject::service_account(binding_namespace, &self.name)),
-            ("ServiceAccount", namespace) => Some(Subject::service_account(namespace, &self.name)),
-            _ => None,
         }
     }
 }

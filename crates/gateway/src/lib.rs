@@ -11,6 +11,7 @@ mod directory;
 mod follow;
 mod index;
 mod lifecycle;
+mod objects;
 mod replicas;
 mod rules;
 mod subject;

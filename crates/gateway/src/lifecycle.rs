@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use corral_api::Status;
 use corral_proxy::shared::{Tenure, Term, Timing};
-use corral_proxy::{Health, bind, next_connection};
+use corral_proxy::{Health, bind, next_connection, serve_probes};
 use corral_upstream::Client;
 use futures_util::future::{join_all, try_join_all};
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::directory::Knowledge;
-use crate::follow::{self, KINDS};
+use crate::objects::Kind;
 use crate::replicas::{Replica, Replication};
-use crate::{Config, TrustError};
+use crate::{Config, TrustError, follow};
 
 /// Why a gateway did not start.
 #[derive(Debug, thiserror::Error)]
@@ -75,7 +75,8 @@ pub struct Gateway {
     replication: Option<Replication>,
     listener: TcpListener,
     health: Arc<Health>,
-    _tasks: JoinSet<()>,
+    _probes: Option<AbortOnDropHandle<()>>,
+    _following: AbortOnDropHandle<()>,
 }
 
 impl Gateway {
@@ -88,23 +89,21 @@ impl Gateway {
         if cluster.impersonates() {
             return Err(StartError::Impersonating);
         }
-        let listen = |at| bind(at).map_err(|cause| StartError::Listen(at, cause));
+        let taken = |at| move |cause| StartError::Listen(at, cause);
         let knowledge = Arc::new(Knowledge::new(config.clone())?);
-        let (listener, address) = listen(config.listen)?;
-        let (health, mut tasks) = (Arc::new(Health::default()), JoinSet::new());
-        if let Some((probes, address)) = options.health_listen.map(listen).transpose()? {
-            tracing::info!("probes and metrics are on http://{address}");
-            tasks.spawn(health.clone().serve(probes));
-        }
+        let (listener, address) = bind(config.listen).map_err(taken(config.listen))?;
+        let health = Arc::new(Health::default());
+        let probe = |at| serve_probes(at, health.clone()).map_err(taken(at));
+        let probes = options.health_listen.map(probe).transpose()?;
         let (own, all) = (Client::own(&cluster), knowledge.clone());
         match own.user().await {
             Err(status) if status.code == 404 => return Err(StartError::TooOld),
             answer => answer.map_err(StartError::Unreachable)?,
         };
-        let versions = try_join_all(KINDS.map(|kind| follow::list(&own, &all, kind))).await?;
+        let versions = try_join_all(Kind::ALL.map(|kind| follow::list(&own, &all, kind))).await?;
         knowledge.announce();
-        tasks.spawn(async move {
-            let kinds = KINDS.into_iter().zip(versions);
+        let following = tokio::spawn(async move {
+            let kinds = Kind::ALL.into_iter().zip(versions);
             let follows = kinds.map(|(kind, version)| follow::follow(&own, &all, kind, version));
             tokio::join!(join_all(follows), all.publish());
         });
@@ -116,7 +115,8 @@ impl Gateway {
             replication: options.replication,
             listener,
             health,
-            _tasks: tasks,
+            _probes: probes,
+            _following: AbortOnDropHandle::new(following),
         })
     }
 

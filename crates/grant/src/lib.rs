@@ -4,6 +4,7 @@
 
 mod binding;
 mod follow;
+mod journal;
 mod metrics;
 mod pass;
 mod plan;

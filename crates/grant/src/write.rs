@@ -1,6 +1,6 @@
 //! The writes. One to an existing binding holds only if that is still as the survey saw it.
 
-use corral_api::Status;
+use corral_api::{GroupResource, ResourceAttributes, Status, Verb};
 use corral_rbac::RBAC;
 use corral_upstream::{Client, JSON};
 use http::Method;
@@ -76,12 +76,9 @@ impl Writer<'_> {
 
 /// Whether `role` is known not to exist. Reading it is a right that we may well lack.
 pub(crate) async fn lacks_role(client: &Client, role: &str) -> bool {
-    let get = corral_api::ResourceAttributes {
-        verb: "get".into(),
-        group: RBAC.into(),
-        resource: "clusterroles".into(),
+    let get = ResourceAttributes {
         name: role.into(),
-        ..Default::default()
+        ..ResourceAttributes::new(Verb::Get, &GroupResource::new(RBAC, "clusterroles"))
     };
     let role = utf8_percent_encode(role, ESCAPED);
     let path = format!("/apis/{RBAC}/v1/clusterroles/{role}");

@@ -3,6 +3,8 @@
 
 use std::convert::Infallible;
 use std::future::ready;
+use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -11,6 +13,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::listener;
 use crate::metrics::Metrics;
@@ -43,11 +46,6 @@ impl Health {
     pub fn set_config_rejected(&self, rejected: bool) {
         self.metrics.config_rejected.set(rejected.into());
     }
-
-    /// Answers `/healthz`, `/readyz` and `/metrics`, for ever.
-    pub async fn serve(self: Arc<Self>, listener: TcpListener) {
-        serve_probes(listener, self).await;
-    }
 }
 
 /// What the probes of a long-lived command report on.
@@ -68,8 +66,19 @@ impl Probed for Health {
     }
 }
 
-/// Answers `/healthz`, `/readyz` and `/metrics` for ever.
-pub async fn serve_probes(listener: TcpListener, probed: Arc<dyn Probed>) {
+/// Answers `/healthz`, `/readyz` and `/metrics` at `address`, until the result is dropped.
+pub fn serve_probes(
+    address: SocketAddr,
+    probed: Arc<dyn Probed>,
+) -> io::Result<AbortOnDropHandle<()>> {
+    let (listener, address) = listener::bind(address)?;
+    tracing::info!("probes and metrics are on http://{address}");
+    Ok(AbortOnDropHandle::new(tokio::spawn(accept(
+        listener, probed,
+    ))))
+}
+
+async fn accept(listener: TcpListener, probed: Arc<dyn Probed>) {
     let seats = Seats::new(MOST_CONNECTIONS);
     loop {
         let socket = listener::next(&listener).await;

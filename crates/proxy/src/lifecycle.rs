@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use crate::gate::{CallerGate, Gate, OwnGate};
-use crate::health::Health;
+use crate::health::{Health, serve_probes};
 use crate::record::Recorder;
 use crate::serve::Service;
 
@@ -99,13 +99,12 @@ impl Prepared {
         if address.port() == 0 {
             address.set_port(state.port());
         }
-        let (listener, address) = bind(address, "--listen")?;
+        let (listener, address) =
+            listener::bind(address).map_err(cannot_listen(address, "--listen"))?;
         let health = Arc::new(Health::default());
-        let probes = settings.health_listen.map(|at| bind(at, "--health-listen"));
-        let probes = probes.transpose()?.map(|(listener, address)| {
-            tracing::info!("probes and metrics are on http://{address}");
-            AbortOnDropHandle::new(tokio::spawn(health.clone().serve(listener)))
-        });
+        let probe =
+            |at| serve_probes(at, health.clone()).map_err(cannot_listen(at, "--health-listen"));
+        let probes = settings.health_listen.map(probe).transpose()?;
         let own = Client::own(&config);
         let gate = match settings.credentials {
             Credentials::Own => {
@@ -216,12 +215,12 @@ impl Proxy {
     }
 }
 
-fn bind(address: SocketAddr, flag: &'static str) -> Result<(TcpListener, SocketAddr), StartError> {
-    listener::bind(address).map_err(|cause| StartError::Listen {
+fn cannot_listen(address: SocketAddr, flag: &'static str) -> impl Fn(std::io::Error) -> StartError {
+    move |cause| StartError::Listen {
         address,
         flag,
         cause,
-    })
+    }
 }
 
 async fn own_user(own: &Client, config: &Config) -> Result<String, StartError> {

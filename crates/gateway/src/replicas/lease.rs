@@ -2,7 +2,7 @@
 //! replicas that try at once, one fails.
 
 use corral_api::{GroupResource, ResourceAttributes, Status, Verb};
-use corral_upstream::Client;
+use corral_upstream::{Client, JSON};
 use http::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -64,8 +64,7 @@ pub(super) struct Lease {
 
 impl Lease {
     pub(super) async fn read(&self) -> Result<Found, Status> {
-        let path = format!("{}/{}", self.collection(), self.name);
-        match self.client.get_json(&path).await {
+        match self.client.get_json(&self.path()).await {
             Err(status) if status.code == 404 => Ok(Found::default()),
             outcome => outcome,
         }
@@ -75,15 +74,10 @@ impl Lease {
     pub(super) async fn write(&self, found: &Found, record: &Record) -> Result<(), Status> {
         let (method, path, metadata) = match &found.metadata {
             Value::Null => (Method::POST, self.collection(), json!({"name": self.name})),
-            metadata => {
-                let path = format!("{}/{}", self.collection(), self.name);
-                (Method::PUT, path, metadata.clone())
-            }
+            metadata => (Method::PUT, self.path(), metadata.clone()),
         };
         let lease = json!({"apiVersion": format!("{GROUP}/v1"), "kind": "Lease", "metadata": metadata, "spec": record});
-        let written = self
-            .client
-            .write::<Value>(method, &path, "application/json", &lease);
+        let written = self.client.write::<Value>(method, &path, JSON, &lease);
         written.await.map(drop)
     }
 
@@ -96,6 +90,10 @@ impl Lease {
             true => Ok(()),
             false => Err(Status::new(403, "the gateway's account may not update it")),
         }
+    }
+
+    fn path(&self) -> String {
+        format!("{}/{}", self.collection(), self.name)
     }
 
     fn collection(&self) -> String {

@@ -6,10 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use corral_api::{ApiResourceList, GroupVersion, Status};
 use corral_scope::derived::{Definition, Discovery, Document, DocumentIndex};
-use corral_upstream::Client;
+use corral_upstream::{Client, JSON};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-const JSON: &str = "application/json";
 /// A document can be several megabytes, and each is held whole while it is read.
 const IN_FLIGHT: usize = 4;
 const ATTEMPTS: u32 = 4;

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use corral_api::{GroupResource, GroupVersion, Request, Status, User, Verb};
 use corral_scope::View;
-use corral_upstream::Body;
+use corral_upstream::{Body, JSON};
 use corral_wire::Page;
 use http::{HeaderMap, Response, StatusCode};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -67,7 +67,7 @@ pub(crate) async fn soften(
 async fn is_missing(realm: &Realm, namespace: &str) -> Result<bool, Status> {
     let path = format!("/api/v1/namespaces/{}", segment(namespace));
     let _permit = realm.lending.acquire().await;
-    let response = realm.own.read(&path, "application/json", false).await?;
+    let response = realm.own.read(&path, JSON, false).await?;
     Ok(response.status() == StatusCode::NOT_FOUND)
 }
 

@@ -2,7 +2,7 @@
 
 use corral_api::{GroupResource, ResourceAttributes, ResourceRule, Status, Verb};
 use corral_scope::{FAN_OUT, Reader, View};
-use corral_upstream::{Body, Client, full};
+use corral_upstream::{Body, Client, JSON, full};
 use corral_wire::review::Review;
 use futures_util::{StreamExt, stream};
 use http::{Response, header};
@@ -106,7 +106,7 @@ impl Views {
         let Some((realm, version)) = self.scopes().realm().zip(preferred) else {
             return Ok(None);
         };
-        let shared = realm.shared_object(&whose.user, version, resource, name, "application/json");
+        let shared = realm.shared_object(&whose.user, version, resource, name, JSON);
         Ok(shared.await?.map(|_| true))
     }
 
