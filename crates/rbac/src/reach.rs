@@ -2,6 +2,8 @@
 
 use crate::{Catalog, Right, Rights, STANDARD_VERBS};
 
+pub(crate) const AUTHENTICATION: &str = "authentication.k8s.io";
+
 /// The scope of what a right acts on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
@@ -47,6 +49,13 @@ impl Catalog {
             _ if group == "*" || resource == "*" => Reach::Wildcard,
             Some(known) if known.namespaced => Reach::Namespaced,
             Some(_) => Reach::Cluster,
+            // What constrained impersonation checks. These stay out of the catalog, or a flag that
+            // keeps `nodes` from under a wildcard would keep the impersonating of them too.
+            None if group == AUTHENTICATION => match resource {
+                "serviceaccounts" => Reach::Namespaced,
+                "users" | "groups" | "nodes" => Reach::Cluster,
+                _ => Reach::Nonexistent,
+            },
             None if self.is_closed(group) => Reach::Nonexistent,
             None => Reach::Unknown,
         }

@@ -1,6 +1,7 @@
 //! Rights to make requests as somebody else.
 
 use super::{Escapes, Risk, Severity, Test, cluster, namespaced};
+use crate::reach::AUTHENTICATION;
 
 pub(super) static RISK: Risk = Risk {
     id: "impersonation",
@@ -12,10 +13,22 @@ pub(super) static RISK: Risk = Risk {
     test: Test::Grants(&[
         namespaced(&["impersonate"], "", &["serviceaccounts"]),
         cluster(&["impersonate"], "", &["users", "groups"]),
+        cluster(&["impersonate"], AUTHENTICATION, &["uids", "userextras/*"]),
+        // Constrained impersonation. What it may be used for is in other rules, perhaps elsewhere.
+        namespaced(
+            &["impersonate:serviceaccount"],
+            AUTHENTICATION,
+            &["serviceaccounts"],
+        ),
         cluster(
-            &["impersonate"],
-            "authentication.k8s.io",
-            &["uids", "userextras/*"],
+            &["impersonate:user-info"],
+            AUTHENTICATION,
+            &["users", "groups", "uids", "userextras/*"],
+        ),
+        cluster(
+            &["impersonate:arbitrary-node", "impersonate:associated-node"],
+            AUTHENTICATION,
+            &["nodes"],
         ),
     ]),
 };

@@ -25,6 +25,15 @@ fn only_a_built_in_group_can_be_known_to_lack_a_resource() {
         ("update pods/finalizers", Reach::Namespaced),
         ("get widgets.example.com/status", Reach::Cluster),
         ("impersonate users", Reach::Cluster),
+        (
+            "impersonate:user-info users.authentication.k8s.io",
+            Reach::Cluster,
+        ),
+        (
+            "impersonate:serviceaccount serviceaccounts.authentication.k8s.io",
+            Reach::Namespaced,
+        ),
+        ("get pods.authentication.k8s.io", Reach::Nonexistent),
         ("get gadgets.example.com", Reach::Unknown),
         ("get secrets.apps", Reach::Nonexistent),
         ("get ingresses.extensions", Reach::Nonexistent),

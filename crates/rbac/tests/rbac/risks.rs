@@ -29,6 +29,18 @@ fn each_way_out_is_named_once() {
             "patch validatingwebhookconfigurations.admissionregistration.k8s.io own",
             "admission",
         ),
+        (
+            "impersonate:user-info users.authentication.k8s.io",
+            "impersonation",
+        ),
+        (
+            "impersonate:serviceaccount serviceaccounts.authentication.k8s.io",
+            "impersonation",
+        ),
+        (
+            "impersonate:associated-node nodes.authentication.k8s.io",
+            "impersonation",
+        ),
         ("approve signers.certificates.k8s.io", "certificates"),
         ("get nodes/proxy", "nodes"),
         ("get nodes/log", "nodes"),
