@@ -106,8 +106,9 @@ fn a_version_from_before_a_restart_is_gone() {
 
 #[test]
 fn a_binding_made_while_a_watch_is_opening_is_not_missed() {
-    let tenant = Tenant::new(1);
-    let (lab, front) = (tenant.lab, Front::start(tenant.lab.endpoint()));
+    // In the shared lab, any other test's binding would have the watch look at its scope again.
+    let lab = &Lab::start();
+    let (tenant, front) = (Tenant::of(lab, lab.user(), 1), Front::start(lab.endpoint()));
     let gateway = start_at(lab, front.endpoint(), json!({}), &NO_POLLING);
     let (client, own) = (gateway.client(&tenant.user), maps(&tenant.namespaces[0]));
     lists_maps(&client, &[]);
