@@ -250,14 +250,14 @@ pub fn without_escapes(rights: &Rights, place: Where, catalog: &Catalog) -> Righ
 }
 
 /// Whether a right can change something that is stored and that others depend on. Reviews store
-/// nothing, and Events are only ever read by people.
+/// nothing, nor do signers, and Events are only ever read by people.
 fn writes(right: &Right) -> bool {
     let harmless = match (right.group(), right.resource()) {
         (Some("authentication.k8s.io" | "authorization.k8s.io"), Some(resource)) => {
             resource.ends_with("reviews")
         }
         (Some("" | "events.k8s.io"), Some("events")) => true,
-        _ => false,
+        _ => certificates::is_on_signers(right),
     };
     !harmless && !right.is_read()
 }

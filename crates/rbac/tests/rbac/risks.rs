@@ -75,6 +75,37 @@ fn reads_reviews_and_events_do_not_escape() {
 }
 
 #[test]
+fn only_the_clusters_own_signers_are_a_way_out() {
+    let on = |verb, group, name| {
+        let right = Right::new(verb, group, "signers").named(name);
+        escapes(&Rights::from_iter([right]), Where::Cluster)
+    };
+    for verb in ["approve", "sign", "attest", "*"] {
+        for name in [
+            "kubernetes.io/kube-apiserver-client",
+            "kubernetes.io/*",
+            "a.k8s.io/b",
+            "*",
+        ] {
+            assert_eq!(
+                on(verb, "certificates.k8s.io", name),
+                ["certificates"],
+                "{name}"
+            );
+        }
+        for name in ["issuers.example.com/*", "notkubernetes.io/a"] {
+            assert_eq!(on(verb, "certificates.k8s.io", name), [""; 0], "{name}");
+        }
+    }
+    assert_eq!(
+        on("approve", "example.com", "issuers.example.com/*"),
+        [""; 0]
+    );
+    // An add-on may well store objects of this name.
+    assert_eq!(on("update", "example.com", "one"), ["outside-writes"]);
+}
+
+#[test]
 fn a_namespace_admin_escapes_only_from_a_namespace_that_is_not_hers() {
     let admin = builtin::cluster_role("admin").unwrap();
     assert_eq!(escapes(&admin, Where::Namespace), [""; 0]);
