@@ -111,6 +111,7 @@ impl ServingArgs {
             scope.policy.namespaces.push(name.parse()?);
             scope.policy.always.push(name.clone());
         }
+        scope.policy.home = (settings.account.is_some()).then(|| config.namespace().into());
         settings.policy = scope.policy.clone();
         let prepared = Prepared::new(config, settings).await?;
         scope.check(prepared.client()).await?;

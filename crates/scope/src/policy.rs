@@ -19,6 +19,8 @@ pub struct Policy {
     pub namespace_selector: Option<LabelSelector>,
     /// Those of `namespaces` to which neither the skips nor the selector apply.
     pub always: Vec<String>,
+    /// In a sidecar, its pod's namespace, which no remedy may tell anybody to leave out.
+    pub home: Option<String>,
     /// The resources that get a merged view; none means all.
     pub resources: Vec<ResourcePattern>,
     /// Taken away from `resources`.

@@ -114,11 +114,11 @@ impl Reader<'_> {
             namespaces: self.list(config.namespaces, None)?,
             skip_namespaces: self.list(config.skip_namespaces, None)?,
             namespace_selector: selector.transpose()?,
-            always: Vec::new(),
             resources: self.list(config.resources, Some(Setting::Resources))?,
             skip_resources: self.list(config.skip_resources, Some(Setting::SkipResources))?,
             on_forbidden: on_forbidden.transpose()?.unwrap_or_default(),
             cluster_resources: self.cluster_rules(config.cluster_resources)?,
+            ..Policy::default()
         };
 
         Ok(Scope {

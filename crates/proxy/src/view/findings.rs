@@ -38,7 +38,10 @@ impl Findings {
             }
             Err(failure) if failure.code() != 403 || layout.split == Split::Whole => Err(failure),
             Err(Failure { status, .. }) if layout.requires(part) => {
-                Err(remedy::required_part(part, &status).into())
+                Err(
+                    remedy::required_part(layout.split, layout.scope.policy(), part, &status)
+                        .into(),
+                )
             }
             Err(Failure { status, .. }) => {
                 self.readable.insert(part.to_owned(), false);

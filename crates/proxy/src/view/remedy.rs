@@ -8,7 +8,7 @@ use corral_upstream::Client;
 use http::HeaderValue;
 use parking_lot::Mutex;
 
-use super::Views;
+use super::{Views, layout::Split};
 
 /// Callers choose what they ask for, so what we remember of it is bounded.
 const REMEMBERED: usize = 1024;
@@ -85,12 +85,19 @@ pub(super) fn warning(text: &str) -> HeaderValue {
         .expect("only visible ASCII is left")
 }
 
-pub(super) fn required_part(part: &str, refusal: &Status) -> Status {
+pub(super) fn required_part(split: Split, policy: &Policy, part: &str, refusal: &Status) -> Status {
+    let cure = match split {
+        Split::ByName => format!(
+            "grant this on {part} with a ClusterRole, or take that name out of --cluster-resource"
+        ),
+        _ if policy.home.as_deref() == Some(part) => {
+            format!("grant this in {part}, and in each other namespace of the scope")
+        }
+        _ => format!("grant this in {part}, or take {part} out of the scope"),
+    };
     Status::new(
         403,
-        format!(
-            "{refusal}; kube-corral runs with --on-forbidden fail: grant this in {part}, or take {part} out of the scope"
-        ),
+        format!("{refusal}; kube-corral runs with --on-forbidden fail: {cure}"),
     )
 }
 
@@ -158,6 +165,23 @@ enum Place<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_another_namespace_may_be_taken_out_of_the_scope() {
+        let policy = Policy {
+            home: Some("ops".into()),
+            ..Policy::default()
+        };
+        let said =
+            |split, part| required_part(split, &policy, part, &Status::new(403, "no")).message;
+        for split in [Split::ByNamespace, Split::NamespaceObjects] {
+            assert!(said(split, "team").ends_with("take team out of the scope"));
+            assert!(
+                said(split, "ops").ends_with("in ops, and in each other namespace of the scope")
+            );
+        }
+        assert!(said(Split::ByName, "ops").ends_with("out of --cluster-resource"));
+    }
 
     #[test]
     fn a_callers_text_stays_inside_the_warning() {
