@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::{Map, Value, json};
 
-use crate::yaml;
+use crate::{roles::RBAC, yaml};
 
 /// A line of an input file.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -149,6 +149,21 @@ impl Object {
     /// Whether it is a `kind` of `group`.
     pub fn is(&self, group: &str, kind: &str) -> bool {
         self.kind() == kind && self.group() == group
+    }
+
+    /// Whether it is a Role or a ClusterRole.
+    pub fn is_role(&self) -> bool {
+        self.is(RBAC, "Role") || self.is(RBAC, "ClusterRole")
+    }
+
+    /// Whether it is a RoleBinding or a ClusterRoleBinding.
+    pub fn is_binding(&self) -> bool {
+        self.is(RBAC, "RoleBinding") || self.is(RBAC, "ClusterRoleBinding")
+    }
+
+    /// Whether it is a CustomResourceDefinition.
+    pub fn is_crd(&self) -> bool {
+        self.is("apiextensions.k8s.io", "CustomResourceDefinition")
     }
 
     /// Its name, or else the prefix from which the server generates one.

@@ -16,7 +16,7 @@ use super::{
     narrow::narrow,
     plan::Plan,
     role_bindings,
-    workloads::View,
+    view::View,
 };
 use crate::{
     Binding, Object, RoleRef, Subject,

@@ -8,9 +8,7 @@ use std::{collections::BTreeMap, slice};
 use corral_rbac::{Right, Rights};
 use serde_json::{Value, json};
 
-use super::{
-    Error, Selection, generate::Generator, plan::Plan, selection::dns_label, workloads::View,
-};
+use super::{Error, Selection, generate::Generator, plan::Plan, selection::dns_label, view::View};
 use crate::{
     Object, RoleRef, Subject,
     report::{Caution, INSTALL_LABEL, Reason},

@@ -23,6 +23,7 @@ mod role_bindings;
 mod rules;
 mod selection;
 mod split;
+mod view;
 mod webhooks;
 mod workloads;
 

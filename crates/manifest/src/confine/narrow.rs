@@ -7,7 +7,7 @@ use corral_rbac::{Reach, Right, Rights};
 use super::{
     plan::{Bound, CRDS, Plan},
     split::{self, Split},
-    workloads::View,
+    view::View,
 };
 use crate::{
     Subject,

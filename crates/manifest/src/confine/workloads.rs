@@ -2,9 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use corral_rbac::{Reach, Right, Rights};
-
-use super::{Error, generate, helm, plan::Plan, split};
+use super::{Error, generate, helm, plan::Plan, view::View};
 use crate::{
     Object, Subject,
     report::{Caution, INSTALL_LABEL},
@@ -14,83 +12,6 @@ use crate::{
 
 const SCOPE_PREFIX: &str = "corral-scope-";
 
-/// What one subject's sidecar must do beyond what the flags say.
-#[derive(Clone, Default)]
-pub(super) struct View {
-    pub(super) needed: bool,
-    /// Values for `--cluster-resource`.
-    pub(super) modes: BTreeSet<String>,
-    /// Groups that were confined whole by a wildcard, whatever `--resources` says.
-    groups: BTreeSet<String>,
-}
-
-impl View {
-    /// Fits the view to the rights that the subject ends up with.
-    pub(super) fn cover(&mut self, plan: &mut Plan, scoped: &Rights, cluster: &Rights) {
-        self.needed |= !scoped.is_empty();
-        if cluster.covers(&Right::new("list", "", "namespaces"))
-            && plan.options.mode(&split::namespaces()).is_none()
-        {
-            self.modes.insert("namespaces=pass".into());
-        }
-        let beyond = |right: &&Right| {
-            !plan.options.confines(&split::resource_of(right))
-                && plan.catalog.reach(right) != Reach::Cluster
-        };
-        for right in scoped
-            .iter()
-            .filter(beyond)
-            .filter(|right| split::reads(right).next().is_some())
-        {
-            self.groups.extend(
-                right
-                    .group()
-                    .map(|group| if group.is_empty() { "core" } else { group }.into()),
-            );
-        }
-    }
-
-    pub(super) fn merge(&mut self, other: Self) {
-        self.modes.extend(other.modes);
-        self.groups.extend(other.groups);
-    }
-
-    fn arguments(&self, plan: &Plan) -> Vec<String> {
-        let options = plan.options;
-        let mut arguments: Vec<_> = options
-            .resources
-            .iter()
-            .map(|pattern| format!("--resources={pattern}"))
-            .collect();
-        if !arguments.is_empty() {
-            arguments.extend(
-                self.groups
-                    .iter()
-                    .map(|group| format!("--resources={group}/*")),
-            );
-        }
-        arguments.extend(
-            options
-                .skip_resources
-                .iter()
-                .map(|pattern| format!("--skip-resources={pattern}")),
-        );
-        if let Some(selection) = &options.selection {
-            arguments.extend(selection.narrowing_flags());
-            let fixed = options.scope().into_iter();
-            arguments.extend(fixed.map(|name| format!("--always-namespace={name}")));
-        }
-        arguments.extend(options.skip_forbidden.then(|| "--on-forbidden=skip".into()));
-        let modes = self
-            .modes
-            .iter()
-            .cloned()
-            .chain(options.cluster_rules.iter().map(ToString::to_string));
-        arguments.extend(modes.map(|rule| format!("--cluster-resource={rule}")));
-        arguments
-    }
-}
-
 /// Injects the sidecars, and adds the ConfigMaps that hold their scope to `objects`.
 pub(super) fn inject(
     plan: &mut Plan,
@@ -99,18 +20,8 @@ pub(super) fn inject(
     under_olm: bool,
 ) -> Result<(), Error> {
     let scope = plan.options.scope();
-    let accounts = objects
-        .iter()
-        .filter(|object| object.is("", "ServiceAccount"));
-    let automounts: BTreeMap<_, _> = accounts
-        .map(|account| {
-            let subject = Subject::account(account.namespace().unwrap_or_default(), account.name());
-            (
-                subject,
-                account.value()["automountServiceAccountToken"] != false,
-            )
-        })
-        .collect();
+    let automounts = automounts(objects);
+    let bypasses = bypasses(objects);
     let groups: Vec<_> = views
         .iter()
         .filter(|(subject, _)| matches!(subject, Subject::Group(_)))
@@ -120,7 +31,7 @@ pub(super) fn inject(
         .filter(|subject| matches!(subject, Subject::Account { namespace, .. } if plan.in_scope(namespace)))
         .collect();
     let mut config_maps = BTreeMap::new();
-    for object in objects.iter_mut() {
+    for (object, bypasses) in objects.iter_mut().zip(bypasses) {
         check_scope(object, &scope)?;
         let namespace = object.namespace().unwrap_or_default().to_owned();
         let Some(name) = sidecar::service_account(object.value()) else {
@@ -156,24 +67,15 @@ pub(super) fn inject(
         } else if helm::is_hook(object) || plan.options.selection.is_some() {
             in_arguments(plan)
         } else {
-            // Named for an account, so that two installs in one namespace keep their own scopes.
-            let fresh = || {
-                format!(
-                    "{SCOPE_PREFIX}{}",
-                    name.chars()
-                        .take(200)
-                        .collect::<String>()
-                        .trim_end_matches(['-', '.'])
-                )
-            };
+            let fresh = || scope_name(name);
             ScopeSource::ConfigMap(config_maps.entry(namespace).or_insert_with(fresh).clone())
         };
         let settings = settings(plan, image, source, &view, automount.unwrap_or(true));
         let injected = object.edit(|value| sidecar::inject(value, &settings));
-        let injected = injected.map_err(|error| {
+        let warnings = injected.map_err(|error| {
             yaml::Error::within(object, "", format!("it needs the sidecar, but {error}"))
         })?;
-        for warning in injected.warnings {
+        for warning in bypasses.into_iter().chain(warnings) {
             plan.report
                 .caution(Caution::Sidecar, format!("{object}: {warning}"));
         }
@@ -191,6 +93,41 @@ pub(super) fn inject(
         objects.insert(0, config_map.into());
     }
     Ok(())
+}
+
+/// Whether each account of the input lets its pods have a token.
+fn automounts(objects: &[Object]) -> BTreeMap<Subject, bool> {
+    let accounts = objects
+        .iter()
+        .filter(|object| object.is("", "ServiceAccount"));
+    let entry = |account: &Object| {
+        let subject = Subject::account(account.namespace().unwrap_or_default(), account.name());
+        (
+            subject,
+            account.value()["automountServiceAccountToken"] != false,
+        )
+    };
+    accounts.map(entry).collect()
+}
+
+/// For each of `objects`, the ways in which it may go around a sidecar.
+fn bypasses(objects: &[Object]) -> Vec<Vec<String>> {
+    let config_maps = objects.iter().filter(|object| object.is("", "ConfigMap"));
+    let data: BTreeMap<_, _> = config_maps
+        .map(|map| ((map.namespace(), map.name()), &map.value()["data"]))
+        .collect();
+    let of = |object: &Object| {
+        sidecar::bypasses(object.value(), &|name| {
+            data.get(&(object.namespace(), name)).copied()
+        })
+    };
+    objects.iter().map(of).collect()
+}
+
+/// Named for an account, so that two installs in one namespace keep their own scopes.
+fn scope_name(account: &str) -> String {
+    let short: String = account.chars().take(200).collect();
+    format!("{SCOPE_PREFIX}{}", short.trim_end_matches(['-', '.']))
 }
 
 fn in_arguments(plan: &Plan) -> ScopeSource {

@@ -44,31 +44,12 @@ pub(super) fn can_redirect(container: &Value, automounts: bool) -> bool {
     container.is_object() && (automounts || own_folder) && !mounts_single_files(container)
 }
 
-/// Why the container may not use the sidecar.
+/// Why the container cannot use the sidecar.
 pub(super) fn warning(container: &Value) -> Option<String> {
-    let variables = entries(container, "env").filter_map(|variable| variable["name"].as_str());
-    let words = entries(container, "command")
-        .chain(entries(container, "args"))
-        .filter_map(Value::as_str);
-    let own_server = variables
-        .chain(
-            words
-                .filter(|word| !word.ends_with('='))
-                .filter_map(|word| word.split('=').next()),
-        )
-        .find(|word| {
-            matches!(
-                *word,
-                "KUBECONFIG" | "KUBERNETES_MASTER" | "--kubeconfig" | "--master"
-            )
-        });
     let name = container["name"].as_str().unwrap_or_default();
-    if mounts_single_files(container) {
-        return Some(format!(
-            "container {name} mounts single files in {ACCOUNT_DIR}, so it goes around the sidecar; mount the whole folder"
-        ));
-    }
-    own_server.map(|word| format!("container {name} sets {word}; if that names a server, it goes around the sidecar and its cluster-wide lists are refused"))
+    mounts_single_files(container).then(|| {
+        format!("container {name} mounts single files in {ACCOUNT_DIR}, so it goes around the sidecar; mount the whole folder")
+    })
 }
 
 pub(super) fn redirect(container: &mut Value, port: u16) -> Result<(), Error> {

@@ -4,6 +4,7 @@
 //! under any user id. Injecting again with the same settings changes nothing, and a failed
 //! injection leaves the object as it was.
 
+mod bypass;
 mod client;
 mod container;
 mod lists;
@@ -15,11 +16,16 @@ mod workload;
 use serde_json::{Value, json};
 
 use self::lists::{entries, list_mut, upsert};
-pub use self::workload::{pod_spec, pod_spec_pointer, service_account};
-pub(crate) use self::{container::restricted, workload::malformed};
+use self::workload::pod_spec_pointer;
+pub use self::workload::service_account;
+pub(crate) use self::{
+    bypass::bypasses,
+    container::restricted,
+    workload::{malformed, pod_spec},
+};
 
 /// The name of the injected container.
-pub const NAME: &str = "kube-corral";
+pub(crate) const NAME: &str = "kube-corral";
 
 /// The key of the scope's ConfigMap, and so the name of the file in its volume.
 const SCOPE_KEY: &str = "namespaces";
@@ -30,24 +36,24 @@ const API_HOST: &str = "kubernetes.default.svc";
 
 /// What to inject.
 #[derive(Clone, Debug)]
-pub struct Settings {
+pub(crate) struct Settings {
     /// The sidecar's image.
-    pub image: String,
+    pub(crate) image: String,
     /// Secrets to add to the pod's `imagePullSecrets`.
-    pub pull_secrets: Vec<String>,
+    pub(crate) pull_secrets: Vec<String>,
     /// Where the sidecar learns its namespaces.
-    pub scope: ScopeSource,
+    pub(crate) scope: ScopeSource,
     /// More arguments for `proxy`.
-    pub arguments: Vec<String>,
+    pub(crate) arguments: Vec<String>,
     /// Also answer as `kubernetes.default.svc:443`.
-    pub host_alias: bool,
+    pub(crate) host_alias: bool,
     /// False if the pod's ServiceAccount sets `automountServiceAccountToken: false`.
-    pub account_automounts: bool,
+    pub(crate) account_automounts: bool,
 }
 
 /// Where a sidecar learns its namespaces.
 #[derive(Clone, Debug)]
-pub enum ScopeSource {
+pub(crate) enum ScopeSource {
     /// From the ConfigMap of this name, made by [`scope_config_map`], following its changes.
     ConfigMap(String),
     /// From its arguments: a hook runs before the ConfigMap exists.
@@ -56,18 +62,9 @@ pub enum ScopeSource {
     Annotation(&'static str),
 }
 
-/// What an injection did.
-#[derive(Debug, Default)]
-pub struct Injected {
-    /// Whether the object differs from before.
-    pub changed: bool,
-    /// What may keep the pod from working through the sidecar.
-    pub warnings: Vec<String>,
-}
-
 /// Why a sidecar cannot be injected.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
-pub enum Error {
+pub(crate) enum Error {
     /// The object has no pod spec.
     #[error("it has no pod spec with containers")]
     NotAWorkload,
@@ -89,8 +86,8 @@ pub enum Error {
 }
 
 /// Adds the sidecar to a workload, or brings an earlier one up to date. A pod in which no container
-/// has a token is left alone.
-pub fn inject(object: &mut Value, settings: &Settings) -> Result<Injected, Error> {
+/// has a token is left alone. Returns what may keep the pod from working through the sidecar.
+pub(crate) fn inject(object: &mut Value, settings: &Settings) -> Result<Vec<String>, Error> {
     let identity = format!(
         "{}/{}",
         object["metadata"]["namespace"], object["metadata"]["name"]
@@ -104,18 +101,17 @@ pub fn inject(object: &mut Value, settings: &Settings) -> Result<Injected, Error
     if custom && has_sidecar(&pod) {
         warnings.push("its controller must pass init containers, their restartPolicy and volumes on to its pods".into());
     }
-    let changed = pod != *original;
     *original = pod;
-    Ok(Injected { changed, warnings })
+    Ok(warnings)
 }
 
 /// Whether a workload has the sidecar.
-pub fn is_injected(object: &Value) -> bool {
+pub(crate) fn is_injected(object: &Value) -> bool {
     pod_spec(object).is_some_and(has_sidecar)
 }
 
 /// The ConfigMap that [`ScopeSource::ConfigMap`] names.
-pub fn scope_config_map(name: &str, namespace: &str, scope: &[String]) -> Value {
+pub(crate) fn scope_config_map(name: &str, namespace: &str, scope: &[String]) -> Value {
     let lines: String = scope.iter().flat_map(|name| [name, "\n"]).collect();
     json!({
         "apiVersion": "v1",
@@ -125,16 +121,8 @@ pub fn scope_config_map(name: &str, namespace: &str, scope: &[String]) -> Value 
     })
 }
 
-/// The namespaces in a ConfigMap that [`scope_config_map`] made.
-pub fn scope_of(object: &Value) -> Option<Vec<String>> {
-    let ours =
-        object["kind"] == "ConfigMap" && object["metadata"]["annotations"][SCOPE_FORMAT] == "1";
-    let lines = object["data"][SCOPE_KEY].as_str().filter(|_| ours)?;
-    Some(lines.split_whitespace().map(String::from).collect())
-}
-
 /// The fields to merge into a pod spec that we never see; `app` stands for each of its containers.
-pub fn snippet(settings: &Settings) -> Value {
+pub(crate) fn snippet(settings: &Settings) -> Value {
     let mut pod = json!({"containers": [{"name": "app"}]});
     let settings = Settings {
         account_automounts: true,

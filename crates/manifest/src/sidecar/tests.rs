@@ -21,9 +21,9 @@ fn pod(spec: Value) -> Value {
 
 /// The injected pod spec and the warnings, having checked that a second injection changes no byte.
 fn injected(mut object: Value, settings: &Settings) -> (Value, String) {
-    let warnings = inject(&mut object, settings).unwrap().warnings.join("\n");
+    let warnings = inject(&mut object, settings).unwrap().join("\n");
     let once = object.to_string();
-    assert!(!inject(&mut object, settings).unwrap().changed);
+    inject(&mut object, settings).unwrap();
     assert_eq!(object.to_string(), once);
     (pod_spec(&object).unwrap().clone(), warnings)
 }
@@ -145,18 +145,58 @@ fn the_sidecar_never_inherits_root_and_has_the_limits_that_the_pod_has() {
 }
 
 #[test]
-fn ways_around_the_sidecar_are_reported() {
-    let (_, warnings) = injected(
-        pod(json!({"containers": [
-            {"name": "a", "env": [{"name": "KUBECONFIG", "value": "/config"}]},
-            {"name": "b", "volumeMounts": [{"name": "t", "mountPath": format!("{ACCOUNT_DIR}/token")}]},
-        ]})),
-        &settings(),
-    );
-    assert!(
-        warnings.contains("a sets KUBECONFIG") && warnings.contains("b mounts single files"),
-        "{warnings}"
-    );
+fn a_container_that_mounts_single_token_files_is_reported() {
+    let mount = json!({"name": "t", "mountPath": format!("{ACCOUNT_DIR}/token")});
+    let spec = json!({"containers": [{"name": "a"}, {"name": "b", "volumeMounts": [mount]}]});
+    let (_, warnings) = injected(pod(spec), &settings());
+    assert!(warnings.contains("b mounts single files"), "{warnings}");
+}
+
+#[test]
+fn a_server_of_its_own_is_reported_unless_the_input_shows_that_there_is_none() {
+    let data = json!({"bare": "clusters: []", "far": "clusters: [{cluster: {server: 'https://far'}}]", "broken": "["});
+    let volumes = json!([
+        {"name": "all", "configMap": {"name": "own"}},
+        {"name": "one", "configMap": {"name": "own", "items": [{"key": "bare", "path": "far"}]}},
+        {"name": "absent", "configMap": {"name": "other"}},
+    ]);
+    let mounts = json!([
+        {"name": "all", "mountPath": "/all/"},
+        {"name": "all", "mountPath": "/file", "subPath": "bare"},
+        {"name": "one", "mountPath": "/one"},
+        {"name": "all", "mountPath": "/hidden"},
+        {"name": "absent", "mountPath": "/hidden/bare", "subPath": "bare"},
+    ]);
+    let variable = |name, value| json!({"env": [{"name": name, "value": value}]});
+    let file = |path| variable("KUBECONFIG", path);
+    for (mut container, reported) in [
+        (file("/all/bare"), false),
+        (file("/file:/one/far"), false),
+        (file(""), false),
+        (
+            json!({"args": ["--kubeconfig", "/file", "--master="]}),
+            false,
+        ),
+        (file("/all/far"), true),
+        (file("/all/bare:/all/far"), true),
+        (file("/all/broken"), true),
+        (file("/one/bare"), true),
+        (file("/hidden/bare"), true),
+        (file("/in/the/image"), true),
+        (variable("KUBERNETES_MASTER", "/file"), true),
+        (
+            json!({"env": [{"name": "KUBECONFIG", "valueFrom": {}}]}),
+            true,
+        ),
+        (json!({"command": ["app", "-kubeconfig=/all/far"]}), true),
+        (json!({"args": ["--master", "https://far"]}), true),
+    ] {
+        let case = container.to_string();
+        container["volumeMounts"] = mounts.clone();
+        let workload = pod(json!({"containers": [container], "volumes": volumes}));
+        let warnings = bypasses(&workload, &|name| (name == "own").then_some(&data));
+        assert_eq!(warnings.len(), usize::from(reported), "{case}");
+    }
 }
 
 #[test]
@@ -207,13 +247,4 @@ fn a_refused_pod_is_unchanged() {
         );
         assert_eq!(object, pod(spec));
     }
-}
-
-#[test]
-fn only_our_own_config_map_has_a_scope() {
-    let scope = vec!["a".to_owned(), "b".to_owned()];
-    let mut config_map = scope_config_map("scope", "a", &scope);
-    assert_eq!(scope_of(&config_map), Some(scope));
-    config_map["metadata"]["annotations"].take();
-    assert_eq!(scope_of(&config_map), None);
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 /// The JSON pointer to a workload's pod spec.
-pub fn pod_spec_pointer(object: &Value) -> Option<&'static str> {
+pub(super) fn pod_spec_pointer(object: &Value) -> Option<&'static str> {
     let places: &[&str] = match (object["apiVersion"].as_str(), object["kind"].as_str()) {
         // Elsewhere `spec.containers` is a patch for pods that an operator makes, not a pod.
         (Some("v1"), Some("Pod")) => &["/spec"],
@@ -21,7 +21,7 @@ pub fn pod_spec_pointer(object: &Value) -> Option<&'static str> {
 }
 
 /// A workload's pod spec.
-pub fn pod_spec(object: &Value) -> Option<&Value> {
+pub(crate) fn pod_spec(object: &Value) -> Option<&Value> {
     object.pointer(pod_spec_pointer(object)?)
 }
 

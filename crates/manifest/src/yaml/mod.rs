@@ -25,11 +25,11 @@ use crate::{Object, Position};
 /// The most bytes that [`read`] takes.
 pub const MAX_BYTES: usize = 64 << 20;
 /// The deepest nesting that [`read`] takes.
-pub const MAX_DEPTH: usize = 120;
+const MAX_DEPTH: usize = 120;
 /// The most keys and values that [`read`] takes. Each costs far more memory than its text.
 const MAX_VALUES: usize = 4_000_000;
 /// The most memory that anchors and aliases may copy in one file.
-pub const MAX_ALIAS_BYTES: usize = 64 << 20;
+const MAX_ALIAS_BYTES: usize = 64 << 20;
 
 pub(crate) const IGNORED_CONTENT: &str =
     "content after the end of the document, which kubectl ignores";
@@ -73,6 +73,12 @@ impl Fault {
             cause: cause.into(),
         }
     }
+}
+
+/// The first document of `text`, whatever it holds, unless it is broken.
+pub(crate) fn read_value(text: &str) -> Option<serde_json::Value> {
+    let tree = tree::parse(text, &mut Default::default());
+    tree.ok().map(|tree| tree.value)
 }
 
 /// The objects as one YAML stream. Those that were not changed keep their bytes and comments.

@@ -2,15 +2,13 @@
 
 use serde_json::Value;
 
-use super::{Error, read, tree};
+use super::{Error, read, read_value};
 use crate::Object;
 
 /// The items of a `ResourceList`, and its `functionConfig`, which is null if there is none.
 pub fn read_resource_list(file: &str, text: &str) -> Result<(Vec<Object>, Value), Error> {
     let items = read(file, text.as_bytes())?;
     // `read` has reported any fault, with its position.
-    let list = tree::parse(text, &mut Default::default())
-        .map(|tree| tree.value)
-        .unwrap_or_default();
+    let list = read_value(text).unwrap_or_default();
     Ok((items, list["functionConfig"].clone()))
 }

@@ -298,3 +298,23 @@ fn a_binding_in_a_namespace_is_not_said_to_grant_urls() {
         );
     }
 }
+
+#[test]
+fn a_kubeconfig_is_looked_up_in_the_workloads_own_namespace() {
+    let pod = "containers: [{name: main, env: [{name: KUBECONFIG, value: /k/config}], volumeMounts: [{name: k, mountPath: /k}]}], volumes: [{name: k, configMap: {name: k}}]";
+    let install = operator(&[PODS]).replace("containers: [{name: main, image: app}]", pod);
+    for (metadata, warned) in [("k", false), ("k, namespace: team", true)] {
+        let map = document(
+            "v1",
+            "ConfigMap",
+            metadata,
+            "data: {config: 'clusters: []'}",
+        );
+        let request = run(&(install.clone() + &map), |_| {}).report.markdown();
+        assert_eq!(
+            request.contains("main sets KUBECONFIG"),
+            warned,
+            "{request}"
+        );
+    }
+}
