@@ -3,6 +3,7 @@
 use corral_manifest::{Object, yaml};
 use serde_json::{Value, json};
 
+use super::kinds::Kinds;
 use super::settings::{ClusterResource, GlobalProxySettings, Kind, Member, ProxySetting, spec};
 use super::shared;
 
@@ -16,8 +17,8 @@ const EVERYONE: [&str; 3] = [
     "system:serviceaccounts",
 ];
 
-#[derive(Default)]
 pub(super) struct Conversion {
+    kinds: Kinds,
     pub(super) rules: Vec<Value>,
     pub(super) losses: Vec<yaml::Error>,
     /// What deserves a look, though nothing is lost.
@@ -25,6 +26,15 @@ pub(super) struct Conversion {
 }
 
 impl Conversion {
+    pub(super) fn new(kinds: Kinds) -> Self {
+        Self {
+            kinds,
+            rules: Vec::new(),
+            losses: Vec::new(),
+            notes: Vec::new(),
+        }
+    }
+
     pub(super) fn add_groups(&mut self, groups: &[String]) {
         let subjects = groups
             .iter()
@@ -122,7 +132,7 @@ impl Conversion {
         let mut all = Vec::new();
         for (index, entry) in entries.into_iter().flatten().enumerate() {
             let (at, mut losses) = (format!("{at}/clusterResources/{index}"), Vec::new());
-            let converted = shared::convert(entry, &mut losses);
+            let converted = shared::convert(entry, &self.kinds, &mut losses);
             all.extend(
                 converted.map_err(|cause| {
                     yaml::Error::within(object, &format!("{at}/selector"), cause)

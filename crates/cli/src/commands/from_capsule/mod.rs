@@ -4,6 +4,7 @@
 //! and reported, with its place in the input.
 
 mod convert;
+mod kinds;
 mod settings;
 mod shared;
 
@@ -12,10 +13,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use corral_manifest::yaml;
+use corral_manifest::{Object, yaml};
 use serde_json::json;
 
-use self::convert::Conversion;
+use self::{convert::Conversion, kinds::Kinds};
 use crate::input;
 use crate::logging::printable;
 
@@ -28,21 +29,27 @@ const UNMATCHED: &str = "Callers whom no rule names get no -A. Tenant owners are
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
-    /// ProxySetting and GlobalProxySettings objects: files, folders, or - for standard input
+    /// ProxySetting and GlobalProxySettings objects, and the CRDs that their wildcards match: files, folders, or - for standard input
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// Also give this group -A over what RBAC lets it list, as Capsule's user groups had; repeatable
     #[arg(long, value_name = "GROUP", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     group: Vec<String>,
+    /// Write wildcards as they are, which a gateway takes and its chart does not [default: name the kinds that they match]
+    #[arg(long)]
+    keep_wildcards: bool,
     /// Exit with 1 if anything has no equivalent
     #[arg(long)]
     strict: bool,
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
-    let mut conversion = Conversion::default();
+    let (crds, settings): (Vec<_>, Vec<_>) = input::read(&args.files)?
+        .into_iter()
+        .partition(Object::is_crd);
+    let mut conversion = Conversion::new(Kinds::new(&crds, args.keep_wildcards));
     conversion.add_groups(&args.group);
-    for object in input::read(&args.files)? {
+    for object in settings {
         conversion.add(&object)?;
     }
     let mut stderr = io::stderr().lock();

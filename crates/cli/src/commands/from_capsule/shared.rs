@@ -5,12 +5,14 @@ use corral_api::ResourcePattern;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::kinds::Kinds;
 use super::settings::{ClusterResource, Operation};
 use crate::scope::Selector;
 
 /// The gateway's entry, if any part of `entry` has one. An error is about a malformed selector.
 pub(super) fn convert(
     entry: &ClusterResource,
+    kinds: &Kinds,
     losses: &mut Vec<String>,
 ) -> Result<Option<Value>, String> {
     let what = entry.resources.join(", ");
@@ -35,10 +37,16 @@ pub(super) fn convert(
     let mut resources = Vec::new();
     for group in &entry.api_groups {
         for resource in &entry.resources {
-            match pattern(group, resource) {
-                Ok(pattern) if resources.contains(&pattern) => {}
-                Ok(pattern) => resources.push(pattern),
-                Err(cause) => losses.push(format!("{resource:?} of the group {group:?}: {cause}")),
+            let (names, loss) = match pattern(group, resource) {
+                Ok(pattern) => kinds.name(&pattern),
+                Err(cause) => (Vec::new(), Some(cause)),
+            };
+            losses
+                .extend(loss.map(|cause| format!("{resource:?} of the group {group:?}: {cause}")));
+            for name in names {
+                if !resources.contains(&name) {
+                    resources.push(name);
+                }
             }
         }
     }
@@ -60,7 +68,7 @@ fn selector(entry: &ClusterResource) -> Result<Option<String>, String> {
 }
 
 /// The pattern always names its group, since one that does not would cover every group.
-fn pattern(group: &str, resource: &str) -> Result<String, &'static str> {
+fn pattern(group: &str, resource: &str) -> Result<ResourcePattern, &'static str> {
     const UNMATCHED: &str = "it matched nothing; capsule-proxy takes lower-case plurals or *, and \"\" for the core group";
     let group = match group.split_once('/') {
         None => group,
@@ -73,14 +81,13 @@ fn pattern(group: &str, resource: &str) -> Result<String, &'static str> {
         "{}/{resource}",
         if group.is_empty() { "core" } else { group }
     );
-    let unchanged = text
-        .parse::<ResourcePattern>()
-        .is_ok_and(|parsed| parsed.to_string() == text);
-    match (group, resource) {
-        _ if !unchanged || (resource != "*" && resource.contains('*')) => Err(UNMATCHED),
-        ("core" | "v1", _) => Err(UNMATCHED),
-        _ => Ok(text),
-    }
+    let is_partial = resource != "*" && resource.contains('*');
+    let parsed = text.parse::<ResourcePattern>().ok();
+    parsed
+        .filter(|parsed| {
+            parsed.to_string() == text && !is_partial && !["core", "v1"].contains(&group)
+        })
+        .ok_or(UNMATCHED)
 }
 
 #[cfg(test)]
@@ -96,7 +103,7 @@ mod tests {
             ("*.example.com", "widgets", "*.example.com/widgets"),
             ("*", "nodes", "*/nodes"),
         ] {
-            assert_eq!(pattern(group, resource).as_deref(), Ok(expected));
+            assert_eq!(pattern(group, resource).unwrap().to_string(), expected);
         }
         for (group, resource) in [
             ("core", "nodes"),

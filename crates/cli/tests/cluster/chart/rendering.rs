@@ -176,3 +176,11 @@ fn values_that_are_missing_or_would_grant_too_much_are_refused() {
         );
     }
 }
+
+#[test]
+fn it_takes_what_from_capsule_makes_of_a_wildcard() {
+    let rules = crate::moving::converting::rules_for_everything();
+    let granted = rights(json!({"rules": rules}));
+    assert!(granted.contains("ClusterRole [get,list,watch] [] nodes"));
+    assert!(!granted.iter().any(|line| line.contains("secrets")));
+}

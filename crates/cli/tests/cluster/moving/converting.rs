@@ -116,6 +116,45 @@ fn what_would_grant_more_is_left_out_and_reported() {
 }
 
 #[test]
+fn a_wildcard_becomes_the_cluster_scoped_kinds_that_it_matches() {
+    let crd = |plural: &str, scope| {
+        let spec = json!({"group": "a.example.com", "scope": scope, "names": {"plural": plural, "kind": plural}});
+        json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": plural}, "spec": spec}).to_string()
+    };
+    let crds = crd("pools", "Cluster") + &crd("widgets", "Namespaced");
+    let shared = |group, resource, crds: &str, flags: &[&str]| {
+        let entry = nodes(json!({"apiGroups": [group], "resources": [resource]}));
+        let output = convert(&(setting(json!([ines_with(entry)])) + crds), flags);
+        let resources = rules(&output)[0]["clusterResources"][0]["resources"].clone();
+        (resources, output.stderr.contains("left out: "))
+    };
+    let core = json!(["core/namespaces", "core/nodes", "core/persistentvolumes"]);
+    assert_eq!(shared("", "*", "", &[]), (core, false));
+    assert_eq!(shared("*", "nodes", "", &[]), (json!(["core/nodes"]), true));
+    assert_eq!(shared("", "pods", "", &[]), (Value::Null, true));
+    let custom = "*.example.com";
+    assert_eq!(shared(custom, "*", "", &[]), (Value::Null, true));
+    assert_eq!(
+        shared(custom, "*", &crds, &[]),
+        (json!(["a.example.com/pools"]), false)
+    );
+    assert_eq!(
+        shared(custom, "*", "", &["--keep-wildcards"]),
+        (json!(["*.example.com/*"]), false)
+    );
+    assert_eq!(
+        shared("b.example.com", "pools", "", &[]),
+        (json!(["b.example.com/pools"]), false)
+    );
+}
+
+/// The rules for settings that share every kind.
+pub(crate) fn rules_for_everything() -> Value {
+    let entry = nodes(json!({"apiGroups": ["*"], "resources": ["*"]}));
+    rules(&convert(&setting(json!([ines_with(entry)])), &[]))
+}
+
+#[test]
 fn input_that_is_not_understood_gives_no_rules_at_all() {
     let with = |changes| setting(json!([ines_with(nodes(changes))]));
     for (input, cause) in [

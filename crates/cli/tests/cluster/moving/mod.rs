@@ -1,5 +1,5 @@
 //! The commands for moving from capsule-proxy.
 
-mod converting;
+pub(crate) mod converting;
 mod kubeconfig;
 mod unlabel;
