@@ -11,6 +11,7 @@ mod logging;
 mod reference;
 mod scope;
 mod serving;
+mod shape;
 mod stdout;
 
 use std::io::Write;

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    fmt::{self, Display},
+    fmt::Display,
     path::{Path, PathBuf},
     str::FromStr,
 };
@@ -13,7 +13,7 @@ use corral_scope::{OnForbidden, Policy};
 use schemars::JsonSchema;
 use serde::{
     Deserialize, Deserializer,
-    de::{MapAccess, SeqAccess, Visitor},
+    de::{MapAccess, SeqAccess},
 };
 use serde_saphyr::Spanned;
 
@@ -23,6 +23,7 @@ use super::{
     selector::Selector,
 };
 use crate::document::{Document, List, Text, written};
+use crate::shape::{self, Shaped};
 
 /// The scope of kube-corral. A flag replaces the key of the same name.
 #[derive(Deserialize, JsonSchema)]
@@ -181,27 +182,19 @@ impl Reader<'_> {
 }
 
 impl<'de> Deserialize<'de> for ClusterRules {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        shape::read(input)
+    }
+}
 
-        impl<'de> Visitor<'de> for Either {
-            type Value = ClusterRules;
+impl Shaped for ClusterRules {
+    const EXPECTED: &str = "a mapping of resources to modes, such as nodes: empty";
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a mapping of resources to modes, such as nodes: empty")
-            }
+    fn from_list<'de, A: SeqAccess<'de>>(list: A) -> Result<Self, A::Error> {
+        shape::items(list).map(Self::List)
+    }
 
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<ClusterRules, A::Error> {
-                let entries = std::iter::from_fn(|| map.next_entry().transpose());
-                entries.collect::<Result<_, _>>().map(ClusterRules::Map)
-            }
-
-            fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<ClusterRules, A::Error> {
-                let entries = std::iter::from_fn(|| list.next_element().transpose());
-                entries.collect::<Result<_, _>>().map(ClusterRules::List)
-            }
-        }
-
-        deserializer.deserialize_any(Either)
+    fn from_map<'de, A: MapAccess<'de>>(map: A) -> Result<Self, A::Error> {
+        shape::entries(map).collect::<Result<_, _>>().map(Self::Map)
     }
 }

@@ -1,13 +1,15 @@
 //! A label selector as a string, or as the `matchLabels` and `matchExpressions` of a manifest.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use corral_api::LabelSelector;
 use schemars::JsonSchema;
 use serde::{
     Deserialize, Deserializer,
-    de::{self, MapAccess, Visitor, value::MapAccessDeserializer},
+    de::{self, MapAccess, value::MapAccessDeserializer},
 };
+
+use crate::shape::{self, Shaped};
 
 /// An empty selector, as from an unset shell variable, would choose every namespace.
 pub(super) fn parse(text: &str) -> Result<LabelSelector, String> {
@@ -100,27 +102,20 @@ fn word(text: &str) -> Result<&str, String> {
     }
 }
 
-/// By hand, since a derived untagged enum loses the cause and position of a fault.
 impl<'de> Deserialize<'de> for Selector {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        shape::read(input)
+    }
+}
 
-        impl<'de> Visitor<'de> for Either {
-            type Value = Selector;
+impl Shaped for Selector {
+    const EXPECTED: &str = "a selector such as team=a, or matchLabels and matchExpressions";
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a selector such as team=a, or matchLabels and matchExpressions")
-            }
+    fn from_text<E: de::Error>(text: &str) -> Result<Self, E> {
+        Ok(Self::Text(text.to_owned()))
+    }
 
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Selector, E> {
-                Ok(Selector::Text(text.to_owned()))
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Selector, A::Error> {
-                Requirements::deserialize(MapAccessDeserializer::new(map)).map(Selector::Structured)
-            }
-        }
-
-        deserializer.deserialize_any(Either)
+    fn from_map<'de, A: MapAccess<'de>>(map: A) -> Result<Self, A::Error> {
+        Requirements::deserialize(MapAccessDeserializer::new(map)).map(Self::Structured)
     }
 }

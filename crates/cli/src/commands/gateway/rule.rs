@@ -1,6 +1,6 @@
 //! One rule of the gateway's configuration, as it is written.
 
-use std::fmt::{self, Display};
+use std::fmt::Display;
 use std::str::FromStr;
 
 use anyhow::Result;
@@ -8,12 +8,13 @@ use corral_api::{ClusterMode, ClusterRule, LabelSelector};
 use corral_gateway::SharedObjects;
 use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
-use serde::de::{self, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, MapAccess, SeqAccess};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 
 use crate::document::{Document, List, written};
 use crate::scope::Selector;
+use crate::shape::{self, Shaped};
 
 type Labels = Option<Spanned<Selector>>;
 
@@ -175,52 +176,39 @@ fn short<E: de::Error>(text: &str) -> Result<Entry, E> {
 }
 
 impl<'de> Deserialize<'de> for Shared {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        shape::read(input)
+    }
+}
 
-        impl<'de> Visitor<'de> for Either {
-            type Value = Vec<Entry>;
+impl Shaped for Shared {
+    const EXPECTED: &str = "a list such as [{resources: [nodes], selector: pool=a}]";
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("a list such as [{resources: [nodes], selector: pool=a}]")
-            }
+    fn from_list<'de, A: SeqAccess<'de>>(list: A) -> Result<Self, A::Error> {
+        shape::items(list).map(Self)
+    }
 
-            fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<Entry>, A::Error> {
-                std::iter::from_fn(|| list.next_element().transpose()).collect()
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Vec<Entry>, A::Error> {
-                let pairs = std::iter::from_fn(|| map.next_entry::<String, String>().transpose());
-                pairs
-                    .map(|pair| pair.and_then(|(key, mode)| short(&format!("{key}={mode}"))))
-                    .collect()
-            }
-        }
-
-        deserializer.deserialize_any(Either).map(Self)
+    fn from_map<'de, A: MapAccess<'de>>(map: A) -> Result<Self, A::Error> {
+        let entries = shape::entries::<_, String>(map)
+            .map(|pair| pair.and_then(|(key, mode)| short(&format!("{key}={mode}"))));
+        entries.collect::<Result<_, _>>().map(Self)
     }
 }
 
 impl<'de> Deserialize<'de> for Entry {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Either;
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        shape::read(input)
+    }
+}
 
-        impl<'de> Visitor<'de> for Either {
-            type Value = Entry;
+impl Shaped for Entry {
+    const EXPECTED: &str = "an entry such as {resources: [nodes], selector: pool=a}";
 
-            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str("an entry such as {resources: [nodes], selector: pool=a}")
-            }
+    fn from_text<E: de::Error>(text: &str) -> Result<Self, E> {
+        short(text)
+    }
 
-            fn visit_str<E: de::Error>(self, text: &str) -> Result<Entry, E> {
-                short(text)
-            }
-
-            fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Entry, A::Error> {
-                Box::deserialize(MapAccessDeserializer::new(map)).map(Entry::Objects)
-            }
-        }
-
-        deserializer.deserialize_any(Either)
+    fn from_map<'de, A: MapAccess<'de>>(map: A) -> Result<Self, A::Error> {
+        Box::deserialize(MapAccessDeserializer::new(map)).map(Self::Objects)
     }
 }
