@@ -7,9 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{PolicyRule, Rights, RuleError};
-
-type Labels = BTreeMap<String, String>;
+use crate::{PolicyRule, Rights, RuleError, Selector, selector::Labels};
 
 /// What aggregation needs of a ClusterRole.
 #[derive(Clone, Debug, Default)]
@@ -22,79 +20,6 @@ pub struct ClusterRole {
     pub rules: Vec<PolicyRule>,
     /// The selectors of its `aggregationRule`.
     pub selectors: Vec<Selector>,
-}
-
-/// One entry of `clusterRoleSelectors`. An empty one selects every role.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Selector {
-    match_labels: Option<Labels>,
-    match_expressions: Option<Vec<Expression>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-struct Expression {
-    key: String,
-    operator: Operator,
-    values: Option<Vec<String>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-enum Operator {
-    In,
-    NotIn,
-    Exists,
-    DoesNotExist,
-}
-
-impl Selector {
-    pub(crate) fn label_is_true(key: &str) -> Self {
-        Self {
-            match_labels: Some([(key.into(), "true".into())].into()),
-            match_expressions: None,
-        }
-    }
-
-    /// The selector as kubectl spells one, the same however its terms were ordered.
-    pub fn describe(&self) -> String {
-        let labels = self.match_labels.iter().flatten();
-        let labels = labels.map(|(key, value)| format!("{key}={value}"));
-        let expressions = self.match_expressions.iter().flatten().map(|term| {
-            let values: BTreeSet<_> = term.values.iter().flatten().map(String::as_str).collect();
-            let (key, list) = (&term.key, Vec::from_iter(values).join(","));
-            match term.operator {
-                Operator::In if !list.contains(',') => format!("{key}={list}"),
-                Operator::In => format!("{key} in ({list})"),
-                Operator::NotIn => format!("{key} notin ({list})"),
-                Operator::Exists => key.clone(),
-                Operator::DoesNotExist => format!("!{key}"),
-            }
-        });
-        Vec::from_iter(labels.chain(expressions).collect::<BTreeSet<_>>()).join(",")
-    }
-
-    /// Whether a role with these labels is selected.
-    pub fn matches(&self, labels: &Labels) -> bool {
-        let holds = |expression: &Expression| {
-            let value = labels.get(&expression.key);
-            let listed = expression
-                .values
-                .iter()
-                .flatten()
-                .any(|allowed| Some(allowed) == value);
-            match expression.operator {
-                Operator::In => listed,
-                Operator::NotIn => !listed,
-                Operator::Exists => value.is_some(),
-                Operator::DoesNotExist => value.is_none(),
-            }
-        };
-        self.match_labels
-            .iter()
-            .flatten()
-            .all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().flatten().all(holds)
-    }
 }
 
 impl ClusterRole {

@@ -12,13 +12,15 @@ mod right;
 mod rights;
 pub mod risk;
 mod rule;
+mod selector;
 
-pub use aggregate::{ClusterRole, Selector, aggregate};
+pub use aggregate::{ClusterRole, aggregate};
 pub use catalog::{Catalog, Resource};
 pub use reach::{Reach, Split};
 pub use right::{Right, Target};
 pub use rights::Rights;
 pub use rule::{PolicyRule, RuleError};
+pub use selector::{Operator, Selector};
 
 /// The API group of roles and bindings.
 pub const RBAC: &str = "rbac.authorization.k8s.io";

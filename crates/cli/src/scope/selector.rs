@@ -1,8 +1,11 @@
 //! A label selector as a string, or as the `matchLabels` and `matchExpressions` of a manifest.
+//!
+//! It is stricter than the server, for which a misspelt key selects more.
 
 use std::collections::BTreeMap;
 
 use corral_api::LabelSelector;
+use corral_rbac::Operator;
 use schemars::JsonSchema;
 use serde::{
     Deserialize, Deserializer,
@@ -45,17 +48,10 @@ pub(crate) struct Requirements {
 #[serde(deny_unknown_fields)]
 struct Expression {
     key: String,
+    #[schemars(with = "String", extend("enum" = ["In", "NotIn", "Exists", "DoesNotExist"]))]
     operator: Operator,
     #[serde(default)]
     values: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
-enum Operator {
-    In,
-    NotIn,
-    Exists,
-    DoesNotExist,
 }
 
 impl Selector {
@@ -79,13 +75,15 @@ impl Expression {
         let key = word(&self.key)?;
         let values: Result<Vec<_>, _> = self.values.iter().map(|value| word(value)).collect();
         let values = values?.join(",");
-        match (self.operator, self.values.is_empty()) {
-            (Operator::In, false) => Ok(format!("{key} in ({values})")),
-            (Operator::NotIn, false) => Ok(format!("{key} notin ({values})")),
-            (Operator::Exists, true) => Ok(key.to_owned()),
-            (Operator::DoesNotExist, true) => Ok(format!("!{key}")),
-            (operator, true) => Err(format!("{key}: {operator:?} needs values")),
-            (operator, false) => Err(format!("{key}: {operator:?} takes no values")),
+        let operator = self.operator;
+        match (operator, self.values.is_empty()) {
+            (Operator::In | Operator::NotIn, true) => {
+                Err(format!("{key}: {operator:?} needs values"))
+            }
+            (Operator::Exists | Operator::DoesNotExist, false) => {
+                Err(format!("{key}: {operator:?} takes no values"))
+            }
+            _ => Ok(operator.spell(key, &values)),
         }
     }
 }
