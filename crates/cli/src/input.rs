@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use corral_manifest::{Object, confine::Rules, yaml};
+use corral_manifest::{Access, Object, confine::Rules, yaml};
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -38,6 +38,15 @@ pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Object>> {
     Ok(objects)
 }
 
+/// The namespace that was given, or else a guess, of which the user is told.
+pub(crate) fn home(given: Option<&String>, objects: &[Object]) -> String {
+    given.cloned().unwrap_or_else(|| {
+        let home = Access::likely_home(objects);
+        eprintln!("Taking the install's namespace to be {home:?}; -n names another.");
+        home
+    })
+}
+
 /// Whether `path` is the folder of an OLM bundle.
 pub(crate) fn is_bundle(path: &Path) -> bool {
     path.join("metadata/annotations.yaml").is_file() && path.join("manifests").is_dir()
@@ -50,7 +59,7 @@ pub(crate) fn rules(path: &Path) -> Result<Rules> {
     Ok(Rules::read(&name, &bytes)?)
 }
 
-fn is_stdin(path: &Path) -> bool {
+pub(crate) fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 

@@ -4,9 +4,11 @@
 
 mod cluster;
 mod commands;
+mod discovery;
 mod document;
 mod input;
 mod logging;
+mod names;
 #[cfg(test)]
 mod reference;
 mod scope;

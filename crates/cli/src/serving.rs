@@ -12,7 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::cluster::ClusterArgs;
-use crate::commands::confine::namespace;
+use crate::names::namespace;
 use crate::scope::ScopeArgs;
 
 /// A free port on loopback.

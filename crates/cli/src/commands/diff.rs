@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use corral_audit::{Diff, render};
 use corral_manifest::Access;
 
-use super::{audit::home, confine::namespace};
-use crate::input;
+use crate::input::{self, home};
+use crate::names::namespace;
 use crate::stdout;
 
 #[derive(Debug, clap::Args)]
@@ -34,7 +34,7 @@ enum Format {
 
 pub(crate) fn run(args: Args) -> Result<ExitCode> {
     ensure!(
-        args.old.as_os_str() != "-" || args.new.as_os_str() != "-",
+        !input::is_stdin(&args.old) || !input::is_stdin(&args.new),
         "only one of the two versions can come from standard input"
     );
     let (old, new) = (input::read(&[args.old])?, input::read(&[args.new])?);

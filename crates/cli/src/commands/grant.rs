@@ -11,9 +11,9 @@ use corral_proxy::tracker::read_namespaces_file;
 use corral_scope::Policy;
 use corral_upstream::Client;
 
-use super::confine::role;
 use crate::{
     cluster::ClusterArgs,
+    names::role,
     scope::{Scope, ScopeArgs},
     serving,
 };

@@ -2,7 +2,7 @@
 
 mod adapters;
 mod audit;
-pub(crate) mod confine;
+mod confine;
 mod diff;
 mod doctor;
 mod extend;

@@ -14,7 +14,6 @@ use corral_scope::{OnForbidden, Policy, Snapshot};
 use corral_upstream::Client;
 
 use self::resources::Mention;
-pub(crate) use self::resources::Served;
 pub(crate) use self::selector::Selector;
 
 /// The flags that choose namespaces and resources.

@@ -3,17 +3,13 @@
 //! A misspelt name would silently leave a resource unconfined, so a near miss is refused. Any
 //! other unknown name only warns: an operator often installs its own CRDs.
 
-use std::collections::HashMap;
-
 use anyhow::{Result, bail};
-use corral_api::{ApiResource, GroupResource, GroupVersion, ResourcePattern, Status, did_you_mean};
+use corral_api::{GroupResource, ResourcePattern, did_you_mean};
 use corral_upstream::Client;
-use futures_util::{StreamExt, stream};
 use strsim::damerau_levenshtein;
 
 use super::Scope;
-
-const IN_FLIGHT: usize = 8;
+use crate::discovery::Served;
 
 /// The setting in which a resource is named.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,17 +25,6 @@ pub(super) struct Mention {
     pub(super) setting: Setting,
     pub(super) pattern: String,
     pub(super) position: String,
-}
-
-/// What discovery lists.
-#[derive(Debug, Default)]
-pub(crate) struct Served {
-    /// Each resource once, in its preferred version, without subresources.
-    pub(crate) resources: Vec<(GroupResource, ApiResource)>,
-    /// That version of each.
-    pub(crate) versions: HashMap<GroupResource, GroupVersion>,
-    /// Group versions that did not answer, as an aggregated API that is down.
-    pub(crate) unanswered: Vec<String>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -107,29 +92,6 @@ impl Scope {
 }
 
 impl Served {
-    pub(crate) async fn discover(client: &Client) -> Result<Self, Status> {
-        let versions = client.group_versions().await?;
-        let lists = stream::iter(&versions).map(|version| client.resources(version));
-        let lists: Vec<_> = lists.buffered(IN_FLIGHT).collect().await;
-        let mut served = Self::default();
-        for (version, list) in versions.iter().zip(lists) {
-            let Ok(list) = list else {
-                served.unanswered.push(version.to_string());
-                continue;
-            };
-            let resources = list.into_iter().filter(|api| !api.name.contains('/'));
-            let named = resources.map(|api| (GroupResource::new(&version.group, &api.name), api));
-            for (name, api) in named {
-                (served.versions.entry(name.clone())).or_insert_with(|| version.clone());
-                served.resources.push((name, api));
-            }
-        }
-        // The sort is stable, so the preferred version is the one that stays.
-        served.resources.sort_by(|a, b| a.0.cmp(&b.0));
-        served.resources.dedup_by(|a, b| a.0 == b.0);
-        Ok(served)
-    }
-
     fn fault(&self, setting: Setting, pattern: &ResourcePattern) -> Option<Fault> {
         let matching = self
             .resources
@@ -223,6 +185,8 @@ fn abbreviates(written: &str, group: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use corral_api::ApiResource;
+
     use super::*;
 
     fn fault(setting: Setting, pattern: &str) -> Option<Fault> {

@@ -6,7 +6,7 @@ use corral_manifest::{Access, Object};
 use corral_upstream::{Client, Config, JSON};
 use serde_json::{Map, Value};
 
-use crate::commands::confine::discover;
+use crate::discovery;
 
 const VERSION: &str = "rbac.authorization.k8s.io/v1";
 const KINDS: [&str; 4] = ["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"];
@@ -24,7 +24,7 @@ pub(super) async fn read(config: &Config) -> Result<Access> {
         })?);
     }
     let mut access = Access::read(&objects, "default")?;
-    access.catalog = discover(&client)
+    access.catalog = discovery::catalog(&client)
         .await
         .with_context(|| format!("cannot ask {server} what it serves"))?;
     Ok(access)

@@ -11,8 +11,8 @@ use corral_audit::{Audit, Options, Origin, Severity, render};
 use corral_manifest::{Access, Object, confine, csv};
 
 use self::ignore::Ignores;
-use super::confine::namespace;
-use crate::input;
+use crate::input::{self, home};
+use crate::names::namespace;
 use crate::{cluster::ClusterArgs, stdout};
 
 #[derive(Debug, clap::Args)]
@@ -115,15 +115,6 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         .open()
         .any(|found| args.fail_on.is_met_by(found.severity));
     Ok(ExitCode::from(u8::from(fails)))
-}
-
-/// The namespace that was given, or else a guess, of which the user is told.
-pub(super) fn home(given: Option<&String>, objects: &[Object]) -> String {
-    given.cloned().unwrap_or_else(|| {
-        let home = Access::likely_home(objects);
-        eprintln!("Taking the install's namespace to be {home:?}; -n names another.");
-        home
-    })
 }
 
 /// The audit of what `confine --offline` would write for the namespaces that were named.

@@ -3,13 +3,12 @@
 
 use anyhow::{Context, Result};
 use corral_manifest::confine::{Installer, Options};
-use corral_rbac::{Catalog, Rights};
+use corral_rbac::Rights;
 use corral_upstream::{Client, ConfigError};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use serde_json::Value;
 
 use super::RewriteArgs;
-use crate::cluster::rights_in;
+use crate::{cluster::rights_in, discovery};
 
 const AT_ONCE: usize = 16;
 
@@ -47,25 +46,9 @@ async fn ask(client: &Client, scope: &[String], office: Option<String>) -> Resul
         .zip(reviews.iter().map(rights_in))
         .collect();
     Ok(Installer {
-        catalog: discover(client).await?,
+        catalog: discovery::catalog(client).await?,
         rights,
         beside_grant,
         assumed: false,
     })
-}
-
-/// The built-in resources, and those that the cluster serves.
-pub(crate) async fn discover(client: &Client) -> Result<Catalog> {
-    let mut catalog = Catalog::builtin();
-    let lists = stream::iter(client.group_versions().await?)
-        .map(async |version| (client.get_json::<Value>(&version.path()).await, version));
-    let mut lists = lists.buffered(AT_ONCE);
-    while let Some((list, version)) = lists.next().await {
-        match list {
-            Ok(list) => catalog.add_discovery(&list),
-            // An extension server that is down is common, and leaves only its own resources unknown.
-            Err(status) => tracing::warn!("cannot discover {version}: {status}"),
-        }
-    }
-    Ok(catalog)
 }

@@ -1,7 +1,6 @@
 //! `confine`: an install split into the tenant's part, the admin's part and a request.
 
 mod bundle;
-
 mod installer;
 pub(crate) mod output;
 mod rewrite;
@@ -16,10 +15,7 @@ use corral_manifest::{csv, yaml};
 
 use crate::{input, stdout};
 
-pub(crate) use self::{
-    installer::discover,
-    rewrite::{RewriteArgs, namespace, role},
-};
+pub(super) use self::rewrite::RewriteArgs;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
-use corral_api::{ClusterMode, ClusterRule, NamespacePattern, ResourcePattern, SyntaxError};
+use corral_api::{ClusterMode, ClusterRule, ResourcePattern, SyntaxError};
 use corral_manifest::{
     Object, Report, Subject,
     confine::{Confined, Options, Selection, confine, confine_bundle},
@@ -13,6 +13,7 @@ use corral_scope::{OnForbidden, Policy};
 
 use super::installer;
 use crate::input;
+use crate::names::{namespace, role};
 use crate::{cluster::ClusterArgs, scope::ScopeArgs};
 
 #[derive(Debug, Clone, clap::Args)]
@@ -174,24 +175,10 @@ impl RewriteArgs {
     }
 }
 
-pub(crate) fn namespace(text: &str) -> Result<String> {
-    let pattern: NamespacePattern = text.parse()?;
-    ensure!(pattern.name().is_some(), "it must be one name, not a glob");
-    Ok(pattern.to_string())
-}
-
 fn image(text: &str) -> Result<String> {
     ensure!(
         !text.is_empty() && !text.contains(char::is_whitespace),
         "write it as REGISTRY/NAME:TAG"
-    );
-    Ok(text.into())
-}
-
-pub(crate) fn role(text: &str) -> Result<String> {
-    ensure!(
-        !text.is_empty() && !text.contains(['/', '%']),
-        "give the role's bare name"
     );
     Ok(text.into())
 }

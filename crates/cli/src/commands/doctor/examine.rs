@@ -14,7 +14,7 @@ use super::{
     remedy,
     report::{Beyond, Gap, Merged, Report, Unmerged},
 };
-use crate::scope::Served;
+use crate::discovery::Served;
 
 const READS: [&str; 3] = ["get", "list", "watch"];
 

@@ -13,11 +13,7 @@ use anyhow::{Context, Result};
 
 use corral_upstream::Client;
 
-use crate::{
-    cluster::ClusterArgs,
-    scope::{ScopeArgs, Served},
-    stdout,
-};
+use crate::{cluster::ClusterArgs, discovery::Served, scope::ScopeArgs, stdout};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {

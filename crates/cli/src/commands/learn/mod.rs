@@ -40,7 +40,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "SUBJECT")]
     to: Option<Subject>,
     /// The name of the roles and bindings [default: learned:USER]
-    #[arg(long, value_name = "NAME", value_parser = object_name)]
+    #[arg(long, value_name = "NAME", value_parser = crate::names::role)]
     name: Option<String>,
     /// When to limit a rule to the objects that were named [default: auto]
     #[arg(long = "resource-names", value_name = "WHEN")]
@@ -61,7 +61,7 @@ enum When {
 }
 
 pub(crate) fn run(args: &Args) -> Result<ExitCode> {
-    let is_stdin = |path: &&PathBuf| path.as_os_str() == "-";
+    let is_stdin = |path: &&PathBuf| crate::input::is_stdin(path);
     let stdin_uses = args.files.iter().chain(&args.against).filter(is_stdin);
     ensure!(
         stdin_uses.count() < 2,
@@ -182,10 +182,4 @@ fn username(text: &str) -> Result<String, &'static str> {
         _ if text.is_empty() => Err("it is empty"),
         _ => Ok(text.into()),
     }
-}
-
-fn object_name(text: &str) -> Result<String, &'static str> {
-    (!matches!(text, "" | "." | "..") && !text.contains(['/', '%']))
-        .then(|| text.into())
-        .ok_or("a role's name cannot be empty, `.` or `..`, or hold `/` or `%`")
 }

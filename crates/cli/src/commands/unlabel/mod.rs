@@ -17,8 +17,9 @@ use futures_util::{StreamExt, stream};
 use self::label::Label;
 use self::search::{Found, Search};
 use crate::cluster::ClusterArgs;
+use crate::discovery::Served;
 use crate::logging::printable;
-use crate::scope::{ScopeArgs, Served};
+use crate::scope::ScopeArgs;
 
 /// Each patch wakes controllers and webhooks, so few are sent at once.
 const PATCHES_IN_FLIGHT: usize = 4;

@@ -10,7 +10,7 @@ use futures_util::{StreamExt, stream};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::label::{Label, Metadata, Object};
-use crate::{logging::printable, scope::Served};
+use crate::{discovery::Served, logging::printable};
 
 const LISTS_IN_FLIGHT: usize = 8;
 
