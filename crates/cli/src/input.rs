@@ -9,6 +9,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use corral_manifest::{Access, Object, confine::Rules, yaml};
 
+use crate::stderr;
+
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// Every object in `paths`, of which there must be at least one.
@@ -42,7 +44,9 @@ pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Object>> {
 pub(crate) fn home(given: Option<&String>, objects: &[Object]) -> String {
     given.cloned().unwrap_or_else(|| {
         let home = Access::likely_home(objects);
-        eprintln!("Taking the install's namespace to be {home:?}; -n names another.");
+        stderr::say(&format!(
+            "Taking the install's namespace to be {home:?}; -n names another."
+        ));
         home
     })
 }

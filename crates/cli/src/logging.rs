@@ -76,15 +76,3 @@ impl LogArgs {
         Ok(BoxMakeWriter::new(file))
     }
 }
-
-/// `text` with nothing in it that a terminal would obey, line breaks aside.
-pub(crate) fn printable(text: &str) -> String {
-    let mut safe = String::new();
-    for character in text.trim_end().chars() {
-        match character.is_control() && character != '\n' {
-            true => safe.extend(character.escape_default()),
-            false => safe.push(character),
-        }
-    }
-    safe
-}

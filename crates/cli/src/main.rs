@@ -2,6 +2,9 @@
 //!
 //! Results go to stdout and all else to stderr. A failure is one message and exit status 2.
 
+// These macros panic on a closed pipe; the modules `stdout` and `stderr` do not.
+#![warn(clippy::print_stdout, clippy::print_stderr)]
+
 mod cluster;
 mod commands;
 mod discovery;
@@ -14,9 +17,9 @@ mod reference;
 mod scope;
 mod serving;
 mod shape;
+mod stderr;
 mod stdout;
 
-use std::io::Write;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -44,8 +47,7 @@ fn main() -> ExitCode {
     let matches = Cli::command().bin_name(invoked_as()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     execute(cli).unwrap_or_else(|error| {
-        let message = logging::printable(&format!("{error:#}"));
-        _ = writeln!(std::io::stderr(), "error: {message}");
+        stderr::say(&format!("error: {error:#}"));
         ExitCode::from(FAILURE)
     })
 }

@@ -11,7 +11,7 @@ use corral_rbac::{
     risk::{self, Where},
 };
 
-use crate::stdout;
+use crate::{stderr, stdout};
 
 const OTHER_VERBS: [&str; 7] = [
     "use",
@@ -58,7 +58,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     });
     let role = extension(&args.role, &name, &rights)?;
     for note in notes(&rights) {
-        eprintln!("Note: {note}.");
+        stderr::say(&format!("Note: {note}."));
     }
     stdout::manifests(&yaml::write([&role]))?;
     Ok(ExitCode::SUCCESS)

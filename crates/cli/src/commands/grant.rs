@@ -1,10 +1,9 @@
 //! `grant`: RoleBindings in exactly the namespaces that a scope selects.
 
-use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use corral_grant::{CancellationToken, Grant, Keeper, Outcome};
 use corral_manifest::{Subject, report::plural, report::printable};
 use corral_proxy::tracker::read_namespaces_file;
@@ -15,7 +14,7 @@ use crate::{
     cluster::ClusterArgs,
     names::role,
     scope::{Scope, ScopeArgs},
-    serving,
+    serving, stderr, stdout,
 };
 
 const LONGEST_NAME: usize = 1000;
@@ -173,29 +172,29 @@ fn on_signal() -> Result<CancellationToken> {
 /// Prints the changes, and fails if any namespace is not as it should be.
 fn report(grant: &Grant, outcome: &Outcome, dry_run: bool) -> Result<()> {
     let name = printable(grant.binding_name());
-    let mut stdout = io::stdout().lock();
-    for change in &outcome.changes {
+    let lines = outcome.changes.iter().map(|change| {
         let what = if dry_run {
             format!("would {}", change.action.verb())
         } else {
             change.action.done()
         };
-        writeln!(stdout, "{what} {}/{name}", change.namespace)
-            .context("cannot write to standard output")?;
-    }
+        format!("{what} {}/{name}\n", change.namespace)
+    });
+    // The changes are made, so what went wrong with them matters more than a failure to list them.
+    let listed = stdout::report(&lines.collect::<String>());
     for warning in &outcome.warnings {
         tracing::warn!("{warning}");
     }
-    eprintln!(
+    stderr::say(&format!(
         "{} in the scope; {}{}",
         plural(outcome.selected, "namespace"),
         plural(outcome.changes.len(), "change"),
         if dry_run { " (dry run)" } else { "" }
-    );
+    ));
     ensure!(
         outcome.failures.is_empty(),
         "{}",
         outcome.failures.join("\n")
     );
-    Ok(())
+    listed
 }

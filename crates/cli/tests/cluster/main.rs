@@ -28,6 +28,7 @@ mod learn;
 mod limits;
 mod lists;
 mod live_scope;
+mod lost_output;
 mod made;
 mod moving;
 mod operations;

@@ -9,7 +9,7 @@ use corral_manifest::yaml;
 
 use super::kept;
 use crate::commands::confine::{RewriteArgs, check_apart, output};
-use crate::input;
+use crate::{input, stderr};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -86,11 +86,11 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     }
     output::write_dir(&args.out, &mut confined, files)?;
     if !confined.admin.is_empty() {
-        eprintln!(
+        stderr::say(&format!(
             "First: have the admin read {out}/request.md and apply {out}/admin.yaml. Until then, upgrading an existing release could delete its CRDs."
-        );
+        ));
     }
-    eprintln!("Next: {next}");
+    stderr::say(&format!("Next: {next}"));
     Ok(ExitCode::SUCCESS)
 }
 

@@ -15,6 +15,6 @@ use super::confine::{RewriteArgs, output};
 /// Confines `objects` and prints the summary. `None` if there are losses that nobody accepted.
 async fn rewrite(args: &RewriteArgs, objects: &[Object]) -> Result<Option<Confined>> {
     let confined = args.rewrite(objects.to_vec()).await?;
-    output::summarize(&confined.report)?;
+    output::summarize(&confined.report);
     Ok(args.check_losses(&confined.report).then_some(confined))
 }

@@ -12,7 +12,7 @@ use corral_manifest::yaml;
 
 use super::kept;
 use crate::commands::confine::{RewriteArgs, output};
-use crate::input;
+use crate::{input, stderr};
 
 /// Helm 4 never shows a post-renderer's messages.
 const ERROR_FILE: &str = "error.txt";
@@ -49,7 +49,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
             .err()
             .filter(|error| error.kind() != io::ErrorKind::NotFound)
         {
-            eprintln!("cannot update {}: {error}", file.display());
+            stderr::say(&format!("cannot update {}: {error}", file.display()));
         }
     }
     crate::stdout::manifests(&result?)?;

@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Result, ensure};
 use corral_manifest::{csv, yaml};
 
-use crate::{input, stdout};
+use crate::{input, stderr, stdout};
 
 pub(super) use self::rewrite::RewriteArgs;
 
@@ -40,7 +40,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     } else {
         args.rewrite.rewrite(objects).await?
     };
-    output::summarize(&confined.report)?;
+    output::summarize(&confined.report);
     if !args.rewrite.check_losses(&confined.report) {
         return Ok(ExitCode::from(1));
     }
@@ -52,8 +52,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let Some(dir) = &args.out else {
         stdout::manifests(&yaml::write(&confined.tenant))?;
         if needs_admin {
-            eprintln!(
-                "This is the tenant's part only. Add --out DIR to get admin.yaml and request.md too."
+            stderr::say(
+                "This is the tenant's part only. Add --out DIR to get admin.yaml and request.md too.",
             );
         }
         return Ok(ExitCode::SUCCESS);
@@ -64,23 +64,25 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
             "have the admin apply {}, then ",
             dir.join(output::ADMIN).display()
         );
-        eprintln!(
+        stderr::say(&format!(
             "Next: {}install {} with OLM; the details are in {}",
             if needs_admin { &admin } else { "" },
             dir.join(bundle::FOLDER).display(),
             dir.join(output::REQUEST).display()
-        );
+        ));
         return Ok(ExitCode::SUCCESS);
     }
     output::write_dir(dir, &mut confined, Vec::new())?;
     let [tenant, admin, request] = [output::TENANT, output::ADMIN, output::REQUEST]
         .map(|name| dir.join(name).display().to_string());
     if needs_admin {
-        eprintln!(
+        stderr::say(&format!(
             "Next: send {request} and {admin} to the admin, then run kubectl apply -f {tenant}"
-        );
+        ));
     } else {
-        eprintln!("Next: run kubectl apply -f {tenant}; the details are in {request}");
+        stderr::say(&format!(
+            "Next: run kubectl apply -f {tenant}; the details are in {request}"
+        ));
     }
     Ok(ExitCode::SUCCESS)
 }

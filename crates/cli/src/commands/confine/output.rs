@@ -1,15 +1,13 @@
 //! The output folder and the terminal summary. Every file is written in full before any replaces
 //! an earlier one.
 
-use std::{
-    fs,
-    io::{self, Write},
-    path::Path,
-};
+use std::{fs, path::Path};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::{Context, Result, ensure};
 use corral_manifest::{Object, Report, confine::Confined, report::Tone, yaml};
+
+use crate::stderr;
 
 pub(crate) const TENANT: &str = "tenant.yaml";
 pub(crate) const ADMIN: &str = "admin.yaml";
@@ -70,8 +68,7 @@ fn earlier_bindings(dir: &Path) -> Vec<Object> {
 }
 
 /// Prints the summary on standard error, in colour on a terminal.
-pub(crate) fn summarize(report: &Report) -> io::Result<()> {
-    let mut stderr = anstream::stderr().lock();
+pub(crate) fn summarize(report: &Report) {
     for line in report.summary() {
         let style = match line.tone {
             Tone::Plain => Style::new(),
@@ -80,7 +77,6 @@ pub(crate) fn summarize(report: &Report) -> io::Result<()> {
             Tone::Warning => AnsiColor::Yellow.on_default(),
             Tone::Bad => AnsiColor::Red.on_default().bold(),
         };
-        writeln!(stderr, "{style}{}{style:#}", line.text)?;
+        stderr::say_styled(style, &line.text);
     }
-    Ok(())
 }

@@ -14,7 +14,7 @@ use corral_scope::{OnForbidden, Policy};
 use super::installer;
 use crate::input;
 use crate::names::{namespace, role};
-use crate::{cluster::ClusterArgs, scope::ScopeArgs};
+use crate::{cluster::ClusterArgs, scope::ScopeArgs, stderr};
 
 #[derive(Debug, Clone, clap::Args)]
 #[command(
@@ -99,12 +99,15 @@ impl RewriteArgs {
     pub(crate) fn check_losses(&self, report: &Report) -> bool {
         let losses = report.losses();
         if !losses.is_empty() {
-            eprintln!("Lost for want of an admin:\n  {}", losses.join("\n  "));
+            stderr::say(&format!(
+                "Lost for want of an admin:\n  {}",
+                losses.join("\n  ")
+            ));
         }
         let accepted = losses.is_empty() || self.accept_losses;
         if !accepted {
-            eprintln!(
-                "Nothing was written. Add --accept-losses to go on, or drop --no-cluster-objects to ask the admin."
+            stderr::say(
+                "Nothing was written. Add --accept-losses to go on, or drop --no-cluster-objects to ask the admin.",
             );
         }
         accepted

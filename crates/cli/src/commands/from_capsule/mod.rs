@@ -8,17 +8,15 @@ mod kinds;
 mod settings;
 mod shared;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use corral_manifest::{Object, yaml};
+use corral_manifest::{Object, report::printable, yaml};
 use serde_json::json;
 
 use self::{convert::Conversion, kinds::Kinds};
-use crate::input;
-use crate::logging::printable;
+use crate::{input, stderr, stdout};
 
 const LOSSES: u8 = 1;
 const HEADER: &str = "\
@@ -52,7 +50,6 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
     for object in settings {
         conversion.add(&object)?;
     }
-    let mut stderr = io::stderr().lock();
     let losses = conversion
         .losses
         .iter()
@@ -62,7 +59,7 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         .iter()
         .map(|note| ("note", note.to_string()));
     for (kind, text) in losses.chain(notes) {
-        _ = writeln!(stderr, "{kind}: {}", printable(&text).replace('\n', "\\n"));
+        stderr::say(&format!("{kind}: {}", printable(&text)));
     }
     ensure!(
         !conversion.rules.is_empty(),
@@ -74,12 +71,12 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         "tls": {"certFile": "tls.crt", "keyFile": "tls.key"},
         "rules": conversion.rules,
     });
-    crate::stdout::manifests(&format!("{HEADER}{}", yaml::to_string(&file)))?;
+    stdout::manifests(&format!("{HEADER}{}", yaml::to_string(&file)))?;
     if args.group.is_empty() {
-        _ = writeln!(stderr, "{UNMATCHED}");
+        stderr::say(UNMATCHED);
     }
     let (rules, losses) = (conversion.rules.len(), conversion.losses.len());
-    _ = writeln!(stderr, "Rules written: {rules}. Left out: {losses}.");
+    stderr::say(&format!("Rules written: {rules}. Left out: {losses}."));
     Ok(match args.strict && losses > 0 {
         true => ExitCode::from(LOSSES),
         false => ExitCode::SUCCESS,

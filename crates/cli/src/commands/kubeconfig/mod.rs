@@ -3,7 +3,7 @@
 
 mod user;
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -13,7 +13,7 @@ use corral_manifest::yaml;
 use serde_json::{Value, json};
 
 use self::user::{User, UserArgs};
-use crate::logging::printable;
+use crate::{stderr, stdout};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -47,7 +47,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let user = args.user.resolve().await?;
     let text = yaml::to_string(&args.document(cluster, &user));
     let place = if args.out.as_os_str() == "-" {
-        crate::stdout::manifests(&text)?;
+        stdout::manifests(&text)?;
         "a kubeconfig".into()
     } else {
         let place = args.out.display().to_string();
@@ -55,7 +55,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         place
     };
     let summary = format!("Wrote {place}, which holds {}.", user.description);
-    _ = writeln!(io::stderr(), "{}", printable(&summary));
+    stderr::say(&summary);
     Ok(ExitCode::SUCCESS)
 }
 

@@ -6,7 +6,6 @@ mod input;
 mod roles;
 
 use std::cmp::Reverse;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -16,7 +15,7 @@ use corral_learn::{Learned, Names, Need, Usage};
 use corral_manifest::{Subject, report::printable};
 
 use self::against::Install;
-use crate::stdout;
+use crate::{stderr, stdout};
 
 const UNEXERCISED: &str =
     "Only what was exercised is covered: a code path that did not run may need more.";
@@ -170,7 +169,7 @@ fn counted(count: u64, noun: &str) -> String {
 }
 
 fn say(level: &str, text: &str) {
-    _ = writeln!(io::stderr(), "{level}: {}", printable(text));
+    stderr::say(&format!("{level}: {}", printable(text)));
 }
 
 fn username(text: &str) -> Result<String, &'static str> {

@@ -5,11 +5,10 @@
 mod label;
 mod search;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-
+use corral_manifest::report::printable;
 use corral_scope::OnForbidden;
 use corral_upstream::Client;
 use futures_util::{StreamExt, stream};
@@ -18,8 +17,8 @@ use self::label::Label;
 use self::search::{Found, Search};
 use crate::cluster::ClusterArgs;
 use crate::discovery::Served;
-use crate::logging::printable;
 use crate::scope::ScopeArgs;
+use crate::{stderr, stdout};
 
 /// Each patch wakes controllers and webhooks, so few are sent at once.
 const PATCHES_IN_FLIGHT: usize = 4;
@@ -63,45 +62,47 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         failures: 0,
     };
     search.note_unanswered(&served);
-    let (mut done, mut failed) = (0, 0);
+    let (mut done, mut failed, mut listed) = (0, 0, Ok(()));
     for resource in resources {
         let found = search.objects(&served.versions[resource.0], resource).await;
         let removals = stream::iter(&found).map(|object| args.treat(&client, object));
-        for succeeded in removals
-            .buffered(PATCHES_IN_FLIGHT)
-            .collect::<Vec<_>>()
-            .await
-        {
-            *(if succeeded { &mut done } else { &mut failed }) += 1;
+        let mut removals = removals.buffered(PATCHES_IN_FLIGHT);
+        while let Some(treated) = removals.next().await {
+            match treated {
+                Some(name) => {
+                    done += 1;
+                    // Output that fails is no reason to stop half-way.
+                    listed = listed.and_then(|()| stdout::report(&format!("{name}\n")));
+                }
+                None => failed += 1,
+            }
         }
     }
     let label = &args.label;
-    _ = match args.apply {
-        true => writeln!(io::stderr(), "Objects that {label} was taken off: {done}."),
-        false => writeln!(
-            io::stderr(),
+    stderr::say(&match args.apply {
+        true => format!("Objects that {label} was taken off: {done}."),
+        false => format!(
             "Objects with {label}: {done}. Nothing was changed; add --apply to take it off."
         ),
-    };
+    });
     ensure!(
         failed + search.failures == 0,
         "the label may remain elsewhere (lists that failed: {}, patches: {failed}); mend the causes above, and run this again",
         search.failures
     );
-    Ok(ExitCode::SUCCESS)
+    listed.map(|()| ExitCode::SUCCESS)
 }
 
 impl Args {
-    async fn treat(&self, client: &Client, object: &Found) -> bool {
+    /// The object's name, unless the label could not be taken off it.
+    async fn treat(&self, client: &Client, object: &Found) -> Option<String> {
         let name = printable(&object.to_string());
         if self.apply
             && let Err(cause) = self.label.remove(client, &object.path).await
         {
             tracing::warn!("{name}: {}", printable(&format!("{cause:#}")));
-            return false;
+            return None;
         }
-        // A reader that has gone is no reason to stop half-way.
-        _ = writeln!(io::stdout(), "{name}");
-        true
+        Some(name)
     }
 }

@@ -4,13 +4,14 @@ use std::{collections::HashSet, fmt};
 
 use anyhow::{Result, ensure};
 use corral_api::{ApiResource, GroupResource, GroupVersion, Query, Status, did_you_mean};
+use corral_manifest::report::printable;
 use corral_scope::{Policy, Snapshot, Standing};
 use corral_upstream::{Client, METADATA_LIST};
 use futures_util::{StreamExt, stream};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::label::{Label, Metadata, Object};
-use crate::{discovery::Served, logging::printable};
+use crate::discovery::Served;
 
 const LISTS_IN_FLIGHT: usize = 8;
 

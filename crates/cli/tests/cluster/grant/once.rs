@@ -4,6 +4,7 @@ use corral_testkit::{Front, Lab, run, scratch_file};
 use serde_json::json;
 
 use super::site::{Site, admin, assert_fails};
+use crate::lost_output::{unread, without_room};
 
 const ALL: &str = "--namespaces=@-*";
 const ONLY_A: &str = "--namespaces=@-a";
@@ -213,4 +214,14 @@ fn its_own_namespace_is_never_granted() {
     let output = site.grant(&[&glob]);
     assert!(output.stderr.contains("left out office-"), "{output:?}");
     assert_eq!(site.bound(), ["a"]);
+}
+
+#[test]
+fn a_reader_that_has_gone_is_no_failure_but_a_full_disk_is() {
+    let site = Site::new();
+    let grant = |scope| site.command(&site.keeper.client, &[scope]);
+    assert_eq!(unread(&mut grant(ALL)), Some(0));
+    site.await_bound(&["a", "b"]);
+    assert_eq!(without_room(&mut grant(ONLY_A)), Some(2));
+    site.await_bound(&["a"]);
 }

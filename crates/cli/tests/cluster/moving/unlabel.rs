@@ -3,6 +3,7 @@
 use corral_testkit::{Client, Front, Output, in_parallel, objects_in, run, unique};
 use serde_json::{Value, json};
 
+use crate::lost_output::{unread, without_room};
 use crate::tenant::{BINARY, Tenant, maps};
 
 const LABEL: &str = "capsule.clastix.io/managed-by";
@@ -156,4 +157,23 @@ fn a_vague_request_is_refused() {
         assert_eq!(output.status.code(), Some(2));
         assert!(output.stderr.contains(cause), "{}", output.stderr);
     }
+}
+
+#[test]
+fn output_that_is_lost_stops_no_removal() {
+    let tenant = Tenant::new(1);
+    let collection = maps(&tenant.namespaces[0]);
+    let apply = || {
+        for _ in 0..6 {
+            create(&tenant, &collection, &unique("map"), "shop");
+        }
+        let mut command = tenant.user.client.command(BINARY);
+        command.args(["unlabel", LABEL, "--apply", "--resources=configmaps"]);
+        command.args(["--namespaces", &tenant.scope()]);
+        command
+    };
+    assert_eq!(unread(&mut apply()), Some(0));
+    assert_eq!(labelled(&tenant, &collection), [""; 0]);
+    assert_eq!(without_room(&mut apply()), Some(2));
+    assert_eq!(labelled(&tenant, &collection), [""; 0]);
 }
