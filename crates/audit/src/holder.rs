@@ -6,7 +6,7 @@ use std::{
 };
 
 use corral_manifest::{Access, Held, RoleRef, Subject};
-use corral_rbac::{RBAC, Rights, builtin};
+use corral_rbac::{Rights, builtin};
 
 /// Who holds some rights.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,7 +79,7 @@ pub(crate) fn when_bound(role: &RoleRef, rights: Rights) -> Held {
 /// What the install adds to built-in roles, and what its unbound roles grant.
 pub(crate) fn of_roles(access: &Access) -> BTreeMap<Holder, Held> {
     let objects = access.objects.iter();
-    let own = objects.filter(|role| role.is(RBAC, "Role") || role.is(RBAC, "ClusterRole"));
+    let own = objects.filter(|role| role.is_role());
     let own = own.map(|role| RoleRef::to(role, &access.home));
     let built_in = builtin::cluster_roles().into_iter();
     let roles: BTreeSet<_> = own

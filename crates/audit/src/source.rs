@@ -6,7 +6,7 @@ use std::{
 };
 
 use corral_manifest::{Access, Binding, Object, Position, RoleRef};
-use corral_rbac::{PolicyRule, RBAC, Rights};
+use corral_rbac::{PolicyRule, Rights};
 
 /// A field of an object.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -75,7 +75,7 @@ impl<'a> Sources<'a> {
     pub(crate) fn new(access: &'a Access) -> Self {
         let mut rules = BTreeMap::new();
         let objects = access.objects.iter();
-        for role in objects.filter(|role| role.is(RBAC, "Role") || role.is(RBAC, "ClusterRole")) {
+        for role in objects.filter(|role| role.is_role()) {
             let written = PolicyRule::from_role(role.value()).unwrap_or_default();
             let written = written.iter().enumerate().map(|(index, rule)| Rule {
                 role,

@@ -56,12 +56,12 @@ impl Access {
         let mut catalog = Catalog::builtin();
         let mut bindings = BTreeMap::new();
         for (index, object) in objects.iter().enumerate() {
-            if object.is("apiextensions.k8s.io", "CustomResourceDefinition") {
+            if object.is_crd() {
                 catalog.add_crd(object.value());
             } else if object.group() == OPENSHIFT && ROLE_KINDS.contains(&object.kind()) {
                 let cause = "it grants rights through OpenShift's older API, which is not read; write it as rbac.authorization.k8s.io/v1";
                 return Err(Error::within(object, "", cause));
-            } else if object.is(RBAC, "RoleBinding") || object.is(RBAC, "ClusterRoleBinding") {
+            } else if object.is_binding() {
                 let binding = Binding::read(object.clone(), home)?;
                 // A repeated binding replaces the earlier one, unless the server names them. The
                 // server refuses a change of role, so then either may be the one that stands.

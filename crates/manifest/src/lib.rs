@@ -4,6 +4,7 @@
 
 mod access;
 pub mod adapt;
+mod binding;
 pub mod confine;
 pub mod csv;
 mod hook;
@@ -15,7 +16,8 @@ mod subject;
 pub mod yaml;
 
 pub use access::{Access, Held};
+pub use binding::Binding;
 pub use object::{Ambiguity, Object, Position};
 pub use report::Report;
-pub use roles::{Binding, RoleRef, Roles};
+pub use roles::{RoleRef, Roles};
 pub use subject::{Subject, SubjectError};

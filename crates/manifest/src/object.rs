@@ -121,7 +121,7 @@ impl Object {
     }
 
     /// Makes every tool read it as kubectl does, by writing it afresh if its text is ambiguous.
-    pub fn disambiguate(&mut self) {
+    pub(crate) fn disambiguate(&mut self) {
         if !self.ambiguities().is_empty() {
             self.text = None;
         }

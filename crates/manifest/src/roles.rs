@@ -1,11 +1,10 @@
-//! The roles and bindings of an install, and what each binding grants once aggregation and the
-//! built-in roles are resolved.
+//! The roles of an install, and what each grants once aggregation and the built-in roles are resolved.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use corral_rbac::{ClusterRole, PolicyRule, Rights, aggregate, builtin};
 
-use crate::{Object, Subject, yaml::Error};
+use crate::{Object, yaml::Error};
 
 pub(crate) use corral_rbac::RBAC;
 
@@ -16,90 +15,6 @@ pub struct RoleRef {
     pub namespace: Option<String>,
     /// Its name.
     pub name: String,
-}
-
-/// A RoleBinding or ClusterRoleBinding.
-#[derive(Debug, Clone)]
-pub struct Binding {
-    /// The object as it was read.
-    pub object: Object,
-    /// Where it grants; `None` is everywhere.
-    pub namespace: Option<String>,
-    /// What it grants.
-    pub role: RoleRef,
-    /// To whom.
-    pub subjects: Vec<Subject>,
-}
-
-impl Binding {
-    /// Reads a binding of either kind. What states no namespace is in `home`.
-    pub fn read(object: Object, home: &str) -> Result<Self, Error> {
-        let namespace =
-            (object.kind() == "RoleBinding").then(|| object.namespace().unwrap_or(home).to_owned());
-        let name = object.text_at("/roleRef/name").to_owned();
-        let role = match (object.text_at("/roleRef/kind"), &namespace) {
-            _ if name.is_empty() => {
-                return Err(Error::within(
-                    &object,
-                    "/roleRef",
-                    "roleRef.name is missing",
-                ));
-            }
-            ("ClusterRole", _) => RoleRef {
-                namespace: None,
-                name,
-            },
-            ("Role", Some(_)) => RoleRef {
-                namespace: namespace.clone(),
-                name,
-            },
-            _ => {
-                return Err(Error::within(
-                    &object,
-                    "/roleRef",
-                    "roleRef.kind must be ClusterRole, or Role in a RoleBinding",
-                ));
-            }
-        };
-        let listed = &object.value()["subjects"];
-        if !listed.is_array() && !listed.is_null() {
-            return Err(Error::within(
-                &object,
-                "/subjects",
-                "subjects must be a list",
-            ));
-        }
-        let read = |(index, subject)| {
-            Subject::from_value(subject, namespace.as_deref().unwrap_or(home)).ok_or_else(|| {
-                let cause = "a subject needs a name, and the kind ServiceAccount, User or Group";
-                Error::within(&object, &format!("/subjects/{index}"), cause)
-            })
-        };
-        let subjects = listed
-            .as_array()
-            .into_iter()
-            .flatten()
-            .enumerate()
-            .map(read)
-            .collect::<Result<_, _>>()?;
-        Ok(Self {
-            object,
-            namespace,
-            role,
-            subjects,
-        })
-    }
-
-    /// The binding less the subjects that `leaves` picks, unless that takes its last one.
-    pub(crate) fn without(mut self, leaves: impl Fn(&Subject) -> bool) -> Option<Self> {
-        if !self.subjects.iter().any(&leaves) {
-            return Some(self);
-        }
-        self.subjects.retain(|subject| !leaves(subject));
-        let subjects = self.subjects.iter().map(Subject::to_value).collect();
-        self.object.edit(|value| value["subjects"] = subjects);
-        (!self.subjects.is_empty()).then_some(self)
-    }
 }
 
 /// What each role grants: the install's own, over the built-in ones.
@@ -136,10 +51,7 @@ impl Roles {
         let mut cluster_roles = builtin::cluster_roles();
         let (mut own, mut rights) = (BTreeSet::new(), BTreeMap::new());
         let mut by_phase = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for role in objects
-            .iter()
-            .filter(|object| object.is(RBAC, "Role") || object.is(RBAC, "ClusterRole"))
-        {
+        for role in objects.iter().filter(|object| object.is_role()) {
             for (index, rule) in role.value()["rules"]
                 .as_array()
                 .into_iter()
@@ -163,15 +75,7 @@ impl Roles {
             own.insert(reference);
         }
         let resolved = aggregate(&cluster_roles).into_iter();
-        rights.extend(resolved.map(|(name, rights)| {
-            (
-                RoleRef {
-                    namespace: None,
-                    name,
-                },
-                rights,
-            )
-        }));
+        rights.extend(resolved.map(|(name, rights)| (RoleRef::cluster(&name), rights)));
         let cluster_roles = cluster_roles
             .into_iter()
             .map(|role| (role.name.clone(), role))
@@ -195,7 +99,7 @@ impl Roles {
     }
 
     /// Whether the role takes its rules from other roles.
-    pub fn is_aggregated(&self, role: &RoleRef) -> bool {
+    pub(crate) fn is_aggregated(&self, role: &RoleRef) -> bool {
         role.namespace.is_none()
             && self
                 .cluster_roles

@@ -39,6 +39,15 @@ impl Subject {
         }
     }
 
+    /// A subject's name or namespace as a part of an object's name, in which no two are alike.
+    /// Objects in clusters carry the result, so it must never change.
+    pub fn escape(name: &str) -> String {
+        name.replace('_', "_5f")
+            .replace('%', "_25")
+            .replace('/', "_2f")
+            .replace(':', "_3a")
+    }
+
     /// Reads one entry of `subjects`. An account that states no namespace is in `home`.
     pub(crate) fn from_value(value: &Value, home: &str) -> Option<Self> {
         let name = value["name"].as_str().filter(|name| !name.is_empty())?;

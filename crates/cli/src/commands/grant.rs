@@ -131,12 +131,7 @@ impl Args {
 
 /// A name that no other role and subject share. Bindings in clusters carry it, so it must never change.
 fn default_name(role: &str, subject: &Subject) -> String {
-    let escape = |text: &str| {
-        text.replace('_', "_5f")
-            .replace('%', "_25")
-            .replace('/', "_2f")
-            .replace(':', "_3a")
-    };
+    let escape = Subject::escape;
     match subject {
         Subject::User(name) => format!("{role}:user:{}", escape(name)),
         Subject::Group(name) => format!("{role}:group:{}", escape(name)),

@@ -30,10 +30,6 @@ pub(super) fn hook(object: &Object) -> Option<&str> {
     events.filter(|_| !crate::hook::is_unknown(object))
 }
 
-pub(super) fn is_crd(object: &Object) -> bool {
-    object.is("apiextensions.k8s.io", "CustomResourceDefinition")
-}
-
 pub(super) struct Changes<'a> {
     /// Each object that changed, and what it became. Spelling out its namespace is no change.
     pub(super) edited: Vec<(&'a Object, Value)>,

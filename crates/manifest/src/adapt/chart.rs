@@ -5,7 +5,6 @@
 
 use serde_json::{Value, json};
 
-use super::changes::is_crd;
 use crate::confine::Confined;
 use crate::{Object, yaml};
 
@@ -42,7 +41,7 @@ pub fn files(
 
 /// The admin's part marks what may have been in a release; of that, these hold other objects.
 fn must_be_kept(object: &Object) -> Option<Value> {
-    let holds_objects = is_crd(object) || object.is("", "Namespace");
+    let holds_objects = object.is_crd() || object.is("", "Namespace");
     (holds_objects && object.annotation("helm.sh/resource-policy").is_some())
         .then(|| json!({"apiVersion": object.value()["apiVersion"], "kind": object.kind(), "name": object.name()}))
 }

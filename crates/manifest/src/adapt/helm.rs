@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use super::HiddenHooks;
-use super::changes::{Changes, hook, is_crd, key};
+use super::changes::{Changes, hook, key};
 use crate::Object;
 
 /// Helm 4 puts this on all that it post-renders, hooks included.
@@ -27,7 +27,7 @@ impl Release {
         shown.retain(|object| !crate::hook::is_unknown(object));
         let seen: BTreeSet<_> = shown.iter().map(|object| key(object, namespace)).collect();
         let held_back = |object: &Object| {
-            (is_crd(object) || (!shows_hooks && hook(object).is_some()))
+            (object.is_crd() || (!shows_hooks && hook(object).is_some()))
                 && !seen.contains(&key(object, namespace))
         };
         let hidden: Vec<_> = whole.into_iter().filter(held_back).collect();

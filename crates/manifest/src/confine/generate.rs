@@ -21,12 +21,7 @@ impl Generator<'_> {
 
     /// A name that no other subject shares.
     pub(super) fn name_for(self, subject: &Subject) -> String {
-        let escape = |name: &str| {
-            name.replace('_', "_5f")
-                .replace('%', "_25")
-                .replace('/', "_2f")
-                .replace(':', "_3a")
-        };
+        let escape = Subject::escape;
         self.name(&match subject {
             Subject::Account { namespace, name } if namespace == self.0 => escape(name),
             Subject::Account { namespace, name } => {

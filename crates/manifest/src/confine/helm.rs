@@ -7,7 +7,6 @@ use super::{generate, plan::CRDS};
 use crate::{
     Object, RoleRef,
     hook::{self, ARGO as ARGO_HOOK, HELM as HOOK},
-    roles::RBAC,
     yaml,
 };
 
@@ -32,8 +31,7 @@ pub(super) fn runs_later(object: &Object) -> bool {
 /// mean now one and now the other, and what replaces it can hold only one set of rules.
 pub(super) fn check_namesakes(objects: &[Object], home: &str) -> Result<(), yaml::Error> {
     let mut by_name = BTreeMap::<_, BTreeMap<_, _>>::new();
-    let is_role = |object: &&Object| object.is(RBAC, "Role") || object.is(RBAC, "ClusterRole");
-    for role in objects.iter().filter(is_role) {
+    for role in objects.iter().filter(|object| object.is_role()) {
         let phases = by_name.entry(RoleRef::to(role, home)).or_default();
         phases.insert(hook::phase(role), role);
     }

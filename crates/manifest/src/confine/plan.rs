@@ -57,10 +57,7 @@ impl<'a> Plan<'a> {
         installer: Installer,
     ) -> Result<Self, Error> {
         let mut catalog = installer.catalog.clone();
-        for crd in objects
-            .iter()
-            .filter(|object| object.is(CRDS, "CustomResourceDefinition"))
-        {
+        for crd in objects.iter().filter(|object| object.is_crd()) {
             catalog.add_crd(crd.value());
         }
         let mut report = Report::new(options, installer.assumed);

@@ -62,9 +62,7 @@ fn replace(dir: &Path, files: &[(&str, Option<String>)]) -> Result<()> {
 fn earlier_bindings(dir: &Path) -> Vec<Object> {
     let read = |name| yaml::read(name, &fs::read(dir.join(name)).ok()?).ok();
     let objects = [ADMIN, TENANT].into_iter().filter_map(read).flatten();
-    objects
-        .filter(|object| object.kind().ends_with("Binding"))
-        .collect()
+    objects.filter(Object::is_binding).collect()
 }
 
 /// Prints the summary on standard error, in colour on a terminal.

@@ -23,7 +23,7 @@ impl Folder {
     /// `parts` are what `csv` was unfolded into, in the namespace `home`.
     pub(super) fn new(csv: Object, parts: &[Object], home: &str) -> Self {
         let (mut accounts, mut homes) = (BTreeSet::new(), BTreeMap::new());
-        for binding in parts.iter().filter(|part| part.kind().ends_with("Binding")) {
+        for binding in parts.iter().filter(|part| part.is_binding()) {
             let account = binding.text_at("/subjects/0/name");
             let list = match binding.kind() {
                 "RoleBinding" => LOCAL,

@@ -183,8 +183,7 @@ impl Cutter<'_> {
     }
 
     fn is_role(&self, object: &Object, role: &RoleRef) -> bool {
-        (object.is(RBAC, "Role") || object.is(RBAC, "ClusterRole"))
-            && RoleRef::to(object, &self.options.namespace) == *role
+        object.is_role() && RoleRef::to(object, &self.options.namespace) == *role
     }
 
     /// Takes the account out of `binding`, and gives it a role of its own that holds `kept`.

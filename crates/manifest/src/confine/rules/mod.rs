@@ -10,7 +10,7 @@ use serde_json::Value;
 
 pub(super) use self::cut::apply;
 use super::Error;
-use crate::{Access, Held, Object, Position, RoleRef, Subject, roles::RBAC, yaml};
+use crate::{Access, Held, Object, Position, RoleRef, Subject, yaml};
 
 const KEYS: [&str; 5] = [
     "apiGroups",
@@ -146,8 +146,7 @@ fn from_objects(objects: &[Object]) -> Result<Vec<(Option<Subject>, Held)>, yaml
         listed.push((None, Held::default()));
     }
     let parts = access.roles.aggregation();
-    let is_role = |object: &&Object| object.is(RBAC, "Role") || object.is(RBAC, "ClusterRole");
-    for role in access.objects.iter().filter(is_role) {
+    for role in access.objects.iter().filter(|object| object.is_role()) {
         let rules = role.value()["rules"].as_array().into_iter().flatten();
         for (index, rule) in rules.enumerate() {
             check(rule)
