@@ -26,14 +26,19 @@ pub(super) fn place(
     still_bound: &BTreeSet<String>,
 ) {
     let parents = plan.roles.aggregation();
-    let rights = plan.report.granted_by_admin();
-    let named: BTreeSet<_> = rights
-        .iter()
+    let named: BTreeSet<_> = plan
+        .report
+        .granted_by_admin()
+        .flatten()
         .filter(|right| right.resource() == Some("clusterroles"))
-        .filter_map(Right::name)
+        .filter_map(|right| right.name().map(String::from))
         .collect();
     // A program that makes cluster-wide bindings as it runs refers to its roles by name.
-    let binds_later = rights.contains(&Right::new("create", RBAC, "clusterrolebindings"));
+    let bind = Right::new("create", RBAC, "clusterrolebindings");
+    let binds_later = plan
+        .report
+        .granted_by_admin()
+        .any(|rights| rights.contains(&bind));
 
     for mut role in roles {
         let family = aggregates::family(&parents, role.name());
@@ -46,7 +51,7 @@ pub(super) fn place(
             Reason::AggregatedRole
         } else if generate::is_generated(&role) && consumed.contains(role.name()) {
             continue;
-        } else if binds_later || family.iter().any(|name| named.contains(name)) {
+        } else if binds_later || family.iter().any(|name| named.contains(*name)) {
             Reason::RoleUsedAtRunTime
         } else if consumed.contains(role.name()) || tops().all(|name| consumed.contains(*name)) {
             continue;

@@ -155,7 +155,7 @@ fn warn(plan: &mut Plan, selection: &Selection) {
             plan.report.caution(Caution::TenantSetsLabels, who);
         }
     }
-    if labels(&plan.report.granted_by_admin()) {
+    if plan.report.granted_by_admin().any(labels) {
         let who = "the install's own accounts";
         plan.report.caution(Caution::TenantSetsLabels, who);
     }

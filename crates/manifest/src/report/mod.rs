@@ -158,15 +158,14 @@ impl Report {
         }
     }
 
-    /// Every right that an admin grants to anybody.
-    pub(crate) fn granted_by_admin(&self) -> Rights {
-        let parts = self.holders.values().flat_map(|holder| {
+    /// Each set of rights that an admin grants to anybody.
+    pub(crate) fn granted_by_admin(&self) -> impl Iterator<Item = &Rights> {
+        self.holders.values().flat_map(|holder| {
             holder
                 .local
                 .values()
                 .chain([&holder.scoped, &holder.cluster])
-        });
-        parts.flatten().cloned().collect()
+        })
     }
 
     /// Subjects with the same value named together, in the order of their names.

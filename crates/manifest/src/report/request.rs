@@ -195,7 +195,7 @@ impl Report {
             let mut gain = "The tenant can mint the tokens of accounts in her namespaces, so she gains all that they get. Roles that she makes herself are not listed.".to_owned();
             if self
                 .granted_by_admin()
-                .covers(&Right::new("update", "", "resourcequotas"))
+                .any(|rights| rights.covers(&Right::new("update", "", "resourcequotas")))
             {
                 gain.push_str(" These let her edit her namespaces' quotas.");
             }

@@ -2,6 +2,8 @@
 //!
 //! Quoting follows the reader's own scalar rules, so the two cannot drift apart.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::scalar;
@@ -38,7 +40,7 @@ fn node(out: &mut String, value: &Value, indent: usize) {
                 out.extend([line, "\n"]);
             }
         }
-        Value::String(text) => out.extend([&inline(text), "\n"]),
+        Value::String(text) => out.extend([&*inline(text), "\n"]),
         other => out.extend([&other.to_string(), "\n"]),
     }
 }
@@ -83,7 +85,7 @@ fn fits_block(text: &str) -> bool {
         && text.lines().all(|line| !line.ends_with(' '))
 }
 
-fn inline(text: &str) -> String {
+fn inline(text: &str) -> Cow<'_, str> {
     let opening = text.strip_prefix("--").unwrap_or(text);
     let plain = opening.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')
         && text
@@ -93,7 +95,7 @@ fn inline(text: &str) -> String {
         && !text.contains(": ")
         && scalar::resolve(text) == Ok(None);
     if plain {
-        return text.to_owned();
+        return text.into();
     }
     let mut quoted = String::from('"');
     for c in text.chars() {
@@ -104,5 +106,5 @@ fn inline(text: &str) -> String {
             c => quoted.push(c),
         }
     }
-    quoted + "\""
+    (quoted + "\"").into()
 }
