@@ -18,6 +18,7 @@ use tower_service::Service;
 use crate::BoxError;
 use crate::authority::Authorities;
 use crate::endpoint::Endpoint;
+use crate::read_ahead::ReadAhead;
 use crate::tls::{self, ClientCertificate};
 
 pub(crate) trait Io: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
@@ -101,6 +102,7 @@ async fn tcp(origin: Uri) -> Result<Stream, BoxError> {
 
 async fn secure(stream: Stream, name: &str, tls: TlsConnector) -> Result<(Stream, bool), BoxError> {
     let name = ServerName::try_from(name.to_owned())?;
+    let stream = ReadAhead::new(stream);
     let stream = tls.connect(name, stream).await.map_err(explain)?;
     let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
     Ok((Box::new(stream), http2))

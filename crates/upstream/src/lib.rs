@@ -18,6 +18,7 @@ mod pool;
 mod questions;
 mod quirks;
 mod read;
+mod read_ahead;
 mod startup;
 mod tls;
 
