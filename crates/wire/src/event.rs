@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::{
-    Malformed, Meta, Shape, json,
+    Malformed, Meta, Shape, json, lead,
     protobuf::{self, Envelope},
     shape, status, unframe,
 };
@@ -36,7 +36,7 @@ pub struct Event {
     pub(crate) frame: Bytes,
     encoding: Encoding,
     /// For a Table: the event's type and the Table.
-    pub(crate) table: Option<(String, Bytes)>,
+    pub(crate) table: Option<Box<(String, Bytes)>>,
 }
 
 #[derive(Deserialize)]
@@ -89,15 +89,21 @@ impl Event {
         }
         let head = serde_json::from_slice::<JsonEvent<json::Head>>(&message)?.object;
         let mut shape = Shape::new(self.encoding, &head.api_version, &head.kind);
-        if let Some((_, table)) = &self.table {
+        if let Some((_, table)) = self.table.as_deref() {
             let columns = serde_json::from_slice::<json::Table>(table)?.column_definitions;
-            shape.columns = columns.map(|raw| table.slice(json::place(table, raw)));
+            shape.columns = columns.map(json::copy);
         }
         Ok(shape)
     }
 
     fn read_json(&mut self, message: &Bytes) -> Result<(), Malformed> {
-        let JsonEvent::<json::Head> { kind, object: head } = serde_json::from_slice(message)?;
+        let JsonEvent { kind, object: head } = match lead::read(message) {
+            Some((kind, object)) => JsonEvent {
+                kind: kind.into(),
+                object,
+            },
+            None => serde_json::from_slice(message)?,
+        };
         let object = || {
             let event = serde_json::from_slice::<JsonEvent<&RawValue>>(message);
             event.map(|event| message.slice(json::place(message, event.object)))
@@ -116,7 +122,7 @@ impl Event {
                 let shape = Shape::new(Encoding::Json, &head.api_version, &head.kind);
                 self.home = shape.meta(row.get().as_bytes())?.home().to_owned();
             }
-            self.table = Some((kind.into_owned(), table));
+            self.table = Some(Box::new((kind.into_owned(), table)));
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, ops::Range};
 
+use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -40,6 +41,11 @@ pub(crate) struct Row<'a> {
 pub(crate) fn place(whole: &[u8], part: &RawValue) -> Range<usize> {
     let start = part.get().as_ptr().addr() - whole.as_ptr().addr();
     start..start + part.get().len()
+}
+
+/// `part`, in a way that does not keep its document alive.
+pub(crate) fn copy(part: &RawValue) -> Bytes {
+    Bytes::copy_from_slice(part.get().as_bytes())
 }
 
 /// `row` with `null` for its object, as the server writes it under `includeObject=None`.

@@ -8,6 +8,7 @@ mod event;
 mod framer;
 mod json;
 mod labels;
+mod lead;
 mod list_writer;
 pub mod owners;
 mod page;

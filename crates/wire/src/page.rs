@@ -166,7 +166,8 @@ impl Page {
         let list: JsonList = serde_json::from_slice(body)?;
         let slice = |raw: &RawValue| body.slice(json::place(body, raw));
         let mut shape = Shape::new(Encoding::Json, &list.api_version, item_kind(&list.kind));
-        shape.columns = list.column_definitions.map(slice);
+        // A watch keeps its shape for as long as it lasts.
+        shape.columns = list.column_definitions.map(json::copy);
         if list.items.is_none() && !shape.is_table() && shape.kind == list.kind {
             return Err(Malformed::Structure("the answer to a list is not a list"));
         }

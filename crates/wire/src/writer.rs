@@ -61,7 +61,7 @@ impl EventWriter {
 
     /// The frame for an upstream event. Only a Table's wrapping ever differs from what came.
     pub fn forward(&mut self, event: Event) -> Result<Bytes, Malformed> {
-        let Some((kind, table)) = &event.table else {
+        let Some((kind, table)) = event.table.as_deref() else {
             return Ok(event.frame);
         };
         let rows = serde_json::from_slice::<json::Table>(table)?

@@ -73,3 +73,13 @@ fn an_object_is_not_taken_for_an_empty_list() {
     let status = r#"{"kind":"Status","apiVersion":"v1","metadata":{},"status":"Success"}"#;
     assert!(Page::parse(Encoding::Json, &status.into()).is_err());
 }
+
+#[test]
+fn the_shape_of_a_table_does_not_keep_its_page_alive() {
+    let body =
+        r#"{"kind":"Table","apiVersion":"meta.k8s.io/v1","columnDefinitions":[{}],"rows":[{}]}"#;
+    let body = bytes::Bytes::from(body.to_owned());
+    let shape = Page::parse(Encoding::Json, &body).unwrap().shape;
+    assert!(body.is_unique());
+    assert_eq!(shape.columns.unwrap(), "[{}]");
+}
