@@ -1,12 +1,10 @@
 //! Sends the frames of a watch to a client: as a streamed body, or as WebSocket messages.
 
-use std::task::{Poll, ready};
-
 use bytes::Bytes;
 use corral_api::Encoding;
 use corral_upstream::Body;
-use corral_wire::unframe;
-use futures_util::stream;
+use corral_wire::{Framer, unframe};
+use futures_util::{StreamExt, stream};
 use http::{HeaderValue, Response, header};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
@@ -14,21 +12,16 @@ use tokio::sync::mpsc;
 
 use crate::websocket;
 
-/// Frames are joined into one write until it is this large.
-const BATCH_BYTES: usize = 48 << 10;
-
-/// The response to `request`. The receiver is dropped when the client goes.
+/// The response to `request`. Each chunk holds whole frames. The receiver is dropped when the client goes.
 pub(crate) fn respond(
     request: &mut http::Request<Body>,
     encoding: Encoding,
-    mut frames: mpsc::Receiver<Bytes>,
+    mut chunks: mpsc::Receiver<Bytes>,
 ) -> Response<Body> {
     let Some(handshake) = websocket::accept(request) else {
-        let chunks = stream::poll_fn(move |context| {
-            let first = ready!(frames.poll_recv(context));
-            Poll::Ready(first.map(|first| Ok(Frame::data(with_waiting(first, &mut frames)))))
-        });
-        let mut response = Response::new(StreamBody::new(chunks).boxed());
+        let chunks = stream::poll_fn(move |context| chunks.poll_recv(context));
+        let body = StreamBody::new(chunks.map(|chunk| Ok(Frame::data(chunk))));
+        let mut response = Response::new(BodyExt::boxed(body));
         let media_type = HeaderValue::from_static(encoding.stream_type());
         response
             .headers_mut()
@@ -37,30 +30,18 @@ pub(crate) fn respond(
     };
     let (sender, messages) = mpsc::channel(1);
     tokio::spawn(async move {
+        let mut framer = Framer::new(encoding);
         loop {
-            tokio::select! {
-                frame = frames.recv() => match frame {
-                    Some(frame) => drop(sender.send(unframe(encoding, &frame)).await),
-                    None => break,
-                },
-                () = sender.closed() => break,
+            let chunk = tokio::select! {
+                chunk = chunks.recv() => chunk,
+                () = sender.closed() => None,
+            };
+            let Some(mut chunk) = chunk else { return };
+            while let Some(frame) = framer.next(&mut chunk).transpose() {
+                let Ok(frame) = frame else { return };
+                drop(sender.send(unframe(encoding, &frame)).await);
             }
         }
     });
     handshake.respond(messages, encoding == Encoding::Protobuf)
-}
-
-/// `first`, and the frames that are already waiting behind it. Each write costs more than a copy.
-fn with_waiting(first: Bytes, frames: &mut mpsc::Receiver<Bytes>) -> Bytes {
-    if frames.is_empty() {
-        return first;
-    }
-    let (mut size, mut batch) = (first.len(), vec![first]);
-    while size < BATCH_BYTES
-        && let Ok(frame) = frames.try_recv()
-    {
-        size += frame.len();
-        batch.push(frame);
-    }
-    batch.concat().into()
 }

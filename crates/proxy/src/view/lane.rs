@@ -1,10 +1,12 @@
 //! The upstream watch of one part. It reconnects from its own last version, unseen by the client.
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use corral_api::{Encoding, Query, Revision, Status, Verb};
 use corral_upstream::{Backoff, Body, full};
 use corral_wire::{Event, EventType, Framer, Malformed};
+use futures_util::FutureExt;
 use http::{Request, header};
 use http_body_util::BodyExt;
 use tokio::{
@@ -33,11 +35,13 @@ const HEALTHY_AGE: Duration = Duration::from_secs(2);
 /// Where Namespace watches are deaf: how long each lasts at least, and how many may open.
 const DEAF_WATCH_SECONDS: usize = 3;
 const DEAF_WATCHES_A_SECOND: usize = 100;
+/// Events that have already come are reported together, up to about this size.
+const REPORT_BYTES: usize = 16 << 10;
 
 /// What a lane tells its stream.
 pub(super) enum Report {
     Connected(bool),
-    Event(Event),
+    Events(Vec<Event>),
     /// The stream has to end: with this error, or with none where the client should just resume.
     End(Option<Status>),
 }
@@ -47,6 +51,7 @@ pub(super) struct Connection {
     pub(super) encoding: Encoding,
     body: Body,
     sieve: Option<Box<Sieve>>,
+    framer: Framer,
 }
 
 /// What the lanes of one stream share.
@@ -121,7 +126,7 @@ impl Lanes {
             report(Report::Connected(true)).await;
             let (since, before) = (Instant::now(), cursor);
             let open = Raised::new(&self.read.metrics.upstream_watches);
-            let error = relay(connection, &mut cursor, index, &reports).await.err();
+            let error = connection.relay(&mut cursor, index, &reports).await.err();
             drop(open);
             if since.elapsed() > HEALTHY_AGE || cursor > before {
                 backoff.reset();
@@ -194,10 +199,12 @@ impl Lanes {
                 .get_all(header::WARNING)
                 .iter()
                 .for_each(|warning| read.warn(warning));
+            let encoding = encoding_of(&head.headers)?;
             Ok(Connection {
-                encoding: encoding_of(&head.headers)?,
+                encoding,
                 body,
                 sieve,
+                framer: Framer::new(encoding),
             })
         };
         let late = |_| {
@@ -210,34 +217,68 @@ impl Lanes {
     }
 }
 
-/// Passes on whole events until the connection ends, or the server sends an error.
-async fn relay(
-    Connection {
-        encoding,
-        mut body,
-        mut sieve,
-    }: Connection,
-    cursor: &mut Revision,
-    index: usize,
-    reports: &mpsc::Sender<(usize, Report)>,
-) -> Result<(), Status> {
-    let mut framer = Framer::new(encoding);
-    while let Some(Ok(chunk)) = body.frame().await {
-        let mut chunk = chunk.into_data().unwrap_or_default();
-        while let Some(frame) = framer.next(&mut chunk)? {
-            let mut event = Event::parse(encoding, frame)?;
-            if let EventType::Error(status) = event.kind {
-                return Err(status);
+impl Connection {
+    /// Passes on whole events until the connection ends, or the server sends an error.
+    async fn relay(
+        mut self,
+        cursor: &mut Revision,
+        index: usize,
+        reports: &mpsc::Sender<(usize, Report)>,
+    ) -> Result<(), Status> {
+        while let Some(chunk) = self.chunk().await {
+            // Room comes first, so that a lane which waits for it holds only one chunk.
+            let Ok(room) = reports.reserve().await else {
+                break;
+            };
+            let mut events = Vec::new();
+            let outcome = self.read_ready(chunk, &mut events);
+            let revisions = events.iter().filter_map(|event| event.revision);
+            *cursor = revisions.fold(*cursor, Revision::max);
+            room.send((index, Report::Events(events)));
+            if outcome?.is_break() {
+                break;
             }
-            let revision = event.revision.ok_or(Malformed::Structure(
-                "an event has no numeric resourceVersion",
-            ))?;
-            if let Some(sieve) = &mut sieve {
-                sieve.apply(&mut event)?;
+        }
+        Ok(())
+    }
+
+    async fn chunk(&mut self) -> Option<Bytes> {
+        let frame = self.body.frame().await?.ok()?;
+        Some(frame.into_data().unwrap_or_default())
+    }
+
+    /// Adds the events of `chunk`, and of the chunks that wait behind it. Breaks if the body ended.
+    fn read_ready(
+        &mut self,
+        mut chunk: Bytes,
+        events: &mut Vec<Event>,
+    ) -> Result<ControlFlow<()>, Status> {
+        let mut bytes = 0;
+        loop {
+            bytes += chunk.len();
+            while let Some(frame) = self.framer.next(&mut chunk)? {
+                events.push(self.event(frame)?);
             }
-            *cursor = revision.max(*cursor);
-            drop(reports.send((index, Report::Event(event))).await);
+            let next = (bytes < REPORT_BYTES).then(|| self.chunk().now_or_never());
+            match next.flatten() {
+                Some(Some(next)) => chunk = next,
+                Some(None) => return Ok(ControlFlow::Break(())),
+                None => return Ok(ControlFlow::Continue(())),
+            }
         }
     }
-    Ok(())
+
+    fn event(&mut self, frame: Bytes) -> Result<Event, Status> {
+        let mut event = Event::parse(self.encoding, frame)?;
+        if let EventType::Error(status) = event.kind {
+            return Err(status);
+        }
+        if event.revision.is_none() {
+            return Err(Malformed::Structure("an event has no numeric resourceVersion").into());
+        }
+        if let Some(sieve) = &mut self.sieve {
+            sieve.apply(&mut event)?;
+        }
+        Ok(event)
+    }
 }

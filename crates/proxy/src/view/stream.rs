@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use corral_api::{Encoding, Revision, Status};
-use corral_scope::{Arrival, Output, WatchMerge};
+use corral_scope::{Arrival, History, Output, WatchMerge};
 use corral_wire::{Event, EventType, EventWriter, Page, status};
 use tokio::{
     sync::{
@@ -24,8 +24,11 @@ use super::{
     watch::Opened,
 };
 
-/// How many frames may wait, on the way in and on the way out.
+/// How many reports of lanes may wait.
 const QUEUE: usize = 32;
+/// Frames that are ready together go out as one chunk, of about this size. A write costs more than a copy.
+const CHUNK_BYTES: usize = 60 << 10;
+const CHUNKS_QUEUED: usize = 2;
 /// A client that takes nothing for this long is dropped, which frees its upstream watches.
 pub(super) const STALL: Duration = Duration::from_secs(60);
 /// Timers fire on whole milliseconds and never early, so the hold is cut by one to fit the window.
@@ -58,6 +61,8 @@ struct Stream {
     reports: mpsc::Receiver<(usize, Report)>,
     notices: watch::Receiver<Notice>,
     frames: mpsc::Sender<Bytes>,
+    /// The frames of the next chunk, and their size.
+    unsent: (Vec<Bytes>, usize),
     drain: CancellationToken,
     /// Dropping these closes the upstream watches.
     tasks: JoinSet<()>,
@@ -101,7 +106,7 @@ pub(super) fn start(
         existing.as_ref().map(|page| page.shape.clone()),
         read.hide_row_objects,
     );
-    let (frames, receiver) = mpsc::channel(QUEUE);
+    let (frames, receiver) = mpsc::channel(CHUNKS_QUEUED);
     let mut stream = Stream {
         lanes,
         merge,
@@ -111,6 +116,7 @@ pub(super) fn start(
         reports,
         notices,
         frames,
+        unsent: Default::default(),
         drain,
         tasks: JoinSet::new(),
     };
@@ -159,17 +165,20 @@ impl Stream {
         while let Some(Page { items, .. }) = page.take() {
             for item in items {
                 let frame = self.writer.item("ADDED", &item)?;
-                self.send(frame).await?;
+                if self.add(frame) {
+                    self.send().await?;
+                }
             }
             if let Some(rest) = &mut rest {
+                self.send().await?;
                 page = rest.next().await?;
             }
         }
         if let Some(revision) = end_mark {
             let mark = self.writer.bookmark(revision, true)?;
-            self.send(mark).await?;
+            self.add(mark);
         }
-        Ok(())
+        self.send().await
     }
 
     async fn follow(&mut self) -> Result<std::convert::Infallible, Stop> {
@@ -203,35 +212,46 @@ impl Stream {
     }
 
     fn take(&mut self, lane: usize, report: Report) -> Result<(), Stop> {
-        let event = match report {
-            Report::Event(event) => event,
+        let events = match report {
+            Report::Events(events) => events,
             Report::Connected(connected) => {
                 self.merge.set_connected(lane, connected);
                 return Ok(());
             }
             Report::End(error) => return Err(error.map_or(Stop::Flushed, Stop::With)),
         };
-        self.writer.learn(&event)?;
-        let (revision, size) = (event.revision.unwrap_or_default(), event.size());
-        let arrival = match self.lanes.layout.filter() {
-            _ if event.kind == EventType::Bookmark => Arrival::Bookmark,
-            Some(scope) if !scope.contains(&event.home) => Arrival::Filtered,
-            _ => Arrival::Event(event, size),
-        };
-        Ok(self
-            .merge
-            .handle(lane, revision, arrival, self.born.elapsed())?)
+        let (now, filter) = (self.born.elapsed(), self.lanes.layout.filter());
+        for event in events {
+            self.writer.learn(&event)?;
+            let (revision, size) = (event.revision.unwrap_or_default(), event.size());
+            let arrival = match &filter {
+                _ if event.kind == EventType::Bookmark => Arrival::Bookmark,
+                Some(scope) if !scope.contains(&event.home) => Arrival::Filtered,
+                _ => Arrival::Event(event, size),
+            };
+            self.merge.handle(lane, revision, arrival, now)?;
+        }
+        Ok(())
     }
 
     /// Writes all that has waited long enough by the stream's age `now`.
     async fn release(&mut self, now: Duration) -> Result<(), Stop> {
-        while let Some(output) = self
-            .lanes
-            .read
-            .viewpoint
-            .with(|history| self.merge.poll(history, now))?
-        {
-            self.lanes.read.check_tenure().map_err(|_| Stop::Quietly)?;
+        let read = self.lanes.read.clone();
+        loop {
+            let outcome = read.viewpoint.with(|history| self.fill(history, now));
+            if !self.unsent.0.is_empty() {
+                read.check_tenure().map_err(|_| Stop::Quietly)?;
+                self.send().await?;
+            }
+            if !outcome? {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Takes frames out of the merge. Whether they filled the chunk, so that there may be more.
+    fn fill(&mut self, history: &mut History, now: Duration) -> Result<bool, Stop> {
+        while let Some(output) = self.merge.poll(history, now)? {
             let frame = match output {
                 Output::Event(event) => self.writer.forward(event)?,
                 Output::Bookmark(revision) if self.bookmarks => {
@@ -239,18 +259,32 @@ impl Stream {
                 }
                 Output::Bookmark(_) => continue,
             };
-            self.send(frame).await?;
+            if self.add(frame) {
+                return Ok(true);
+            }
         }
-        Ok(())
+        Ok(false)
     }
 
-    async fn send(&self, frame: Bytes) -> Result<(), Stop> {
-        let Err(TrySendError::Full(frame) | TrySendError::Closed(frame)) =
-            self.frames.try_send(frame)
+    /// Adds `frame` to the next chunk. Whether that is now full.
+    fn add(&mut self, frame: Bytes) -> bool {
+        self.unsent.1 += frame.len();
+        self.unsent.0.push(frame);
+        self.unsent.1 >= CHUNK_BYTES
+    }
+
+    async fn send(&mut self) -> Result<(), Stop> {
+        let chunk = match &std::mem::take(&mut self.unsent).0[..] {
+            [] => return Ok(()),
+            [frame] => frame.clone(),
+            frames => frames.concat().into(),
+        };
+        let Err(TrySendError::Full(chunk) | TrySendError::Closed(chunk)) =
+            self.frames.try_send(chunk)
         else {
             return Ok(());
         };
-        let sent = self.frames.send_timeout(frame, STALL).await;
+        let sent = self.frames.send_timeout(chunk, STALL).await;
         sent.map_err(|_| Stop::Quietly)
     }
 
@@ -271,7 +305,8 @@ impl Stream {
                 .metrics
                 .watches_expired
                 .inc_by((error.code == 410).into());
-            drop(self.send(status::event(encoding, &error)).await);
+            self.add(status::event(encoding, &error));
+            drop(self.send().await);
         }
     }
 }
