@@ -25,6 +25,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser};
+use tokio::runtime::Builder;
 
 use crate::commands::Command;
 use crate::logging::LogArgs;
@@ -54,14 +55,14 @@ fn main() -> ExitCode {
 
 fn execute(cli: Cli) -> Result<ExitCode> {
     cli.log.install(cli.command.default_log_level())?;
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let threads = match cli.command {
+    let mut runtime = match cli.command {
         // One client's requests cost more to hand between threads than to serve.
-        Command::Run(_) | Command::Proxy(_) => 1,
-        _ => cores.min(MOST_THREADS),
+        Command::Run(_) | Command::Proxy(_) => Builder::new_current_thread(),
+        _ => Builder::new_multi_thread(),
     };
-    let runtime = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(threads)
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let runtime = runtime
+        .worker_threads(cores.min(MOST_THREADS))
         .enable_all()
         .build()
         .context("cannot start threads")?;
