@@ -9,10 +9,14 @@ use http::{Request, header};
 use http_body_util::{BodyExt, Empty};
 use hyper::client::conn::http2::{Builder, SendRequest};
 use hyper_util::rt::{TokioExecutor, TokioIo};
+use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
+
+/// rustls alone would read 4 KiB at a time. The proxy reads ahead too.
+const READ_AHEAD: usize = 64 << 10;
 
 pub(super) struct Connection {
     sender: SendRequest<Empty<Bytes>>,
@@ -87,13 +91,13 @@ pub(super) fn one_thread() -> Result<Runtime> {
 }
 
 /// A TLS connection that is to speak HTTP/2.
-pub(super) async fn dial(endpoint: &Endpoint) -> Result<TlsStream<TcpStream>> {
+pub(super) async fn dial(endpoint: &Endpoint) -> Result<TlsStream<BufReader<TcpStream>>> {
     let socket = TcpStream::connect(endpoint.address()).await?;
     socket.set_nodelay(true)?;
     let mut tls = endpoint.tls(&Credential::None);
     tls.alpn_protocols = vec![b"h2".to_vec()];
     let name = socket.peer_addr()?.ip().into();
     Ok(TlsConnector::from(Arc::new(tls))
-        .connect(name, socket)
+        .connect(name, BufReader::with_capacity(READ_AHEAD, socket))
         .await?)
 }

@@ -1,4 +1,5 @@
-//! A request that is passed through, beside `kubectl proxy`, and the time to a first answer.
+//! A request that is passed through, beside `kubectl proxy` and a relay that reads nothing, and the
+//! time to a first answer.
 
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use corral_testkit::{Client, Endpoint, Process, Tool, free_port, scratch_dir, to
 
 use super::cluster::{CONFIG_MAPS, Cluster, OBJECTS, within};
 use super::lists::{Lister, agreed};
+use super::replay::Server;
 use super::samples::{Sample, Spread, interleave, short, timed};
 use super::table;
 use super::usage::{Memory, Meter};
@@ -25,6 +27,8 @@ fn pass_through(cluster: &Cluster) -> Result<()> {
     let sidecar = cluster.sidecar(10, &[]);
     let (kubectl, plain) = kubectl_proxy(&cluster.tenant.client);
     let (direct, ours) = (cluster.tenant.client.http2(), sidecar.client.http2());
+    let relay = Server::relay(cluster.tenant.client.endpoint.clone())?;
+    let relayed = cluster.tenant.client.at(&relay.endpoint).http2();
     let path = within(CONFIG_MAPS, &cluster.namespaces[0]) + "/object-0";
     let expected = direct.get(&path).body;
     // In microseconds a request.
@@ -43,13 +47,14 @@ fn pass_through(cluster: &Cluster) -> Result<()> {
         let time = Spread::of(gets, |(time, _)| time * 1000.0).median();
         Ok(Sample { time, cpu, server })
     };
-    let [direct, theirs, ours] = interleave(
+    let [direct, theirs, ours, relayed] = interleave(
         2,
         cluster.effort.rounds(60),
         [
             &mut || batch(&direct, &Meter::NOTHING),
             &mut || batch(&plain, &Meter::process(kubectl.id())),
             &mut || batch(&ours, &sidecar.meter),
+            &mut || batch(&relayed, &relay.meter),
         ],
     )?;
     let base = Spread::of(&direct, |sample| sample.time);
@@ -58,14 +63,17 @@ fn pass_through(cluster: &Cluster) -> Result<()> {
         "kubectl proxy",
         "kube-corral",
         "Ratio",
+        "A plain TLS relay",
     ]);
     let print = |label: &str, figure: fn((&Sample, &Sample)) -> f64| {
-        let both = [&theirs, &ours].map(|rounds| Spread::of(rounds.iter().zip(&direct), figure));
+        let spread = |rounds: &Vec<Sample>| Spread::of(rounds.iter().zip(&direct), figure);
+        let both = [&theirs, &ours].map(spread);
         table::row(&[
             label,
             &both[0].to_string(),
             &both[1].to_string(),
             &table::ratio(&both),
+            &spread(&relayed).to_string(),
         ]);
     };
     print("Added latency, µs", |(round, direct)| {
@@ -80,6 +88,7 @@ fn pass_through(cluster: &Cluster) -> Result<()> {
         &short(theirs),
         &short(ours),
         &format!("{:.2}×", ours / theirs),
+        "",
     ]);
     Ok(())
 }
