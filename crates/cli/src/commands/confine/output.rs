@@ -60,9 +60,21 @@ fn replace(dir: &Path, files: &[(&str, Option<String>)]) -> Result<()> {
 
 /// The bindings of an earlier run into `dir`. Files that don't read as manifests are not ours.
 fn earlier_bindings(dir: &Path) -> Vec<Object> {
-    let read = |name| yaml::read(name, &fs::read(dir.join(name)).ok()?).ok();
+    let read = |name| yaml::read(name, &may_bind(fs::read(dir.join(name)).ok()?)).ok();
     let objects = [ADMIN, TENANT].into_iter().filter_map(read).flatten();
     objects.filter(Object::is_binding).collect()
+}
+
+/// The documents of a YAML stream that may be bindings. Parsing the rest would double a run's time.
+fn may_bind(stream: Vec<u8>) -> Vec<u8> {
+    match String::from_utf8(stream) {
+        Ok(text) => {
+            let documents = text.split_inclusive("\n---");
+            let kept: String = documents.filter(|text| text.contains("Binding")).collect();
+            kept.into()
+        }
+        Err(other_encoding) => other_encoding.into_bytes(),
+    }
 }
 
 /// Prints the summary on standard error, in colour on a terminal.
@@ -76,5 +88,35 @@ pub(crate) fn summarize(report: &Report) {
             Tone::Bad => AnsiColor::Red.on_default().bold(),
         };
         stderr::say_styled(style, &line.text);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn earlier_bindings_are_found_however_the_file_was_saved() {
+        let kinds = ["Role", "RoleBinding", "Role", "ClusterRoleBinding", "Role"];
+        let document = |kind| {
+            format!(
+                "--- # ours\napiVersion: rbac.authorization.k8s.io/v1\nkind: {kind}\nmetadata: {{name: a}}\n"
+            )
+        };
+        let text = kinds.map(document).concat();
+        let marked = format!("\u{feff}{text}");
+        let utf16 = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let dir = tempfile::tempdir().unwrap();
+        for bytes in [
+            utf16,
+            text.replace('\n', "\r\n").into_bytes(),
+            marked.into(),
+            text.into(),
+        ] {
+            fs::write(dir.path().join(TENANT), bytes).unwrap();
+            let found = earlier_bindings(dir.path());
+            let found: Vec<_> = found.iter().map(Object::kind).collect();
+            assert_eq!(found, ["RoleBinding", "ClusterRoleBinding"]);
+        }
     }
 }
