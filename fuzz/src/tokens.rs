@@ -18,6 +18,7 @@ pub fn check(input: &[u8]) {
 
 fn follow(token: String, limit: Option<usize>) {
     let parts = Parts {
+        counted: false,
         names: PARTS.map(|(name, _)| name.to_owned()).into(),
         filter: None,
         digest: 7,

@@ -39,6 +39,8 @@ pub struct Parts {
     pub filter: Option<Arc<Snapshot>>,
     /// Changes when the scope does, which ends the paging of a list.
     pub digest: u64,
+    /// Whether the answers' memory is counted. Their items are then not copied, as copies would not be.
+    pub counted: bool,
 }
 
 /// An upstream list that the merge needs.
@@ -269,8 +271,7 @@ impl ListMerge {
                 (self.full, self.position.skip) = (true, index as u32);
                 break;
             }
-            page.items
-                .push(self.store.keep(item, self.parts.filter.is_some()));
+            page.items.push(self.store.keep(item, &self.parts));
         }
         match page.continue_token.take() {
             _ if self.full => {}

@@ -14,7 +14,7 @@ use crate::body::{Body, Payload};
 use crate::credentials::{Credential, Credentials};
 use crate::dial::Route;
 use crate::pool::Pool;
-use crate::{Config, Lane};
+use crate::{Allowance, Config, Lane};
 
 const USER_AGENT: &str = concat!("kube-corral/", env!("CARGO_PKG_VERSION"));
 
@@ -24,6 +24,7 @@ pub struct Client {
     transport: Arc<Transport>,
     speaker: Speaker,
     headers: Arc<HeaderMap>,
+    pub(crate) allowance: Allowance,
 }
 
 #[derive(Clone)]
@@ -90,6 +91,7 @@ impl Client {
             transport,
             speaker,
             headers: Arc::default(),
+            allowance: Allowance::default(),
         }
     }
 
@@ -118,6 +120,14 @@ impl Client {
         let mut client = self.clone();
         Arc::make_mut(&mut client.headers).extend(headers);
         client
+    }
+
+    /// The same client, whose whole answers count against `allowance`.
+    pub fn within(&self, allowance: &Allowance) -> Self {
+        Self {
+            allowance: allowance.clone(),
+            ..self.clone()
+        }
     }
 
     /// Sends a request whose URI is a path and a query. Any answer from the server is `Ok`.

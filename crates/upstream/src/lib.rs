@@ -3,6 +3,7 @@
 //!
 //! No error and no log line made here holds a token, a password or a key.
 
+mod allowance;
 mod authority;
 mod backoff;
 mod body;
@@ -21,7 +22,9 @@ mod read;
 mod read_ahead;
 mod startup;
 mod tls;
+mod unpack;
 
+pub use allowance::{Allowance, Cap};
 pub use backoff::Backoff;
 pub use body::{Body, BoxError, full, holding};
 pub use client::{Anonymous, Client};

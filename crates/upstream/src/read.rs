@@ -1,19 +1,17 @@
 //! Requests whose whole answer is wanted. They change nothing, so passing faults are retried.
 
-use std::io::ErrorKind;
 use std::time::Duration;
 
 use bytes::Bytes;
 use corral_api::Status;
-use flate2::bufread::MultiGzDecoder;
+
 use http::{Method, Request, Response, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::bounded::{read_all, too_large};
-use crate::dial::describe;
-use crate::{Backoff, Body, Client, Lane, full};
+use crate::unpack::unpack;
+use crate::{Backoff, Client, Lane, full};
 
 /// The `Accept` for whole objects.
 pub const JSON: &str = "application/json";
@@ -111,7 +109,7 @@ impl Client {
     ) -> Result<Response<Bytes>, Status> {
         let whole = async {
             let response = self.send(request.map(full), Lane::Short).await?;
-            unpack(response, MOST_ANSWER_BYTES).await
+            unpack(response, MOST_ANSWER_BYTES, &self.allowance).await
         };
         let late = |_| Status::new(504, format!("the server gave no answer in {TIMEOUT:?}"));
         tokio::time::timeout(TIMEOUT, whole).await.map_err(late)?
@@ -120,8 +118,8 @@ impl Client {
 
 fn retries_allowed(outcome: &Result<Response<Bytes>, Status>) -> u32 {
     match outcome {
-        // A timeout has used up the caller's patience already.
-        Err(fault) if fault.code == 504 || !fault.is_transient() => 0,
+        // A timeout has used up the caller's patience already. A 429 of our own is an allowance's.
+        Err(fault) if matches!(fault.code, 429 | 504) || !fault.is_transient() => 0,
         Err(_) => RETRIES,
         Ok(response) => match response.status().as_u16() {
             429 => THROTTLED_RETRIES,
@@ -135,37 +133,6 @@ fn retries_allowed(outcome: &Result<Response<Bytes>, Status>) -> u32 {
 /// The words are there in JSON and in protobuf alike.
 fn is_from_the_future(body: &[u8]) -> bool {
     String::from_utf8_lossy(body).contains("Too large resource version")
-}
-
-/// The whole answer, unzipped, unless it has more than `most` bytes either way.
-async fn unpack(response: Response<Body>, most: usize) -> Result<Response<Bytes>, Status> {
-    // Not a passing fault, so it is not retried.
-    let huge = || {
-        Status::new(
-            507,
-            format!(
-                "cannot take the server's answer: {}; ask for it in pages",
-                too_large(most)
-            ),
-        )
-    };
-    let broken = |cause| Status::new(502, format!("the server's answer broke off: {cause}"));
-    let (mut head, body) = response.into_parts();
-    let body: Body = Limited::new(body, most).boxed();
-    let mut body = match body.collect().await {
-        Ok(body) => body.to_bytes(),
-        Err(error) if error.is::<LengthLimitError>() => return Err(huge()),
-        Err(error) => return Err(broken(describe(&*error))),
-    };
-    if (head.headers.remove(header::CONTENT_ENCODING)).is_some_and(|name| name == "gzip") {
-        head.headers.remove(header::CONTENT_LENGTH);
-        body = match read_all(MultiGzDecoder::new(&body[..]), most) {
-            Ok(plain) => plain.into_boxed_slice().into(),
-            Err(error) if error.kind() == ErrorKind::FileTooLarge => return Err(huge()),
-            Err(error) => return Err(broken(error.to_string())),
-        };
-    }
-    Ok(Response::from_parts(head, body))
 }
 
 /// The failure that a response stands for: its JSON `Status`, or else one made from its code.
@@ -190,33 +157,4 @@ fn decode<T: DeserializeOwned>(path: &str, response: &Response<Bytes>) -> Result
         let message = format!("the answer to {path} is not the JSON expected (at {line}:{column})");
         Status::new(502, message)
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use std::io::Write;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn an_answer_past_the_limit_is_refused_zipped_or_not() {
-        const MOST: usize = 100_000;
-        for (length, outcome) in [(MOST, Ok(MOST)), (MOST + 1, Err(507))] {
-            let mut zip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
-            zip.write_all(&vec![0; length]).unwrap();
-            for (encoding, body) in [
-                ("identity", vec![0; length]),
-                ("gzip", zip.finish().unwrap()),
-            ] {
-                let response = Response::builder().header(header::CONTENT_ENCODING, encoding);
-                let answer = unpack(response.body(full(body.into())).unwrap(), MOST).await;
-                assert_eq!(
-                    answer
-                        .map(|answer| answer.body().len())
-                        .map_err(|status| status.code),
-                    outcome
-                );
-            }
-        }
-    }
 }

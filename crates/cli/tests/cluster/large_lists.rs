@@ -9,7 +9,7 @@ use crate::encodings::{ACCEPTS, fetch};
 use crate::tenant::{ALL_MAPS, Tenant, from_now, maps, streaming, version};
 
 /// Writes `count` ConfigMaps of `bytes` each, which carry the tenant's name as a label.
-fn fill(tenant: &Tenant, index: usize, count: usize, bytes: usize) {
+pub(crate) fn fill(tenant: &Tenant, index: usize, count: usize, bytes: usize) {
     in_parallel(&Vec::from_iter(0..count), |n| {
         let metadata =
             json!({"name": format!("map-{n:03}"), "labels": {"owner": tenant.user.name}});

@@ -1,6 +1,7 @@
 //! The proxy as the engine of a gateway: many callers, each with a scope of their own.
 
 mod admission;
+mod list_memory;
 mod passage;
 mod quota;
 mod refusal;
@@ -21,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::admission::SharedGate;
+use self::list_memory::ListMemory;
 pub(crate) use self::passage::Passage;
 pub use self::quota::Limits;
 use self::quota::Quotas;
@@ -87,6 +89,7 @@ pub(crate) struct Realm {
     pub(crate) began_at: Revision,
     pub(crate) tenure: Tenure,
     quotas: Quotas,
+    list_memory: ListMemory,
     /// Held for each read with `own` for a caller: the index and the Lease need that account too.
     pub(crate) lending: Semaphore,
 }
@@ -115,6 +118,7 @@ impl Term {
             own,
             tenure,
             quotas: Quotas::default(),
+            list_memory: ListMemory::default(),
             lending: Semaphore::new(LENT_READS),
         });
         let (metrics, drain) = (health.metrics.clone(), CancellationToken::new());

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
 
 use corral_api::{Request, Status, User};
+use corral_upstream::Allowance;
 use http::Extensions;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
@@ -23,6 +24,10 @@ pub struct Limits {
     pub fan_out: usize,
     /// The memory for telling where their watches can resume.
     pub ledger_bytes: usize,
+    /// The memory for the objects of merged lists.
+    pub list_bytes: usize,
+    /// The same, for all users together.
+    pub total_list_bytes: usize,
 }
 
 impl Default for Limits {
@@ -32,6 +37,8 @@ impl Default for Limits {
             streams: 500,
             fan_out: 10_000,
             ledger_bytes: 160 << 20,
+            list_bytes: 192 << 20,
+            total_list_bytes: 320 << 20,
         }
     }
 }
@@ -105,6 +112,11 @@ impl Realm {
         // A tunnel outlives its response.
         extensions.insert(share.clone());
         Ok(share)
+    }
+
+    /// What the answers to a merged read by `user` count against.
+    pub(crate) fn allowance(&self, user: &User) -> Allowance {
+        self.list_memory.allowance(user, self.directory.limits())
     }
 
     pub(crate) fn take(&self, user: &User, what: Counted, amount: usize) -> Result<Share, Status> {

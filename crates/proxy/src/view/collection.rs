@@ -99,6 +99,7 @@ impl Views {
             gzip: header_text(headers, header::ACCEPT_ENCODING).contains("gzip"),
             warnings: Default::default(),
             metrics: self.metrics.clone(),
+            allowance: scopes.allowance(&whose.user),
             _fan_out: fan_out,
         };
         let outcome = match request.verb {

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use corral_api::{Encoding, Freshness, ListOptions, Revision, Status};
-use corral_scope::{Access, Epoch, FAN_OUT, Fetch, ListMerge};
+use corral_scope::{Access, Epoch, FAN_OUT, Fetch, ListMerge, Parts};
 use corral_wire::Page;
 use futures_util::{StreamExt, stream};
 use tokio::task::JoinSet;
@@ -103,7 +103,10 @@ pub(super) struct Gathering {
 
 impl Gathering {
     fn new(read: &Arc<Read>, layout: &Arc<Layout>, options: &ListOptions) -> Result<Self, Status> {
-        let parts = layout.parts_for(&read.query);
+        let parts = Parts {
+            counted: read.allowance.is_limited(),
+            ..layout.parts_for(&read.query)
+        };
         let mut gathering = Self {
             read: read.clone(),
             layout: layout.clone(),

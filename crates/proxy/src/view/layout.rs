@@ -115,6 +115,7 @@ impl Layout {
             names,
             filter: self.filter(),
             digest: digest.finish(),
+            counted: false,
         }
     }
 

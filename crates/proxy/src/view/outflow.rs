@@ -25,14 +25,17 @@ const CHUNKS_QUEUED: usize = 2;
 pub(super) fn respond(read: &Read, listed: Listed) -> Result<Response<Body>, Status> {
     let Listed { mut page, rest, .. } = listed;
     let hide_row_objects = read.hide_row_objects;
-    if hide_row_objects {
+    if hide_row_objects && page.shape.is_table() {
         page.hide_row_objects()?;
+        for row in &mut page.items {
+            *row = read.allowance.hold(row.clone())?;
+        }
     }
     let mut headers = read.headers();
     let media_type = HeaderValue::from_static(page.shape.encoding.media_type());
     headers.insert(header::CONTENT_TYPE, media_type);
     let mut response = Response::new(if rest.is_none() && page.size() <= ONE_WRITE_BYTES {
-        full(page.encode())
+        full(read.allowance.hold(page.encode())?)
     } else {
         let (chunks, receiver) = mpsc::channel(CHUNKS_QUEUED);
         let resource = read.target.resource.clone();

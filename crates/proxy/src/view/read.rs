@@ -7,7 +7,7 @@ use corral_api::{
     Verb,
 };
 use corral_scope::Access;
-use corral_upstream::Client;
+use corral_upstream::{Allowance, Client};
 use corral_wire::{Page, Shape};
 use http::{HeaderMap, HeaderValue, header};
 use parking_lot::Mutex;
@@ -40,6 +40,7 @@ pub(super) struct Read {
     /// `Warning` headers for the caller, the server's among them.
     pub(super) warnings: Mutex<Vec<HeaderValue>>,
     pub(super) metrics: Arc<Metrics>,
+    pub(super) allowance: Allowance,
     /// What it takes of its caller's quota at a gateway.
     pub(super) _fan_out: Option<Share>,
 }
@@ -124,6 +125,7 @@ impl Read {
         let uri = layout.uri(&self.target, part, query);
         let response = self
             .reader(layout, part)
+            .within(&self.allowance)
             .read_sure_of_refusal(&uri, &self.accept.for_list(), self.gzip)
             .await?;
         if !response.status().is_success() {

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use corral_api::{GroupResource, Query, Request, Revision, Status, User};
 use corral_scope::{Homes, Portion, Snapshot, View, Window};
+use corral_upstream::Allowance;
 use http::Extensions;
 use parking_lot::Mutex;
 use tokio::sync::watch::Receiver;
@@ -109,6 +110,13 @@ impl Scopes {
     ) -> Result<Option<Share>, Status> {
         let take = |realm: &Realm| realm.take(user, Counted::FanOut, layout.breadth(query));
         self.realm().map(take).transpose()
+    }
+
+    /// What the objects that a read holds count against. A proxy has no limit.
+    pub(super) fn allowance(&self, user: &User) -> Allowance {
+        self.realm()
+            .map(|realm| realm.allowance(user))
+            .unwrap_or_default()
     }
 
     /// The bytes that the views of one payer may take.

@@ -51,7 +51,8 @@ impl Read {
             for item in std::mem::take(&mut page.items) {
                 if shows(portion, &page.shape.labelled(&item)?) {
                     // Or it would keep the whole answer alive.
-                    page.items.push(Bytes::copy_from_slice(&item));
+                    page.items
+                        .push(self.allowance.hold(Bytes::copy_from_slice(&item))?);
                 }
             }
         }

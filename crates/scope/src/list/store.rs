@@ -5,6 +5,8 @@
 
 use bytes::{Bytes, BytesMut};
 
+use super::Parts;
+
 /// Up to here, items stay where they are.
 const LOOSE_BYTES: usize = 2 << 20;
 /// glibc maps anything of this size on its own, and unmaps it when it is freed. The part that is
@@ -23,12 +25,15 @@ impl Store {
         self.bytes
     }
 
-    /// The same bytes as `item`, in a place where they can stay. A `picked` one may be all that is
-    /// wanted of its answer.
-    pub(super) fn keep(&mut self, item: Bytes, picked: bool) -> Bytes {
+    /// The same bytes as `item`, in a place where they can stay.
+    pub(super) fn keep(&mut self, item: Bytes, parts: &Parts) -> Bytes {
         self.bytes += item.len();
+        if parts.counted {
+            return item;
+        }
         if self.bytes <= LOOSE_BYTES {
-            return if picked {
+            // What a filter picks may be all that is wanted of its answer.
+            return if parts.filter.is_some() {
                 Bytes::copy_from_slice(&item)
             } else {
                 item
@@ -45,11 +50,20 @@ impl Store {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Snapshot;
 
     #[test]
-    fn a_picked_item_does_not_keep_its_answer_alive() {
-        let answer = Bytes::from(vec![7; 1000]);
-        let kept = Store::default().keep(answer.slice(..10), true);
-        assert!(answer.is_unique() && kept == answer[..10]);
+    fn a_picked_item_keeps_its_answer_alive_only_where_that_is_counted() {
+        for counted in [false, true] {
+            let parts = Parts {
+                names: [].into(),
+                filter: Some(Snapshot::of_portion(Default::default()).into()),
+                digest: 0,
+                counted,
+            };
+            let answer = Bytes::from(vec![7; 1000]);
+            let kept = Store::default().keep(answer.slice(..10), &parts);
+            assert!(answer.is_unique() != counted && kept == answer[..10]);
+        }
     }
 }

@@ -81,6 +81,7 @@ fn parts(count: usize) -> Parts {
         names: (0..count).map(|n| format!("n{n:02}")).collect(),
         filter: None,
         digest: 7,
+        counted: false,
     }
 }
 

@@ -79,6 +79,12 @@ struct Quota {
     /// The memory for telling where watches can resume. The default is 160.
     #[serde(rename = "ledgerMiB")]
     ledger_mib: Option<NonZeroUsize>,
+    /// The memory for the objects of merged lists. The default is 192.
+    #[serde(rename = "listMiB")]
+    list_mib: Option<NonZeroUsize>,
+    /// The same, for all users together. The default is 320.
+    #[serde(rename = "totalListMiB")]
+    total_list_mib: Option<NonZeroUsize>,
 }
 
 /// What a refused GET in a namespace that does not exist is answered with. The default is forbidden.
@@ -104,6 +110,7 @@ pub(crate) fn parse(path: &Path, bytes: &[u8]) -> Result<Config> {
         None => DEFAULT_ADDRESS.parse()?,
     };
     let (quota, usual) = (file.limits.unwrap_or_default(), Limits::default());
+    let bytes_in = |mib: NonZeroUsize| mib.get().saturating_mul(1 << 20);
     let rules = file.rules.into_iter().flatten();
     let clients = file
         .client_certificates
@@ -117,8 +124,11 @@ pub(crate) fn parse(path: &Path, bytes: &[u8]) -> Result<Config> {
             requests: quota.requests.map_or(usual.requests, usize::from),
             streams: quota.streams.map_or(usual.streams, usize::from),
             fan_out: quota.fan_out.map_or(usual.fan_out, usize::from),
-            ledger_bytes: (quota.ledger_mib)
-                .map_or(usual.ledger_bytes, |n| n.get().saturating_mul(1 << 20)),
+            ledger_bytes: quota.ledger_mib.map_or(usual.ledger_bytes, bytes_in),
+            list_bytes: quota.list_mib.map_or(usual.list_bytes, bytes_in),
+            total_list_bytes: quota
+                .total_list_mib
+                .map_or(usual.total_list_bytes, bytes_in),
         },
         reveal_missing_namespaces: file.missing_namespaces == Some(Missing::NotFound),
         rules: rules

@@ -6,6 +6,7 @@ use corral_testkit::{Client, Front, Watch, eventually, eventually_eq};
 use serde_json::json;
 
 use super::{lists_maps, start, start_at};
+use crate::large_lists::fill;
 use crate::tenant::{ALL_MAPS, Tenant, maps};
 
 #[track_caller]
@@ -43,6 +44,23 @@ fn each_limit_holds_one_user_back_until_they_let_go() {
         drop(open);
         let short = merged(9) + "&timeoutSeconds=1";
         eventually_eq("room", || client.get(&short).status, 200);
+    }
+}
+
+#[test]
+fn lists_that_nobody_reads_fill_a_limit_and_not_the_gateways_memory() {
+    let (greedy, modest) = (Tenant::new(1), Tenant::new(1));
+    let keys = modest.write_everywhere("map");
+    fill(&greedy, 0, 30, 800_000);
+    // A list of 23 MiB counts twice while it is joined, so 75 MiB let two start, and no third.
+    for key in ["listMiB", "totalListMiB"] {
+        let gateway = start(greedy.lab, json!({"limits": {key: 75}}));
+        let client = gateway.client(&greedy.user);
+        let unread = [client.watch(ALL_MAPS), client.watch(ALL_MAPS)];
+        assert_limited(&client, ALL_MAPS, key);
+        lists_maps(&gateway.client(&modest.user), &keys);
+        drop(unread);
+        eventually_eq("room", || client.get(ALL_MAPS).status, 200);
     }
 }
 

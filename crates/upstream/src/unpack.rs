@@ -1,0 +1,124 @@
+//! Reads a whole answer into memory, unzipped, and stops as soon as it is too large.
+
+use std::io::Read;
+
+use bytes::Bytes;
+use corral_api::Status;
+use flate2::bufread::MultiGzDecoder;
+use http::{Response, header};
+use http_body_util::BodyExt;
+
+use crate::bounded::too_large;
+use crate::dial::describe;
+use crate::{Allowance, Body};
+
+/// How much is unzipped between two looks at the limits.
+const UNZIP_STEP: u64 = 256 << 10;
+
+/// The whole answer, unless it has more than `most` bytes, zipped or not, or passes `allowance`.
+pub(crate) async fn unpack(
+    response: Response<Body>,
+    most: usize,
+    allowance: &Allowance,
+) -> Result<Response<Bytes>, Status> {
+    let (mut head, body) = response.into_parts();
+    let mut body = gather(body, most, allowance).await?;
+    if (head.headers.remove(header::CONTENT_ENCODING)).is_some_and(|name| name == "gzip") {
+        head.headers.remove(header::CONTENT_LENGTH);
+        body = unzip(&body, most, allowance)?;
+    }
+    Ok(Response::from_parts(head, body))
+}
+
+async fn gather(mut body: Body, most: usize, allowance: &Allowance) -> Result<Bytes, Status> {
+    let (mut pieces, mut length, mut arriving) = (Vec::new(), 0, allowance.charge());
+    while let Some(frame) = body.frame().await {
+        let frame = frame.map_err(|error| broken(&describe(&*error)))?;
+        let piece = frame.into_data().unwrap_or_default();
+        length += piece.len();
+        check(length, most)?;
+        arriving.add(piece.len())?;
+        pieces.push(piece);
+    }
+    // While the pieces are joined, both exist.
+    let mut joined = allowance.charge();
+    joined.add(length)?;
+    Ok(joined.attach(pieces.concat().into()))
+}
+
+fn unzip(zipped: &[u8], most: usize, allowance: &Allowance) -> Result<Bytes, Status> {
+    let (mut decoder, mut plain) = (MultiGzDecoder::new(zipped), Vec::new());
+    let mut charge = allowance.charge();
+    loop {
+        let step = (&mut decoder).take(UNZIP_STEP).read_to_end(&mut plain);
+        match step.map_err(|error| broken(&error.to_string()))? {
+            0 => return Ok(charge.attach(plain.into_boxed_slice().into())),
+            length => charge.add(length)?,
+        }
+        check(plain.len(), most)?;
+    }
+}
+
+fn check(length: usize, most: usize) -> Result<(), Status> {
+    if length <= most {
+        return Ok(());
+    }
+    let cause = too_large(most);
+    let message = format!("cannot take the server's answer: {cause}; ask for it in pages");
+    // Not a passing fault, so it is not retried.
+    Err(Status::new(507, message))
+}
+
+fn broken(cause: &str) -> Status {
+    Status::new(502, format!("the server's answer broke off: {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+    use crate::{Cap, full};
+
+    /// The length of an answer of `length` bytes, or the code of its refusal: plain, and zipped.
+    async fn outcomes(
+        length: usize,
+        most: usize,
+        allowance: &Allowance,
+    ) -> Vec<Result<usize, u16>> {
+        let mut zip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+        zip.write_all(&vec![0; length]).unwrap();
+        let mut outcomes = Vec::new();
+        for (encoding, body) in [
+            ("identity", vec![0; length]),
+            ("gzip", zip.finish().unwrap()),
+        ] {
+            let response = Response::builder().header(header::CONTENT_ENCODING, encoding);
+            let answer = unpack(response.body(full(body.into())).unwrap(), most, allowance).await;
+            outcomes.push(
+                answer
+                    .map(|answer| answer.body().len())
+                    .map_err(|status| status.code),
+            );
+        }
+        outcomes
+    }
+
+    #[tokio::test]
+    async fn an_answer_past_a_limit_is_refused_zipped_or_not() {
+        const MOST: usize = 600_000;
+        let free = Allowance::default();
+        assert_eq!(outcomes(MOST, MOST, &free).await, [Ok(MOST); 2]);
+        assert_eq!(outcomes(MOST + 1, MOST, &free).await, [Err(507); 2]);
+        let capped = Allowance::new([Cap {
+            held: Default::default(),
+            most: MOST,
+            refusal: Status::new(429, ""),
+        }]);
+        assert_eq!(outcomes(MOST + 1, usize::MAX, &capped).await, [Err(429); 2]);
+        assert_eq!(
+            outcomes(MOST / 2, usize::MAX, &capped).await,
+            [Ok(MOST / 2); 2]
+        );
+    }
+}
