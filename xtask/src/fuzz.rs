@@ -7,7 +7,8 @@ use anyhow::{Context, Result, ensure};
 use crate::workspace::{cargo, root, step};
 
 /// The workspace's release profile is for shipping. A fuzzer wants symbols and a quick build.
-const PROFILE: [(&str, &str); 2] = [
+const PROFILE: [(&str, &str); 3] = [
+    ("CARGO_PROFILE_RELEASE_OPT_LEVEL", "2"),
     ("CARGO_PROFILE_RELEASE_LTO", "off"),
     ("CARGO_PROFILE_RELEASE_STRIP", "false"),
 ];
