@@ -14,6 +14,7 @@ mod layout;
 mod list;
 mod namespace_objects;
 mod namespace_read;
+mod outbox;
 mod outflow;
 mod read;
 mod recheck;

@@ -15,7 +15,7 @@ use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
 use tokio::sync::mpsc;
 
-use super::{gather::Rest, list::Listed, read::Read, stream::STALL};
+use super::{gather::Rest, list::Listed, outbox::STALL, read::Read};
 
 /// A whole list up to this size is one write.
 const ONE_WRITE_BYTES: usize = 1 << 20;

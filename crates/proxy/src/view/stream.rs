@@ -7,10 +7,7 @@ use corral_api::{Encoding, Revision, Status};
 use corral_scope::{Arrival, History, Output, WatchMerge};
 use corral_wire::{Event, EventType, EventWriter, Page, status};
 use tokio::{
-    sync::{
-        mpsc::{self, error::TrySendError},
-        oneshot, watch,
-    },
+    sync::{mpsc, oneshot, watch},
     task::JoinSet,
     time::{Instant, sleep_until, timeout},
 };
@@ -19,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::{
     gather::Rest,
     lane::{Lanes, Report},
+    outbox::{Gone, Outbox},
     recheck,
     viewpoint::Notice,
     watch::Opened,
@@ -26,11 +24,6 @@ use super::{
 
 /// How many reports of lanes may wait.
 const QUEUE: usize = 32;
-/// Frames that are ready together go out as one chunk, of about this size. A write costs more than a copy.
-const CHUNK_BYTES: usize = 60 << 10;
-const CHUNKS_QUEUED: usize = 2;
-/// A client that takes nothing for this long is dropped, which frees its upstream watches.
-pub(super) const STALL: Duration = Duration::from_secs(60);
 /// Timers fire on whole milliseconds and never early, so the hold is cut by one to fit the window.
 const TIMER_TICK: Duration = Duration::from_millis(1);
 
@@ -52,6 +45,12 @@ impl<E: Into<Status>> From<E> for Stop {
     }
 }
 
+impl From<Gone> for Stop {
+    fn from(_: Gone) -> Self {
+        Self::Quietly
+    }
+}
+
 struct Stream {
     lanes: Arc<Lanes>,
     merge: WatchMerge<Event>,
@@ -60,9 +59,7 @@ struct Stream {
     born: Instant,
     reports: mpsc::Receiver<(usize, Report)>,
     notices: watch::Receiver<Notice>,
-    frames: mpsc::Sender<Bytes>,
-    /// The frames of the next chunk, and their size.
-    unsent: (Vec<Bytes>, usize),
+    outbox: Outbox,
     drain: CancellationToken,
     /// Dropping these closes the upstream watches.
     tasks: JoinSet<()>,
@@ -106,7 +103,7 @@ pub(super) fn start(
         existing.as_ref().map(|page| page.shape.clone()),
         read.hide_row_objects,
     );
-    let (frames, receiver) = mpsc::channel(CHUNKS_QUEUED);
+    let (outbox, receiver) = Outbox::new();
     let mut stream = Stream {
         lanes,
         merge,
@@ -115,8 +112,7 @@ pub(super) fn start(
         born: Instant::now(),
         reports,
         notices,
-        frames,
-        unsent: Default::default(),
+        outbox,
         drain,
         tasks: JoinSet::new(),
     };
@@ -164,21 +160,20 @@ impl Stream {
     ) -> Result<(), Stop> {
         while let Some(Page { items, .. }) = page.take() {
             for item in items {
-                let frame = self.writer.item("ADDED", &item)?;
-                if self.add(frame) {
-                    self.send().await?;
+                self.outbox.add(self.writer.item("ADDED", &item)?);
+                if self.outbox.is_full() {
+                    self.outbox.send().await?;
                 }
             }
             if let Some(rest) = &mut rest {
-                self.send().await?;
+                self.outbox.send().await?;
                 page = rest.next().await?;
             }
         }
         if let Some(revision) = end_mark {
-            let mark = self.writer.bookmark(revision, true)?;
-            self.add(mark);
+            self.outbox.add(self.writer.bookmark(revision, true)?);
         }
-        self.send().await
+        Ok(self.outbox.send().await?)
     }
 
     async fn follow(&mut self) -> Result<std::convert::Infallible, Stop> {
@@ -199,7 +194,7 @@ impl Stream {
                 biased;
                 () = until(self.lanes.deadline) => return Err(Stop::Quietly),
                 () = self.drain.cancelled() => return Err(Stop::Flushed),
-                () = self.frames.closed() => return Err(Stop::Quietly),
+                () = self.outbox.closed() => return Err(Stop::Quietly),
                 Ok(()) = self.notices.changed() => {
                     if *self.notices.borrow() == Notice::Unverifiable {
                         return Err(Stop::Quietly);
@@ -239,53 +234,31 @@ impl Stream {
         let read = self.lanes.read.clone();
         loop {
             let outcome = read.viewpoint.with(|history| self.fill(history, now));
-            if !self.unsent.0.is_empty() {
+            let more = self.outbox.is_full();
+            if !self.outbox.is_empty() {
                 read.check_tenure().map_err(|_| Stop::Quietly)?;
-                self.send().await?;
+                self.outbox.send().await?;
             }
-            if !outcome? {
-                return Ok(());
+            if outcome.is_err() || !more {
+                return outcome;
             }
         }
     }
 
-    /// Takes frames out of the merge. Whether they filled the chunk, so that there may be more.
-    fn fill(&mut self, history: &mut History, now: Duration) -> Result<bool, Stop> {
-        while let Some(output) = self.merge.poll(history, now)? {
-            let frame = match output {
+    /// Takes frames out of the merge, until it has no more or the outbox is full.
+    fn fill(&mut self, history: &mut History, now: Duration) -> Result<(), Stop> {
+        while !self.outbox.is_full()
+            && let Some(output) = self.merge.poll(history, now)?
+        {
+            self.outbox.add(match output {
                 Output::Event(event) => self.writer.forward(event)?,
                 Output::Bookmark(revision) if self.bookmarks => {
                     self.writer.bookmark(revision, false)?
                 }
                 Output::Bookmark(_) => continue,
-            };
-            if self.add(frame) {
-                return Ok(true);
-            }
+            });
         }
-        Ok(false)
-    }
-
-    /// Adds `frame` to the next chunk. Whether that is now full.
-    fn add(&mut self, frame: Bytes) -> bool {
-        self.unsent.1 += frame.len();
-        self.unsent.0.push(frame);
-        self.unsent.1 >= CHUNK_BYTES
-    }
-
-    async fn send(&mut self) -> Result<(), Stop> {
-        let chunk = match &std::mem::take(&mut self.unsent).0[..] {
-            [] => return Ok(()),
-            [frame] => frame.clone(),
-            frames => frames.concat().into(),
-        };
-        let Err(TrySendError::Full(chunk) | TrySendError::Closed(chunk)) =
-            self.frames.try_send(chunk)
-        else {
-            return Ok(());
-        };
-        let sent = self.frames.send_timeout(chunk, STALL).await;
-        sent.map_err(|_| Stop::Quietly)
+        Ok(())
     }
 
     async fn finish(mut self, stop: Stop, encoding: Encoding) {
@@ -305,8 +278,8 @@ impl Stream {
                 .metrics
                 .watches_expired
                 .inc_by((error.code == 410).into());
-            self.add(status::event(encoding, &error));
-            drop(self.send().await);
+            self.outbox.add(status::event(encoding, &error));
+            _ = self.outbox.send().await;
         }
     }
 }

@@ -1,0 +1,70 @@
+//! The frames of one watch on their way to its client. Those that are ready together go out as one
+//! chunk, since a write costs more than a copy. None waits for a later one.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::sync::mpsc::{self, error::TrySendError};
+
+/// A client that takes nothing for this long is dropped, which frees what is held for it.
+pub(super) const STALL: Duration = Duration::from_secs(60);
+const CHUNK_BYTES: usize = 60 << 10;
+const CHUNKS_QUEUED: usize = 2;
+
+/// The client has gone, or has stopped reading.
+pub(super) struct Gone;
+
+pub(super) struct Outbox {
+    chunks: mpsc::Sender<Bytes>,
+    frames: Vec<Bytes>,
+    bytes: usize,
+}
+
+impl Outbox {
+    pub(super) fn new() -> (Self, mpsc::Receiver<Bytes>) {
+        let (chunks, receiver) = mpsc::channel(CHUNKS_QUEUED);
+        let (frames, bytes) = (Vec::new(), 0);
+        (
+            Self {
+                chunks,
+                frames,
+                bytes,
+            },
+            receiver,
+        )
+    }
+
+    pub(super) fn add(&mut self, frame: Bytes) {
+        self.bytes += frame.len();
+        self.frames.push(frame);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
+    /// Whether it is time to [send](Self::send), even if more is ready.
+    pub(super) fn is_full(&self) -> bool {
+        self.bytes >= CHUNK_BYTES
+    }
+
+    pub(super) async fn send(&mut self) -> Result<(), Gone> {
+        self.bytes = 0;
+        let chunk = match &std::mem::take(&mut self.frames)[..] {
+            [] => return Ok(()),
+            [frame] => frame.clone(),
+            frames => frames.concat().into(),
+        };
+        let Err(TrySendError::Full(chunk) | TrySendError::Closed(chunk)) =
+            self.chunks.try_send(chunk)
+        else {
+            return Ok(());
+        };
+        let sent = self.chunks.send_timeout(chunk, STALL).await;
+        sent.map_err(|_| Gone)
+    }
+
+    pub(super) async fn closed(&self) {
+        self.chunks.closed().await;
+    }
+}
