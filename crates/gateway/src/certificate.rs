@@ -5,17 +5,18 @@ use corral_api::User;
 use percent_encoding::percent_decode;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use yasna::tags::{TAG_IA5STRING, TAG_PRINTABLESTRING, TAG_TELETEXSTRING, TAG_UTF8STRING};
-use yasna::{ASN1Result, BERReader, Tag};
 
-const COMMON_NAME: [u64; 4] = [2, 5, 4, 3];
-const ORGANIZATION: [u64; 4] = [2, 5, 4, 10];
-const TEXT: [Tag; 4] = [
-    TAG_UTF8STRING,
-    TAG_PRINTABLESTRING,
-    TAG_IA5STRING,
-    TAG_TELETEXSTRING,
-];
+const OBJECT_IDENTIFIER: u8 = 0x06;
+const SEQUENCE: u8 = 0x30;
+const SET: u8 = 0x31;
+/// UTF8String, PrintableString, TeletexString and IA5String.
+const TEXT: [u8; 4] = [0x0c, 0x13, 0x14, 0x16];
+/// 2.5.4.3 and 2.5.4.10.
+const COMMON_NAME: &[u8] = &[0x55, 4, 3];
+const ORGANIZATION: &[u8] = &[0x55, 4, 10];
+
+/// A DER element: its tag, and what it holds.
+type Element<'a> = (u8, &'a [u8]);
 
 /// A chain as percent-encoded PEM, which nginx sends, or as base64 between commas, as Traefik does.
 pub fn from_header(value: &[u8]) -> Result<Vec<CertificateDer<'static>>, &'static str> {
@@ -37,41 +38,56 @@ pub fn from_header(value: &[u8]) -> Result<Vec<CertificateDer<'static>>, &'stati
 
 /// As for the API server, the common name is the user, and each organization a group.
 pub fn subject(certificate: &CertificateDer<'_>) -> Result<User, &'static str> {
-    const UNREADABLE: &str = "its subject cannot be read";
-    let fields = elements(certificate).and_then(|all| elements(all.first()?));
-    // Version, serial number, algorithm, issuer and validity come first.
-    let name = fields.as_ref().and_then(|fields| fields.get(5));
-    let mut user = User::default();
-    let read = yasna::parse_der(name.ok_or(UNREADABLE)?, |name| {
-        name.read_sequence_of(|set| set.read_set_of(|pair| attribute(pair, &mut user)))
-    });
-    read.map_err(|_| UNREADABLE)?;
+    let user = named_in(certificate).ok_or("its subject cannot be read")?;
     (!user.name.is_empty())
         .then_some(user)
         .ok_or("it has no common name")
 }
 
-fn elements(sequence: &[u8]) -> Option<Vec<Vec<u8>>> {
-    yasna::parse_der(sequence, |all| {
-        all.collect_sequence_of(|one| one.read_der())
-    })
-    .ok()
+fn named_in(certificate: &[u8]) -> Option<User> {
+    let parts = children(SEQUENCE, element(certificate)?.0)?;
+    let fields = children(SEQUENCE, *parts.first()?)?;
+    let mut user = User::default();
+    // Version, serial number, algorithm, issuer and validity come first.
+    for set in children(SEQUENCE, *fields.get(5)?)? {
+        for pair in children(SET, set)? {
+            let [(OBJECT_IDENTIFIER, kind), (tag, value)] = children(SEQUENCE, pair)?[..] else {
+                return None;
+            };
+            let text = str::from_utf8(value).ok().filter(|_| TEXT.contains(&tag));
+            match kind {
+                COMMON_NAME => user.name = text?.into(),
+                ORGANIZATION => user.groups.push(text?.into()),
+                _ => {}
+            }
+        }
+    }
+    Some(user)
 }
 
-fn attribute(pair: BERReader, user: &mut User) -> ASN1Result<()> {
-    pair.read_sequence(|pair| {
-        let (kind, value) = (pair.next().read_oid()?, pair.next().read_tagged_der()?);
-        let text = str::from_utf8(value.value())
-            .ok()
-            .filter(|_| TEXT.contains(&value.tag()));
-        let text = text
-            .map(String::from)
-            .ok_or(yasna::ASN1Error::new(yasna::ASN1ErrorKind::Invalid));
-        if kind.components()[..] == COMMON_NAME {
-            user.name = text?;
-        } else if kind.components()[..] == ORGANIZATION {
-            user.groups.push(text?);
+/// The elements inside one that must have the tag `expected`.
+fn children(expected: u8, (tag, mut rest): Element) -> Option<Vec<Element>> {
+    let mut all = Vec::new();
+    while !rest.is_empty() {
+        let (next, after) = element(rest)?;
+        all.push(next);
+        rest = after;
+    }
+    (tag == expected).then_some(all)
+}
+
+/// The first element of `bytes`, and what follows it. No certificate has a tag of several bytes.
+fn element(bytes: &[u8]) -> Option<(Element<'_>, &[u8])> {
+    let (&[tag, first], rest) = bytes.split_first_chunk()?;
+    let (length, rest) = match first {
+        _ if tag & 0x1f == 0x1f => return None,
+        ..=0x7f => (usize::from(first), rest),
+        0x81..=0x83 => {
+            let (digits, rest) = rest.split_at_checked(usize::from(first & 0x7f))?;
+            (digits.iter().fold(0, |n, d| n << 8 | usize::from(*d)), rest)
         }
-        Ok(())
-    })
+        _ => return None,
+    };
+    let (content, rest) = rest.split_at_checked(length)?;
+    Some(((tag, content), rest))
 }
