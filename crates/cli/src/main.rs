@@ -55,14 +55,16 @@ fn main() -> ExitCode {
 
 fn execute(cli: Cli) -> Result<ExitCode> {
     cli.log.install(cli.command.default_log_level())?;
-    let mut runtime = match cli.command {
-        // One client's requests cost more to hand between threads than to serve.
-        Command::Run(_) | Command::Proxy(_) => Builder::new_current_thread(),
-        _ => Builder::new_multi_thread(),
-    };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    // One client's requests cost more to hand between threads than to serve.
+    let (mut runtime, threads) = match cli.command {
+        Command::Proxy(_) => (Builder::new_current_thread(), 1),
+        // The main thread stays free to pass on signals, even while a log line cannot be written.
+        Command::Run(_) => (Builder::new_multi_thread(), 1),
+        _ => (Builder::new_multi_thread(), cores.min(MOST_THREADS)),
+    };
     let runtime = runtime
-        .worker_threads(cores.min(MOST_THREADS))
+        .worker_threads(threads)
         .enable_all()
         .build()
         .context("cannot start threads")?;

@@ -206,7 +206,7 @@ fn websocket_watches_send_one_message_an_event() {
         // Existing objects are ready together, and still each gets a message.
         let path = format!("{ALL_MAPS}?watch=true&fieldSelector=metadata.name%3D{name}");
         let mut socket = proxy.client.websocket(&path, accept);
-        for index in [0, 1] {
+        for index in [1, 0] {
             let expected = format!("ADDED {}", tenant.key(index, name));
             assert_eq!(summary(&socket.message().0), expected);
         }
