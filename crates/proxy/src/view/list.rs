@@ -71,6 +71,10 @@ pub(super) async fn snapshot(
     {
         options.freshness = Freshness::Latest;
     }
+    // The server ignores a limit beside `resourceVersion=0`, and one answer might never fit.
+    if options.freshness == Freshness::Any && read.allowance.is_limited() {
+        options.freshness = Freshness::Latest;
+    }
     for _ in 0..ATTEMPTS {
         let (layout, epoch) = read.viewpoint.layout();
         let Gathered {

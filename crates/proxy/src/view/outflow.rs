@@ -34,8 +34,14 @@ pub(super) fn respond(read: &Read, listed: Listed) -> Result<Response<Body>, Sta
     let mut headers = read.headers();
     let media_type = HeaderValue::from_static(page.shape.encoding.media_type());
     headers.insert(header::CONTENT_TYPE, media_type);
-    let mut response = Response::new(if rest.is_none() && page.size() <= ONE_WRITE_BYTES {
-        full(read.allowance.hold(page.encode())?)
+    // Nothing takes one write back from a client that stops reading, so a gateway keeps it small.
+    let one_write = if read.allowance.is_limited() {
+        CHUNK_BYTES
+    } else {
+        ONE_WRITE_BYTES
+    };
+    let mut response = Response::new(if rest.is_none() && page.size() <= one_write {
+        full(page.encode())
     } else {
         let (chunks, receiver) = mpsc::channel(CHUNKS_QUEUED);
         let resource = read.target.resource.clone();

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::{
     failure::{Failure, encoding_of},
     layout::{Layout, Split},
-    namespace_objects,
+    namespace_objects, sieve,
     tenants::{Tenant, Tenants},
     viewpoint::Viewpoint,
 };
@@ -110,7 +110,7 @@ impl Read {
         let lender = self.lender(layout, part);
         // The server's continue tokens would tell of objects that are not shared.
         if let Some(limit) = options.limit.filter(|_| lender.is_none()) {
-            query = query.with("limit", limit.min(i64::MAX as usize));
+            query = query.with("limit", limit.min(sieve::most_items(layout, part)));
         }
         if let Some(token) = &options.continue_token {
             query = query.with("continue", token);

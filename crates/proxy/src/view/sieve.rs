@@ -14,6 +14,9 @@ use corral_wire::{Event, EventType, Labelled, Page};
 use super::{failure::Failure, layout::Layout, read::Read, viewpoint::Viewpoint};
 use crate::shared::Realm;
 
+/// The most objects in a page that is sifted. What is left of one says nothing of the size of the next.
+const PAGE_ITEMS: usize = 500;
+
 /// Decides on the events of one upstream watch.
 pub(super) struct Sieve {
     viewpoint: Arc<Viewpoint>,
@@ -50,13 +53,23 @@ impl Read {
         if let Some(portion) = lent.or(sifting(layout, part)) {
             for item in std::mem::take(&mut page.items) {
                 if shows(portion, &page.shape.labelled(&item)?) {
-                    // Or it would keep the whole answer alive.
-                    page.items
-                        .push(self.allowance.hold(Bytes::copy_from_slice(&item))?);
+                    page.items.push(self.pick(&item)?);
+                }
+            }
+        } else if let Some(scope) = layout.filter().filter(|_| self.allowance.is_limited()) {
+            // The merge drops the others.
+            for item in &mut page.items {
+                if scope.contains(page.shape.meta(item)?.home()) {
+                    *item = self.pick(item)?;
                 }
             }
         }
         Ok(())
+    }
+
+    /// A copy of `item`, which would otherwise keep its whole answer alive.
+    fn pick(&self, item: &[u8]) -> Result<Bytes, Status> {
+        self.allowance.hold(Bytes::copy_from_slice(item))
     }
 
     /// The sieve for a watch of `part` from `from`, if it needs one.
@@ -79,14 +92,33 @@ impl Read {
         if sifting(layout, part).is_none() {
             return Ok(None);
         }
-        let whole = ListOptions::whole(Freshness::Exact(from));
-        let page = Box::pin(self.fetch(layout, part, &whole)).await?;
+        sieve(Some(Box::pin(self.shown(layout, part, from)).await?))
+    }
+
+    /// The names of what a list of `part` shows at `revision`.
+    async fn shown(
+        &self,
+        layout: &Layout,
+        part: &str,
+        revision: Revision,
+    ) -> Result<HashSet<(String, String)>, Failure> {
         let mut shown = HashSet::new();
-        for item in &page.items {
-            let meta = page.shape.meta(item)?;
-            shown.insert((meta.namespace.into(), meta.name.into()));
+        let mut options = ListOptions {
+            limit: Some(PAGE_ITEMS),
+            ..ListOptions::whole(Freshness::Exact(revision))
+        };
+        loop {
+            let page = self.fetch(layout, part, &options).await?;
+            for item in &page.items {
+                let meta = page.shape.meta(item)?;
+                shown.insert((meta.namespace.into(), meta.name.into()));
+            }
+            if page.continue_token.is_none() {
+                return Ok(shown);
+            }
+            // A token carries its own revision.
+            (options.freshness, options.continue_token) = (Freshness::Latest, page.continue_token);
         }
-        sieve(Some(shown))
     }
 }
 
@@ -121,6 +153,11 @@ impl Sieve {
         }
         Ok(())
     }
+}
+
+/// The most objects to ask for in one page of `part`.
+pub(super) fn most_items(layout: &Layout, part: &str) -> usize {
+    sifting(layout, part).map_or(i64::MAX as usize, |_| PAGE_ITEMS)
 }
 
 /// `query`, narrowed by the rules for `part`.

@@ -2,12 +2,14 @@
 
 use std::io::{Read, Write};
 
-use corral_testkit::{Client, Front, Watch, eventually, eventually_eq};
+use corral_testkit::{
+    Client, Front, Lab, Watch, eventually, eventually_eq, object_key, objects_in,
+};
 use serde_json::json;
 
-use super::{lists_maps, start, start_at};
+use super::{lists_maps, put, rule_for, start, start_at};
 use crate::large_lists::fill;
-use crate::tenant::{ALL_MAPS, Tenant, maps};
+use crate::tenant::{ALL_MAPS, Tenant, maps, version, watch_from};
 
 #[track_caller]
 fn assert_limited(client: &Client, path: &str, key: &str) {
@@ -61,6 +63,32 @@ fn lists_that_nobody_reads_fill_a_limit_and_not_the_gateways_memory() {
         lists_maps(&gateway.client(&modest.user), &keys);
         drop(unread);
         eventually_eq("room", || client.get(ALL_MAPS).status, 200);
+    }
+}
+
+#[test]
+fn a_narrow_view_of_a_large_cluster_counts_for_what_it_shows() {
+    // Each of the caller's objects is followed by 1.5 MB of somebody else's.
+    let lab = Lab::start();
+    let tenant = Tenant::of(&lab, lab.user(), 24);
+    let mut keys = Vec::new();
+    let own = Vec::from_iter(tenant.namespaces.iter().step_by(2));
+    for (index, namespace) in own.iter().enumerate() {
+        keys.push(put(&lab, namespace, "map", json!({"k": "x"})));
+        fill(&tenant, 2 * index + 1, 150, 10_000);
+    }
+    lab.grant_cluster(&tenant.user, &lab.reader_role(&["configmaps"]));
+    let filtered = vec![json!({"namespaces": own})];
+    let sifted = vec![json!({"selector": "k=x"}), json!({"selector": "k=y"})];
+    for rules in [filtered, sifted] {
+        let rules = Vec::from_iter(rules.into_iter().map(|rule| rule_for(&tenant.user, rule)));
+        let gateway = start(&lab, json!({"limits": {"listMiB": 14}, "rules": rules}));
+        let client = gateway.client(&tenant.user);
+        let list = client.get(&format!("{ALL_MAPS}?resourceVersion=0")).ok();
+        assert_eq!(objects_in(&list), keys);
+        let mut watch = client.watch(&watch_from(ALL_MAPS, &version(&list)));
+        put(&lab, own[11], "map", json!({"k": "x"}));
+        assert_eq!(object_key(&watch.next().unwrap()["object"]), keys[11]);
     }
 }
 
