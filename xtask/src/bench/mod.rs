@@ -33,7 +33,8 @@ use clap::ValueEnum;
 use self::cluster::Cluster;
 use crate::workspace::{build, step};
 
-const RELEASE: &str = "--release --package kube-corral --package xtask";
+const RELEASE: &str = "--release --package kube-corral";
+const CONTENDERS: &str = "--profile contenders --package xtask";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -101,7 +102,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     };
     if cfg!(debug_assertions) && !args.trial {
         // An unoptimised client would slow the direct requests, and flatter the proxy.
-        let mut optimised = Command::new(build(RELEASE, "xtask")?);
+        let mut optimised = Command::new(build(CONTENDERS, "xtask")?);
         return step("bench", optimised.args(std::env::args_os().skip(1)));
     }
     let mut sections = args.sections.clone();

@@ -20,7 +20,10 @@ const START_POLL: Duration = Duration::from_micros(250);
 
 pub(super) fn report(cluster: &Cluster) -> Result<()> {
     pass_through(cluster)?;
-    start(cluster)
+    table::comparisons("Start to first answer", "A new connection and a fan-out");
+    [10, 100]
+        .into_iter()
+        .try_for_each(|count| start(cluster, count))
 }
 
 fn pass_through(cluster: &Cluster) -> Result<()> {
@@ -103,8 +106,8 @@ fn kubectl_proxy(upstream: &Client) -> (Process, Client) {
 }
 
 /// From starting a proxy with an empty state folder, to the end of its first merged list.
-fn start(cluster: &Cluster) -> Result<()> {
-    let (tenant, scope) = (&cluster.tenant.client, &cluster.namespaces[..10]);
+fn start(cluster: &Cluster, count: usize) -> Result<()> {
+    let (tenant, scope) = (&cluster.tenant.client, &cluster.namespaces[..count]);
     let mut direct = || {
         let (sample, (lister, bodies)) = Sample::of(&Meter::NOTHING, &cluster.server, || {
             let lister = Lister::new(tenant, Meter::NOTHING, Encoding::Json)?;
@@ -140,7 +143,9 @@ fn start(cluster: &Cluster) -> Result<()> {
         Ok((sample, lister.contents(bodies)?))
     };
     let samples = interleave(1, cluster.effort.rounds(30), [&mut direct, &mut ours])?;
-    table::comparisons("Start to first answer", "A new connection and a fan-out");
-    table::comparison("10 namespaces", &agreed(samples, scope.len() * OBJECTS)?);
+    table::comparison(
+        &format!("{count} namespaces"),
+        &agreed(samples, scope.len() * OBJECTS)?,
+    );
     Ok(())
 }
