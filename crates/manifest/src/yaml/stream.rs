@@ -67,7 +67,7 @@ fn decode(bytes: &[u8]) -> Result<String, Fault> {
             "not UTF-8 text, nor UTF-16 with a byte order mark; save it as UTF-8",
         ));
     }
-    let mut text = text.replace("\r\n", "\n");
+    let mut text = with_unix_line_ends(&text);
     if let Some(offset) = text.find("\r---") {
         return Err(Fault::new(
             line_at(&text, offset),
@@ -78,6 +78,21 @@ fn decode(bytes: &[u8]) -> Result<String, Fault> {
         text.push('\n');
     }
     Ok(text)
+}
+
+/// kubectl drops two CRs before an LF, and takes any more for line ends. None may stay there, or
+/// the next reader of our output would drop it.
+fn with_unix_line_ends(text: &str) -> String {
+    let mut lines = text.split("\r\n");
+    let mut unix = String::from(lines.next().unwrap_or_default());
+    for line in lines {
+        let kept = unix.trim_end_matches('\r').len();
+        let ends = (unix.len() - kept).max(1);
+        unix.truncate(kept);
+        unix.extend(std::iter::repeat_n('\n', ends));
+        unix.push_str(line);
+    }
+    unix
 }
 
 fn line_at(text: &str, offset: usize) -> usize {
