@@ -52,7 +52,7 @@ pub use lab::{Lab, User, object_key, objects_in};
 pub use node::Node;
 pub use pki::{Authority, KeyPair};
 pub use pod::Pod;
-pub use process::{Output, Process, Signal, run, with_ulimit};
+pub use process::{Output, Process, Signal, run, with_ulimit, wrapped};
 pub use programs::{Program, go_command, program, programs_dir, python_environment};
 pub use proxy::Proxy;
 pub use relay::Relay;

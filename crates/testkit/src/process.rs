@@ -65,11 +65,15 @@ pub fn run(command: &Command) -> Output {
 /// `command` under a shell's `ulimit`, such as `-d 262144` for 256 MiB of memory. Under `-f 0`
 /// every write to a file fails, as on a full disk.
 pub fn with_ulimit(limit: &str, command: &Command) -> Command {
-    let mut shell = Command::new("sh");
     let script = format!(r#"trap '' XFSZ; ulimit {limit} && exec "$@""#);
-    shell.args(["-c", &script, "sh"]);
-    append(&mut shell, command);
-    shell
+    wrapped("sh", &["-c", &script, "sh"], command)
+}
+
+/// `command`, started by `program` with `flags`.
+pub fn wrapped(program: impl AsRef<std::ffi::OsStr>, flags: &[&str], command: &Command) -> Command {
+    let mut outer = Command::new(program);
+    append(outer.args(flags), command);
+    outer
 }
 
 /// Gives `shell` the words of `command` as further arguments, and its environment and folder.
@@ -128,6 +132,15 @@ impl Process {
     /// The program's process id.
     pub fn id(&self) -> u32 {
         self.child.id()
+    }
+
+    /// The most memory that it has had resident.
+    pub fn peak_mib(&self) -> usize {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id()));
+        let status = status.expect("the status of a running process");
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
+        let kib = line.and_then(|line| line.split_whitespace().next()?.parse::<usize>().ok());
+        kib.expect("a peak in KiB") >> 10
     }
 
     /// Its standard output so far.

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 
-use corral_testkit::{Client, Endpoint, Process, Signal, Tool, run, tool};
+use corral_testkit::{Client, Endpoint, Process, Signal, Tool, run, tool, wrapped};
 
 use crate::tenant::Tenant;
 
@@ -47,7 +47,9 @@ fn signals_reach_the_command_while_the_proxy_still_serves() {
             kubectl.display()
         );
         let script = format!("trap '{handler}' {name}; echo ready; while :; do sleep 0.1; done");
-        let mut process = Process::spawn(&shell(&tenant, &script));
+        // Under nohup the tests inherit an ignored SIGHUP, which `run` would respect.
+        let command = wrapped("env", &["--default-signal=HUP"], &shell(&tenant, &script));
+        let mut process = Process::spawn(&command);
         process.until_prints("ready");
         process.signal(signal);
         let output = process.wait();
@@ -59,12 +61,12 @@ fn signals_reach_the_command_while_the_proxy_still_serves() {
 fn signals_reach_the_command_where_the_session_began_outside_the_container() {
     let tenant = Tenant::new(1);
     let script = "trap 'exit 9' TERM; kill -TERM $PPID; while :; do sleep 0.1; done";
-    let inner = shell(&tenant, script);
-    let mut command = Command::new(tool(Tool::Bubblewrap));
-    command.args(["--dev-bind", "/", "/", "--unshare-pid"]);
-    command.arg(inner.get_program()).args(inner.get_args());
-    command.envs((inner.get_envs()).filter_map(|(key, value)| Some((key, value?))));
-    let output = run(&command);
+    let flags = ["--dev-bind", "/", "/", "--unshare-pid"];
+    let output = run(&wrapped(
+        tool(Tool::Bubblewrap),
+        &flags,
+        &shell(&tenant, script),
+    ));
     assert_eq!(output.status.code(), Some(9), "{output:?}");
 }
 
