@@ -51,7 +51,7 @@ gateway:
     maxUnavailable: 1
   resources:
     requests: {cpu: 100m, memory: 128Mi}
-    limits: {memory: 512Mi}
+    limits: {memory: 1Gi}
   extraArgs: []
 
 # A Deployment of `kube-corral grant` for each entry.

@@ -1,14 +1,17 @@
 //! Pass-through. Bodies stream both ways untouched, and only hop-by-hop headers are dropped.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use corral_api::{Request, Status, Verb};
-use corral_upstream::{Body, Lane, full};
+use corral_upstream::{Allowance, Body, Lane, full};
 use futures_util::StreamExt;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Version, header};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use tokio_util::sync::CancellationToken;
 
 use crate::gate::Caller;
+use crate::unread::{self, STALL};
 use crate::upgrade::{self, Upgrade};
 
 const HOP_BY_HOP: [&str; 9] = [
@@ -35,15 +38,27 @@ pub(crate) async fn forward(
     strip(http.headers_mut());
     // Our own listener has answered it.
     http.headers_mut().remove(header::EXPECT);
+    let backlog = http.extensions_mut().remove::<Allowance>();
     let lane = match &upgrade {
         Some(upgrade) => {
             announce(http.headers_mut(), upgrade.protocol.clone());
             Lane::Upgrade
         }
         None if request.is_long_running() => Lane::Long,
+        None if backlog.is_some() => Lane::Relayed,
         None => Lane::Short,
     };
+    let backlog = backlog.filter(|_| lane == Lane::Long);
+    if let Some(backlog) = &backlog {
+        // A caller who is at the limit hears so now, and not by a stream that breaks.
+        backlog.reserve(lane.window())?;
+    }
     let mut response = caller.client.send(http, lane).await?;
+    if let Some(backlog) = backlog {
+        // A watch can be resumed. A log may be waiting in a pager.
+        let patience = if end.is_some() { STALL } else { Duration::MAX };
+        response = response.map(|body| unread::relay(body, backlog, patience));
+    }
     let protocol = response.headers().get(header::UPGRADE).cloned();
     strip(response.headers_mut());
     *response.version_mut() = Version::default();

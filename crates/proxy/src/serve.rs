@@ -70,7 +70,7 @@ impl Service {
         let plan = route(request, scopes.common().policy());
         let response = self.carry_out(plan, &caller, request, http).await?;
         Ok(match share {
-            Some(share) => response.map(|body| holding(body, share)),
+            Some(share) => response.map(|body| share.accompany(body)),
             None => response,
         })
     }

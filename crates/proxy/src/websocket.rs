@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use corral_upstream::Body;
 use futures_util::{SinkExt, StreamExt};
 use http::{HeaderValue, Response, StatusCode, header};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
+use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::handshake::derive_accept_key;
-use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
@@ -20,6 +22,9 @@ use crate::upgrade::{self, Upgrade};
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 /// A watching client has nothing to say but pings.
 const LARGEST_INCOMING: usize = 64 << 10;
+const LARGEST_COPIED: usize = 16 << 10;
+
+type Socket = WebSocketStream<TokioIo<Upgraded>>;
 
 /// A request for a WebSocket, not yet answered.
 pub(crate) struct Handshake {
@@ -86,13 +91,14 @@ async fn send(
     loop {
         tokio::select! {
             message = messages.recv() => match message {
-                Some(bytes) if binary => socket.send(Message::Binary(bytes)).await?,
-                Some(bytes) => socket.send(Message::Text(bytes.try_into()?)).await?,
+                Some(bytes) => write(&mut socket, bytes, binary).await?,
                 None => break,
             },
             // Reading is what answers pings and a close.
-            incoming = socket.next() => if incoming.transpose()?.is_none() {
-                return Ok(());
+            incoming = socket.next() => match incoming.transpose()? {
+                None => return Ok(()),
+                Some(Message::Close(_)) => return socket.flush().await,
+                Some(_) => {}
             },
         }
     }
@@ -108,6 +114,29 @@ async fn send(
     tokio::time::timeout(CLOSE_TIMEOUT, closing)
         .await
         .unwrap_or(Ok(()))
+}
+
+/// Writes one message. tungstenite would copy a large one to a buffer that never shrinks, and some
+/// clients cannot read one in fragments, so that goes straight to the connection.
+async fn write(socket: &mut Socket, bytes: Bytes, binary: bool) -> Result<(), Error> {
+    let (message, kind) = match binary {
+        true => (Message::Binary(bytes), Data::Binary),
+        false => (Message::Text(bytes.try_into()?), Data::Text),
+    };
+    if message.len() <= LARGEST_COPIED {
+        return socket.send(message).await;
+    }
+    let mut head = Vec::new();
+    let header = FrameHeader {
+        opcode: OpCode::Data(kind),
+        ..FrameHeader::default()
+    };
+    header.format(message.len() as u64, &mut head)?;
+    // A pong may be half written.
+    socket.flush().await?;
+    let (connection, mut frame) = (socket.get_mut(), Buf::chain(&head[..], message.into_data()));
+    connection.write_all_buf(&mut frame).await?;
+    Ok(connection.flush().await?)
 }
 
 #[cfg(test)]
@@ -150,6 +179,19 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn large_and_small_events_keep_their_order_and_type() {
+        for binary in [false, true] {
+            let (sender, mut socket) = connect(binary).await;
+            for length in [2, LARGEST_COPIED, LARGEST_COPIED + 1, 3, 1 << 20, 4] {
+                let event = Bytes::from("x".repeat(length));
+                sender.send(event.clone()).await.unwrap();
+                let message = socket.next().await.unwrap().unwrap();
+                assert_eq!((message.is_binary(), message.into_data()), (binary, event));
+            }
+        }
+    }
+
+    #[tokio::test]
     async fn pings_are_answered_and_a_client_that_leaves_ends_the_watch() {
         let (sender, mut socket) = connect(false).await;
         socket.send(Message::Ping("p".into())).await.unwrap();
@@ -158,6 +200,7 @@ mod tests {
             Message::Pong("p".into())
         );
         socket.close(None).await.unwrap();
+        assert_eq!(socket.next().await.unwrap().unwrap(), Message::Close(None));
         tokio::time::timeout(Duration::from_secs(60), sender.closed())
             .await
             .unwrap();

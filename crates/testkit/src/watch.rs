@@ -16,6 +16,8 @@ pub struct Watch {
     content_type: String,
     body: Incoming,
     buffer: BytesMut,
+    /// The start of the buffer, which holds no newline.
+    searched: usize,
     broken: bool,
     /// When the present run of bookmarks began. They would keep a hopeless wait alive for ever.
     quiet_since: Option<Instant>,
@@ -32,6 +34,7 @@ impl Watch {
             content_type: String::from_utf8_lossy(content_type.unwrap_or_default()).into_owned(),
             body: response.into_body(),
             buffer: BytesMut::new(),
+            searched: 0,
             broken: false,
             quiet_since: None,
         }
@@ -77,8 +80,10 @@ impl Watch {
 
     fn buffered_frame(&mut self) -> Option<Bytes> {
         if !self.content_type.contains("protobuf") {
-            let end = self.buffer.iter().position(|byte| *byte == b'\n')?;
-            return Some(self.buffer.split_to(end + 1).freeze());
+            let from = std::mem::replace(&mut self.searched, self.buffer.len());
+            let end = self.buffer[from..].iter().position(|byte| *byte == b'\n')?;
+            self.searched = 0;
+            return Some(self.buffer.split_to(from + end + 1).freeze());
         }
         let length = u32::from_be_bytes(*self.buffer.first_chunk()?) as usize;
         (self.buffer.len() >= 4 + length).then(|| {

@@ -19,12 +19,13 @@ pub struct Cap {
 
 /// The limits that one request's answers count against. By default there are none.
 #[derive(Clone, Default)]
-pub struct Allowance(Option<Arc<[Cap]>>);
+pub struct Allowance(Option<Arc<[Cap; 2]>>);
 
 impl Allowance {
-    /// Counts against each of `caps`.
-    pub fn new(caps: impl Into<Arc<[Cap]>>) -> Self {
-        Self(Some(caps.into()))
+    /// Counts against a user's `own` limit, and that of `all` users. So that a few cannot shut out
+    /// the rest, the last quarter of the latter is kept for those who hold at most a 32nd of it.
+    pub fn new(own: Cap, all: Cap) -> Self {
+        Self(Some(Arc::new([own, all])))
     }
 
     /// Whether anything is counted.
@@ -34,39 +35,66 @@ impl Allowance {
 
     /// The same bytes, counted for as long as any part of them lives.
     pub fn hold(&self, bytes: Bytes) -> Result<Bytes, Status> {
-        let mut charge = self.charge();
-        charge.add(bytes.len())?;
-        Ok(charge.attach(bytes))
+        Ok(self.reserve(bytes.len())?.attach(bytes))
     }
 
-    pub(crate) fn charge(&self) -> Charge {
+    /// The same for a copy of bytes that were held until now, which is never refused.
+    pub fn hold_again(&self, bytes: Bytes) -> Bytes {
+        let mut charge = self.charge();
+        _ = charge.add(bytes.len());
+        charge.attach(bytes)
+    }
+
+    /// A charge for `bytes` that are held elsewhere.
+    pub fn reserve(&self, bytes: usize) -> Result<Charge, Status> {
+        let mut charge = self.charge();
+        charge.add(bytes)?;
+        Ok(charge)
+    }
+
+    /// A charge of nothing yet.
+    pub fn charge(&self) -> Charge {
         Charge {
             allowance: self.clone(),
             bytes: 0,
         }
     }
-
-    fn caps(&self) -> &[Cap] {
-        self.0.as_deref().unwrap_or_default()
-    }
 }
 
 /// Bytes that count until this is dropped.
-pub(crate) struct Charge {
+pub struct Charge {
     allowance: Allowance,
     bytes: usize,
 }
 
 impl Charge {
-    pub(crate) fn add(&mut self, bytes: usize) -> Result<(), Status> {
+    /// Counts `bytes` more, also if it fails.
+    pub fn add(&mut self, bytes: usize) -> Result<(), Status> {
         self.bytes += bytes;
-        let mut outcome = Ok(());
-        for cap in self.allowance.caps() {
-            if cap.held.fetch_add(bytes, Relaxed) + bytes > cap.most && outcome.is_ok() {
-                outcome = Err(cap.refusal.clone());
-            }
+        let Some([own, all]) = self.allowance.0.as_deref() else {
+            return Ok(());
+        };
+        let [held, total] = [own, all].map(|cap| cap.held.fetch_add(bytes, Relaxed) + bytes);
+        let kept = if held > all.most / 32 {
+            all.most / 4
+        } else {
+            0
+        };
+        if held > own.most {
+            Err(own.refusal.clone())
+        } else if total > all.most - kept {
+            Err(all.refusal.clone())
+        } else {
+            Ok(())
         }
-        outcome
+    }
+
+    /// `bytes`, which take their length of this charge with them.
+    pub fn pass_to(&mut self, bytes: Bytes) -> Bytes {
+        let mut part = self.allowance.charge();
+        part.bytes = bytes.len().min(self.bytes);
+        self.bytes -= part.bytes;
+        part.attach(bytes)
     }
 
     /// `bytes`, which now keep this charge.
@@ -83,7 +111,7 @@ impl Charge {
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        for cap in self.allowance.caps() {
+        for cap in self.allowance.0.as_deref().into_iter().flatten() {
             cap.held.fetch_sub(self.bytes, Relaxed);
         }
     }
@@ -101,22 +129,60 @@ impl AsRef<[u8]> for Charged {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
+
+    fn cap(held: &Arc<AtomicUsize>, most: usize) -> Cap {
+        Cap {
+            held: held.clone(),
+            most,
+            refusal: Status::new(429, format!("over {most}")),
+        }
+    }
+
+    /// An allowance of `most` bytes, and a view of what it holds.
+    pub(crate) fn of(most: usize) -> (Allowance, impl Fn() -> usize) {
+        let (own, all) = Default::default();
+        let allowance = Allowance::new(cap(&own, most), cap(&all, usize::MAX));
+        (allowance, move || {
+            assert_eq!(own.load(Relaxed), all.load(Relaxed));
+            own.load(Relaxed)
+        })
+    }
 
     #[test]
     fn bytes_count_until_their_last_slice_goes_and_a_refusal_counts_for_nothing() {
-        let counts: [Arc<AtomicUsize>; 2] = Default::default();
-        let allowance = Allowance::new([(0, 20), (1, 10)].map(|(index, most)| Cap {
-            held: counts[index].clone(),
-            most,
-            refusal: Status::new(429, format!("over {most}")),
-        }));
-        let held = || counts.each_ref().map(|count| count.load(Relaxed));
+        let (allowance, held) = of(10);
         let slice = allowance.hold(vec![1; 10].into()).unwrap().slice(..1);
         let refusal = allowance.hold(vec![1].into()).unwrap_err();
-        assert_eq!((refusal.message.as_str(), held()), ("over 10", [10, 10]));
-        drop(slice);
-        assert_eq!(held(), [0, 0]);
+        assert_eq!((refusal.message.as_str(), held()), ("over 10", 10));
+        let copy = allowance.hold_again(vec![1; 3].into());
+        assert_eq!(held(), 13);
+        drop((slice, copy));
+        assert_eq!(held(), 0);
+    }
+
+    #[test]
+    fn a_part_of_a_charge_goes_with_its_bytes() {
+        let (allowance, held) = of(10);
+        let mut arriving = allowance.reserve(7).unwrap();
+        let frame = arriving.pass_to(vec![1; 4].into());
+        assert_eq!(held(), 7);
+        drop(arriving);
+        assert_eq!(held(), 4);
+        drop(frame);
+        assert_eq!(held(), 0);
+    }
+
+    #[test]
+    fn those_who_hold_much_leave_a_quarter_to_those_who_hold_little() {
+        let total = Arc::default();
+        let user = || Allowance::new(cap(&Arc::default(), 200), cap(&total, 320));
+        let large = [200, 40].map(|bytes| user().reserve(bytes).unwrap());
+        assert_eq!(user().reserve(11).err().unwrap().message, "over 320");
+        let small = [10; 8].map(|bytes| user().reserve(bytes).unwrap());
+        assert!(user().reserve(1).is_err());
+        drop((large, small));
+        assert_eq!(total.load(Relaxed), 0);
     }
 }

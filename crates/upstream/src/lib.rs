@@ -24,7 +24,7 @@ mod startup;
 mod tls;
 mod unpack;
 
-pub use allowance::{Allowance, Cap};
+pub use allowance::{Allowance, Cap, Charge};
 pub use backoff::Backoff;
 pub use body::{Body, BoxError, full, holding};
 pub use client::{Anonymous, Client};

@@ -33,11 +33,7 @@ pub(crate) struct Multiplexed {
 impl Multiplexed {
     /// Returns once the server has said how many streams it takes.
     pub(crate) async fn open(stream: Stream, lane: Lane) -> Result<Arc<Self>, BoxError> {
-        let window: u32 = match lane {
-            Lane::Narrow => 32 << 10,
-            Lane::Long => 256 << 10,
-            Lane::Short | Lane::Upgrade => 2 << 20,
-        };
+        let window = lane.window() as u32;
         let (sender, driver) = Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .initial_max_send_streams(0)

@@ -31,6 +31,8 @@ const ATTEMPTS: usize = 4;
 pub enum Lane {
     /// Answers that end by themselves.
     Short,
+    /// The same with small windows, for a reader who cannot be trusted to read.
+    Relayed,
     /// Watches and logs, with small windows.
     Long,
     /// One of very many watches, with the smallest windows: each may fill while its reader is behind.
@@ -39,10 +41,22 @@ pub enum Lane {
     Upgrade,
 }
 
+impl Lane {
+    /// The bytes of one answer that the server may send before they are read.
+    pub fn window(self) -> usize {
+        match self {
+            Self::Narrow => 32 << 10,
+            Self::Long | Self::Relayed => 256 << 10,
+            Self::Short | Self::Upgrade => 2 << 20,
+        }
+    }
+}
+
 pub(crate) struct Pool {
     route: Arc<Route>,
     pub(crate) certificate: Option<ClientCertificate>,
     short: Mutex<Vec<Arc<Multiplexed>>>,
+    relayed: Mutex<Vec<Arc<Multiplexed>>>,
     long: Mutex<Vec<Arc<Multiplexed>>>,
     narrow: Mutex<Vec<Arc<Multiplexed>>>,
     idle: Mutex<Vec<http1::SendRequest<Body>>>,
@@ -64,6 +78,7 @@ impl Pool {
             route,
             certificate,
             short: Mutex::default(),
+            relayed: Mutex::default(),
             long: Mutex::default(),
             narrow: Mutex::default(),
             idle: Mutex::default(),
@@ -185,6 +200,7 @@ impl Pool {
 
     fn connections(&self, lane: Lane) -> &Mutex<Vec<Arc<Multiplexed>>> {
         match lane {
+            Lane::Relayed => &self.relayed,
             Lane::Long => &self.long,
             Lane::Narrow => &self.narrow,
             _ => &self.short,
@@ -254,7 +270,7 @@ async fn sweep(pool: Weak<Pool>) {
         tokio::time::sleep(IDLE_TIMEOUT).await;
         let Some(pool) = pool.upgrade() else { return };
         pool.idle.lock().clear();
-        for connections in [&pool.short, &pool.long, &pool.narrow] {
+        for connections in [&pool.short, &pool.relayed, &pool.long, &pool.narrow] {
             (connections.lock()).retain(|connection| !connection.stayed_idle());
         }
     }

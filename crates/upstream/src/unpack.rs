@@ -78,7 +78,7 @@ mod tests {
     use std::io::Write;
 
     use super::*;
-    use crate::{Cap, full};
+    use crate::{allowance, full};
 
     /// The length of an answer of `length` bytes, or the code of its refusal: plain, and zipped.
     async fn outcomes(
@@ -110,11 +110,7 @@ mod tests {
         let free = Allowance::default();
         assert_eq!(outcomes(MOST, MOST, &free).await, [Ok(MOST); 2]);
         assert_eq!(outcomes(MOST + 1, MOST, &free).await, [Err(507); 2]);
-        let capped = Allowance::new([Cap {
-            held: Default::default(),
-            most: MOST,
-            refusal: Status::new(429, ""),
-        }]);
+        let capped = allowance::tests::of(MOST).0;
         assert_eq!(outcomes(MOST + 1, usize::MAX, &capped).await, [Err(429); 2]);
         assert_eq!(
             outcomes(MOST / 2, usize::MAX, &capped).await,

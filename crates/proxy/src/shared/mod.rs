@@ -1,11 +1,12 @@
 //! The proxy as the engine of a gateway: many callers, each with a scope of their own.
 
 mod admission;
-mod list_memory;
+mod memory;
 mod passage;
 mod quota;
 mod refusal;
 mod tenure;
+mod unsent;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::admission::SharedGate;
-use self::list_memory::ListMemory;
+use self::memory::Memory;
 pub(crate) use self::passage::Passage;
 pub use self::quota::Limits;
 use self::quota::Quotas;
@@ -89,7 +90,8 @@ pub(crate) struct Realm {
     pub(crate) began_at: Revision,
     pub(crate) tenure: Tenure,
     quotas: Quotas,
-    list_memory: ListMemory,
+    list_memory: Memory,
+    stream_memory: Memory,
     /// Held for each read with `own` for a caller: the index and the Lease need that account too.
     pub(crate) lending: Semaphore,
 }
@@ -118,7 +120,8 @@ impl Term {
             own,
             tenure,
             quotas: Quotas::default(),
-            list_memory: ListMemory::default(),
+            list_memory: Memory::of_lists(),
+            stream_memory: Memory::of_streams(),
             lending: Semaphore::new(LENT_READS),
         });
         let (metrics, drain) = (health.metrics.clone(), CancellationToken::new());

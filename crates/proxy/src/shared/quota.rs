@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
 
 use corral_api::{Request, Status, User};
-use corral_upstream::Allowance;
 use http::Extensions;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
@@ -28,6 +27,10 @@ pub struct Limits {
     pub list_bytes: usize,
     /// The same, for all users together.
     pub total_list_bytes: usize,
+    /// The memory for what their watches and logs have brought, and they have not read.
+    pub stream_bytes: usize,
+    /// The same, for all users together.
+    pub total_stream_bytes: usize,
 }
 
 impl Default for Limits {
@@ -39,6 +42,8 @@ impl Default for Limits {
             ledger_bytes: 160 << 20,
             list_bytes: 192 << 20,
             total_list_bytes: 320 << 20,
+            stream_bytes: 64 << 20,
+            total_stream_bytes: 192 << 20,
         }
     }
 }
@@ -111,12 +116,9 @@ impl Realm {
         let share = Arc::new(self.take(&user, what, 1)?);
         // A tunnel outlives its response.
         extensions.insert(share.clone());
+        // For an answer that passes through.
+        extensions.insert(self.backlog(&user));
         Ok(share)
-    }
-
-    /// What the answers to a merged read by `user` count against.
-    pub(crate) fn allowance(&self, user: &User) -> Allowance {
-        self.list_memory.allowance(user, self.directory.limits())
     }
 
     pub(crate) fn take(&self, user: &User, what: Counted, amount: usize) -> Result<Share, Status> {

@@ -100,6 +100,7 @@ impl Views {
             warnings: Default::default(),
             metrics: self.metrics.clone(),
             allowance: scopes.allowance(&whose.user),
+            backlog: scopes.backlog(&whose.user),
             _fan_out: fan_out,
         };
         let outcome = match request.verb {

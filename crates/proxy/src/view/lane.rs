@@ -1,27 +1,24 @@
 //! The upstream watch of one part. It reconnects from its own last version, unseen by the client.
 
-use std::{ops::ControlFlow, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use bytes::Bytes;
 use corral_api::{Encoding, Query, Revision, Status, Verb};
-use corral_upstream::{Backoff, Body, full};
-use corral_wire::{Event, EventType, Framer, Malformed};
-use futures_util::FutureExt;
+use corral_upstream::{Backoff, full};
+use corral_wire::{Event, Malformed};
 use http::{Request, header};
-use http_body_util::BodyExt;
 use tokio::{
     sync::mpsc,
     time::{Instant, timeout},
 };
 
 use super::{
+    connection::Connection,
     failure::{Failure, encoding_of},
     layout::Layout,
     read::Read,
-    sieve::Sieve,
     whole::whole,
 };
-use crate::metrics::Raised;
+use crate::{metrics::Raised, unread};
 
 /// How long the server has to begin its answer.
 const OPEN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -35,23 +32,14 @@ const HEALTHY_AGE: Duration = Duration::from_secs(2);
 /// Where Namespace watches are deaf: how long each lasts at least, and how many may open.
 const DEAF_WATCH_SECONDS: usize = 3;
 const DEAF_WATCHES_A_SECOND: usize = 100;
-/// Events that have already come are reported together, up to about this size.
-const REPORT_BYTES: usize = 16 << 10;
 
 /// What a lane tells its stream.
 pub(super) enum Report {
     Connected(bool),
+    /// These also say that the lane is connected.
     Events(Vec<Event>),
     /// The stream has to end: with this error, or with none where the client should just resume.
     End(Option<Status>),
-}
-
-/// An open upstream watch.
-pub(super) struct Connection {
-    pub(super) encoding: Encoding,
-    body: Body,
-    sieve: Option<Box<Sieve>>,
-    framer: Framer,
 }
 
 /// What the lanes of one stream share.
@@ -123,10 +111,12 @@ impl Lanes {
                 Err(failure) => break Some(failure.status),
             };
             was_open = true;
-            report(Report::Connected(true)).await;
             let (since, before) = (Instant::now(), cursor);
             let open = Raised::new(&self.read.metrics.upstream_watches);
-            let error = connection.relay(&mut cursor, index, &reports).await.err();
+            let error = self
+                .relay(connection, &mut cursor, index, &reports)
+                .await
+                .err();
             drop(open);
             if since.elapsed() > HEALTHY_AGE || cursor > before {
                 backoff.reset();
@@ -143,6 +133,48 @@ impl Lanes {
             backoff.pause().await;
         };
         report(Report::End(error)).await;
+    }
+
+    /// Passes on whole events until the connection ends, or the server sends an error. At a gateway
+    /// it also hangs up when its caller has too much unread: the server keeps the events meanwhile.
+    async fn relay(
+        &self,
+        mut connection: Connection,
+        cursor: &mut Revision,
+        index: usize,
+        reports: &mpsc::Sender<(usize, Report)>,
+    ) -> Result<(), Status> {
+        let mut next = tokio::select! {
+            biased;
+            _ = reports.send((index, Report::Connected(true))) => None,
+            chunk = connection.chunk() => Some(chunk),
+        };
+        while let Some(chunk) = match next.take() {
+            Some(chunk) => chunk,
+            None => connection.chunk().await,
+        } {
+            // Room comes first, so that a lane which waits for it holds only one chunk.
+            let Ok(room) = self.leaving_unread(reports.reserve()).await? else {
+                break;
+            };
+            let mut events = Vec::new();
+            let outcome = connection.read_ready(chunk, &mut events);
+            let revisions = events.iter().filter_map(|event| event.revision);
+            *cursor = revisions.fold(*cursor, Revision::max);
+            room.send((index, Report::Events(events)));
+            if outcome?.is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits while an upstream watch goes unread. Fails if there is no room for what may pile up.
+    pub(super) fn leaving_unread<T>(
+        &self,
+        event: impl Future<Output = T>,
+    ) -> impl Future<Output = Result<T, Status>> {
+        unread::wait(&self.read.backlog, self.layout.watch_lane(), event)
     }
 
     /// Whether a refused watch of `part` means a right that was lost, so that listing again helps.
@@ -200,12 +232,7 @@ impl Lanes {
                 .iter()
                 .for_each(|warning| read.warn(warning));
             let encoding = encoding_of(&head.headers)?;
-            Ok(Connection {
-                encoding,
-                body,
-                sieve,
-                framer: Framer::new(encoding),
-            })
+            Ok(Connection::new(encoding, body, sieve, &read.backlog))
         };
         let late = |_| {
             Status::new(
@@ -214,71 +241,5 @@ impl Lanes {
             )
         };
         timeout(OPEN_TIMEOUT, answer).await.map_err(late)?
-    }
-}
-
-impl Connection {
-    /// Passes on whole events until the connection ends, or the server sends an error.
-    async fn relay(
-        mut self,
-        cursor: &mut Revision,
-        index: usize,
-        reports: &mpsc::Sender<(usize, Report)>,
-    ) -> Result<(), Status> {
-        while let Some(chunk) = self.chunk().await {
-            // Room comes first, so that a lane which waits for it holds only one chunk.
-            let Ok(room) = reports.reserve().await else {
-                break;
-            };
-            let mut events = Vec::new();
-            let outcome = self.read_ready(chunk, &mut events);
-            let revisions = events.iter().filter_map(|event| event.revision);
-            *cursor = revisions.fold(*cursor, Revision::max);
-            room.send((index, Report::Events(events)));
-            if outcome?.is_break() {
-                break;
-            }
-        }
-        Ok(())
-    }
-
-    async fn chunk(&mut self) -> Option<Bytes> {
-        let frame = self.body.frame().await?.ok()?;
-        Some(frame.into_data().unwrap_or_default())
-    }
-
-    /// Adds the events of `chunk`, and of the chunks that wait behind it. Breaks if the body ended.
-    fn read_ready(
-        &mut self,
-        mut chunk: Bytes,
-        events: &mut Vec<Event>,
-    ) -> Result<ControlFlow<()>, Status> {
-        let mut bytes = 0;
-        loop {
-            bytes += chunk.len();
-            while let Some(frame) = self.framer.next(&mut chunk)? {
-                events.push(self.event(frame)?);
-            }
-            let next = (bytes < REPORT_BYTES).then(|| self.chunk().now_or_never());
-            match next.flatten() {
-                Some(Some(next)) => chunk = next,
-                Some(None) => return Ok(ControlFlow::Break(())),
-                None => return Ok(ControlFlow::Continue(())),
-            }
-        }
-    }
-
-    fn event(&mut self, frame: Bytes) -> Result<Event, Status> {
-        let mut event = Event::parse(self.encoding, frame)?;
-        if let EventType::Error(status) = event.kind {
-            return Err(status);
-        }
-        if event.revision.is_none() {
-            return Err(Malformed::Structure("an event has no numeric resourceVersion").into());
-        }
-        if let Some(sieve) = &mut self.sieve {
-            sieve.apply(&mut event)?;
-        }
-        Ok(event)
     }
 }

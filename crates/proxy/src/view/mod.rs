@@ -5,6 +5,7 @@
 
 mod catalog;
 mod collection;
+mod connection;
 mod failure;
 mod fences;
 mod findings;

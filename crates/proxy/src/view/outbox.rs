@@ -1,13 +1,12 @@
 //! The frames of one watch on their way to its client. Those that are ready together go out as one
 //! chunk, since a write costs more than a copy. None waits for a later one.
 
-use std::time::Duration;
-
 use bytes::Bytes;
+use corral_upstream::Allowance;
 use tokio::sync::mpsc::{self, error::TrySendError};
 
-/// A client that takes nothing for this long is dropped, which frees what is held for it.
-pub(super) const STALL: Duration = Duration::from_secs(60);
+use crate::unread::STALL;
+
 const CHUNK_BYTES: usize = 60 << 10;
 const CHUNKS_QUEUED: usize = 2;
 
@@ -18,10 +17,11 @@ pub(super) struct Outbox {
     chunks: mpsc::Sender<Bytes>,
     frames: Vec<Bytes>,
     bytes: usize,
+    backlog: Allowance,
 }
 
 impl Outbox {
-    pub(super) fn new() -> (Self, mpsc::Receiver<Bytes>) {
+    pub(super) fn new(backlog: Allowance) -> (Self, mpsc::Receiver<Bytes>) {
         let (chunks, receiver) = mpsc::channel(CHUNKS_QUEUED);
         let (frames, bytes) = (Vec::new(), 0);
         (
@@ -29,6 +29,7 @@ impl Outbox {
                 chunks,
                 frames,
                 bytes,
+                backlog,
             },
             receiver,
         )
@@ -52,8 +53,8 @@ impl Outbox {
         self.bytes = 0;
         let chunk = match &std::mem::take(&mut self.frames)[..] {
             [] => return Ok(()),
-            [frame] => frame.clone(),
-            frames => frames.concat().into(),
+            [frame] if !self.backlog.is_limited() => frame.clone(),
+            frames => self.backlog.hold_again(frames.concat().into()),
         };
         let Err(TrySendError::Full(chunk) | TrySendError::Closed(chunk)) =
             self.chunks.try_send(chunk)

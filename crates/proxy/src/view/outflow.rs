@@ -3,24 +3,20 @@
 //! Once the status has gone out, a failure can only break the stream. Its closing bytes are then
 //! missing too, so not even a client that overlooks the break can read it as a shorter list.
 
-use std::task::{Poll, ready};
-
-use bytes::Bytes;
 use corral_api::Status;
-use corral_upstream::{Body, BoxError, full};
+use corral_upstream::{Allowance, Body, full};
 use corral_wire::Page;
-use futures_util::stream;
 use http::{HeaderValue, Response, header};
-use http_body::Frame;
-use http_body_util::{BodyExt, StreamBody};
-use tokio::sync::mpsc;
 
-use super::{gather::Rest, list::Listed, outbox::STALL, read::Read};
+use super::{gather::Rest, list::Listed, read::Read};
+use crate::{
+    pipe::{self, Inlet},
+    unread::STALL,
+};
 
 /// A whole list up to this size is one write.
 const ONE_WRITE_BYTES: usize = 1 << 20;
 const CHUNK_BYTES: usize = 64 << 10;
-const CHUNKS_QUEUED: usize = 2;
 
 pub(super) fn respond(read: &Read, listed: Listed) -> Result<Response<Body>, Status> {
     let Listed { mut page, rest, .. } = listed;
@@ -41,19 +37,19 @@ pub(super) fn respond(read: &Read, listed: Listed) -> Result<Response<Body>, Sta
         ONE_WRITE_BYTES
     };
     let mut response = Response::new(if rest.is_none() && page.size() <= one_write {
-        full(page.encode())
+        full(read.allowance.hold_again(page.encode()))
     } else {
-        let (chunks, receiver) = mpsc::channel(CHUNKS_QUEUED);
-        let resource = read.target.resource.clone();
+        let (chunks, body) = pipe::open();
+        let (resource, allowance) = (read.target.resource.clone(), read.allowance.clone());
         tokio::spawn(async move {
             tokio::select! {
-                outcome = write(page, rest, hide_row_objects, &chunks) => if let Err(status) = outcome {
+                outcome = write(page, rest, hide_row_objects, &allowance, &chunks) => if let Err(status) = outcome {
                     tracing::warn!(%resource, code = status.code, cause = status.message, "a list failed part-way, so its response is broken off");
                 },
                 () = chunks.closed() => {}
             }
         });
-        body(receiver)
+        body
     });
     *response.headers_mut() = headers;
     Ok(response)
@@ -64,7 +60,8 @@ async fn write(
     page: Page,
     mut rest: Option<Rest>,
     hide_row_objects: bool,
-    chunks: &mpsc::Sender<Option<Bytes>>,
+    allowance: &Allowance,
+    chunks: &Inlet,
 ) -> Result<(), Status> {
     let send = async |chunk| {
         let stalled = |_| Status::new(408, "the client stopped reading");
@@ -75,8 +72,9 @@ async fn write(
     while let Some(page) = next.take() {
         for item in page.items {
             if size >= CHUNK_BYTES {
-                send(Some(writer.write(&batch))).await?;
+                let chunk = allowance.hold_again(writer.write(&batch));
                 batch.clear();
+                send(Some(chunk)).await?;
                 size = 0;
             }
             size += item.len();
@@ -89,19 +87,10 @@ async fn write(
             page.hide_row_objects()?;
         }
     }
-    send(Some(writer.finish(&batch))).await?;
+    let last = allowance.hold_again(writer.finish(&batch));
+    drop(batch);
+    send(Some(last)).await?;
     // A client may hang up as soon as it has the last byte.
     drop(send(None).await);
     Ok(())
-}
-
-/// A body that fails unless the sender says that it is whole, however the sender ends.
-fn body(mut chunks: mpsc::Receiver<Option<Bytes>>) -> Body {
-    let frames = stream::poll_fn(move |context| {
-        Poll::Ready(match ready!(chunks.poll_recv(context)) {
-            Some(chunk) => chunk.map(Frame::data).map(Ok),
-            None => Some(Err(BoxError::from("the list failed part-way"))),
-        })
-    });
-    BodyExt::boxed(StreamBody::new(frames))
 }

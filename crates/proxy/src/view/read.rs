@@ -40,7 +40,9 @@ pub(super) struct Read {
     /// `Warning` headers for the caller, the server's among them.
     pub(super) warnings: Mutex<Vec<HeaderValue>>,
     pub(super) metrics: Arc<Metrics>,
+    /// What listed objects count against, and what a watch's unread events do.
     pub(super) allowance: Allowance,
+    pub(super) backlog: Allowance,
     /// What it takes of its caller's quota at a gateway.
     pub(super) _fan_out: Option<Share>,
 }

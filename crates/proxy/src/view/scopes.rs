@@ -119,6 +119,13 @@ impl Scopes {
             .unwrap_or_default()
     }
 
+    /// What the events that a watch holds count against.
+    pub(super) fn backlog(&self, user: &User) -> Allowance {
+        self.realm()
+            .map(|realm| realm.backlog(user))
+            .unwrap_or_default()
+    }
+
     /// The bytes that the views of one payer may take.
     pub(super) fn memory_limit(&self) -> Option<usize> {
         Some(self.realm()?.directory.limits().ledger_bytes)

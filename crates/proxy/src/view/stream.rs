@@ -1,6 +1,6 @@
 //! Drives one merged watch: what the lanes report goes through the merge and out to the client.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use corral_api::{Encoding, Revision, Status};
@@ -77,7 +77,7 @@ pub(super) fn start(
         epoch,
         encoding,
         positions,
-        parts,
+        mut parts,
         existing,
         rest,
         end_mark,
@@ -103,7 +103,7 @@ pub(super) fn start(
         existing.as_ref().map(|page| page.shape.clone()),
         read.hide_row_objects,
     );
-    let (outbox, receiver) = Outbox::new();
+    let (outbox, receiver) = Outbox::new(read.backlog.clone());
     let mut stream = Stream {
         lanes,
         merge,
@@ -122,7 +122,12 @@ pub(super) fn start(
             // Opening them would hold up the objects that the client waits for.
             let (sent, all_sent) = oneshot::channel::<()>();
             let opening = async move {
-                _ = timeout(LANES_WAIT, all_sent).await;
+                let mut sent = pin!(timeout(LANES_WAIT, all_sent));
+                // One is open already. Without room to leave it unread, it is opened again later.
+                if lanes.leaving_unread(&mut sent).await.is_err() {
+                    parts.iter_mut().for_each(|(_, open)| *open = None);
+                    _ = sent.await;
+                }
                 let mut tasks = JoinSet::new();
                 for (index, (part, connection)) in parts.into_iter().enumerate() {
                     let (lanes, from) = (lanes.clone(), positions.start(&part));
@@ -160,7 +165,8 @@ impl Stream {
     ) -> Result<(), Stop> {
         while let Some(Page { items, .. }) = page.take() {
             for item in items {
-                self.outbox.add(self.writer.item("ADDED", &item)?);
+                let frame = self.writer.item("ADDED", &item)?;
+                self.outbox.add(self.lanes.read.backlog.hold(frame)?);
                 if self.outbox.is_full() {
                     self.outbox.send().await?;
                 }
@@ -215,6 +221,7 @@ impl Stream {
             }
             Report::End(error) => return Err(error.map_or(Stop::Flushed, Stop::With)),
         };
+        self.merge.set_connected(lane, true);
         let (now, filter) = (self.born.elapsed(), self.lanes.layout.filter());
         for event in events {
             self.writer.learn(&event)?;

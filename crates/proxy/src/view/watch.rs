@@ -9,10 +9,11 @@ use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
 
 use super::{
+    connection::Connection,
     failure::Failure,
     findings::Findings,
     gather::{Early, Rest},
-    lane::{Connection, Lanes, OPEN_PATIENCE},
+    lane::{Lanes, OPEN_PATIENCE},
     layout::Split,
     list,
     read::Read,

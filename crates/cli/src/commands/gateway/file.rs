@@ -85,6 +85,12 @@ struct Quota {
     /// The same, for all users together. The default is 320.
     #[serde(rename = "totalListMiB")]
     total_list_mib: Option<NonZeroUsize>,
+    /// The memory for what watches and logs have brought, and their clients have not read. The default is 64.
+    #[serde(rename = "streamMiB")]
+    stream_mib: Option<NonZeroUsize>,
+    /// The same, for all users together. The default is 192.
+    #[serde(rename = "totalStreamMiB")]
+    total_stream_mib: Option<NonZeroUsize>,
 }
 
 /// What a refused GET in a namespace that does not exist is answered with. The default is forbidden.
@@ -129,6 +135,10 @@ pub(crate) fn parse(path: &Path, bytes: &[u8]) -> Result<Config> {
             total_list_bytes: quota
                 .total_list_mib
                 .map_or(usual.total_list_bytes, bytes_in),
+            stream_bytes: quota.stream_mib.map_or(usual.stream_bytes, bytes_in),
+            total_stream_bytes: quota
+                .total_stream_mib
+                .map_or(usual.total_stream_bytes, bytes_in),
         },
         reveal_missing_namespaces: file.missing_namespaces == Some(Missing::NotFound),
         rules: rules

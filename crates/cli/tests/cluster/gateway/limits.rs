@@ -12,7 +12,7 @@ use crate::large_lists::fill;
 use crate::tenant::{ALL_MAPS, Tenant, maps, version, watch_from};
 
 #[track_caller]
-fn assert_limited(client: &Client, path: &str, key: &str) {
+pub(super) fn assert_limited(client: &Client, path: &str, key: &str) {
     let reply = client.get(path);
     assert_eq!(
         (reply.status, &reply.json()["code"]),
@@ -55,8 +55,9 @@ fn lists_that_nobody_reads_fill_a_limit_and_not_the_gateways_memory() {
     let keys = modest.write_everywhere("map");
     fill(&greedy, 0, 30, 800_000);
     // A list of 23 MiB counts twice while it is joined, so 75 MiB let two start, and no third.
-    for key in ["listMiB", "totalListMiB"] {
-        let gateway = start(greedy.lab, json!({"limits": {key: 75}}));
+    // Of the total, a quarter is kept for others.
+    for (key, limit) in [("listMiB", 75), ("totalListMiB", 100)] {
+        let gateway = start(greedy.lab, json!({"limits": {key: limit}}));
         let client = gateway.client(&greedy.user);
         let unread = [client.watch(ALL_MAPS), client.watch(ALL_MAPS)];
         assert_limited(&client, ALL_MAPS, key);

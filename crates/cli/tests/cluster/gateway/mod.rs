@@ -9,6 +9,7 @@ mod limits;
 mod listing;
 mod reload;
 mod sharing;
+mod unread;
 
 use std::path::PathBuf;
 use std::sync::LazyLock;
