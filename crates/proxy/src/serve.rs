@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use corral_api::{Request, Status, Target, Verb};
 use corral_scope::{Plan, route};
-use corral_upstream::{Body, holding};
+use corral_upstream::{Body, holding, holding_until_sent};
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
 use hyper::body::Incoming;
 use tokio_util::sync::CancellationToken;
@@ -70,7 +70,7 @@ impl Service {
         let plan = route(request, scopes.common().policy());
         let response = self.carry_out(plan, &caller, request, http).await?;
         Ok(match share {
-            Some(share) => response.map(|body| share.accompany(body)),
+            Some(share) => response.map(|body| holding_until_sent(body, share)),
             None => response,
         })
     }

@@ -7,6 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use bytes::Bytes;
 use corral_api::Status;
 
+use crate::body::keeping;
+
 /// One limit, on a count that many requests share.
 pub struct Cap {
     /// The bytes that are held.
@@ -102,10 +104,7 @@ impl Charge {
         if !self.allowance.is_limited() {
             return bytes;
         }
-        Bytes::from_owner(Charged {
-            bytes,
-            _charge: self,
-        })
+        keeping(bytes, self)
     }
 }
 
@@ -114,17 +113,6 @@ impl Drop for Charge {
         for cap in self.allowance.0.as_deref().into_iter().flatten() {
             cap.held.fetch_sub(self.bytes, Relaxed);
         }
-    }
-}
-
-struct Charged {
-    bytes: Bytes,
-    _charge: Charge,
-}
-
-impl AsRef<[u8]> for Charged {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -34,13 +35,45 @@ where
     B: http_body::Body<Data = Bytes, Error: Into<BoxError>> + Unpin + Send + Sync + 'static,
     G: Unpin + Send + Sync + 'static,
 {
-    let guard = Some(guard);
-    Holding { body, guard }.boxed()
+    Holding {
+        body,
+        guard: Some(guard),
+        hand_over: |bytes, _| bytes,
+    }
+    .boxed()
+}
+
+/// The same, and each chunk keeps `guard` too. The last can be sent long after the body has ended.
+pub fn holding_until_sent<G: Send + Sync + 'static>(body: Body, guard: Arc<G>) -> Body {
+    Holding {
+        body,
+        guard: Some(guard),
+        hand_over: |bytes, guard| keeping(bytes, guard.clone()),
+    }
+    .boxed()
+}
+
+/// `bytes`, which keep `guard` for as long as any part of them lives.
+pub(crate) fn keeping(bytes: Bytes, guard: impl Send + 'static) -> Bytes {
+    struct Keeping<G> {
+        bytes: Bytes,
+        _guard: G,
+    }
+    impl<G> AsRef<[u8]> for Keeping<G> {
+        fn as_ref(&self) -> &[u8] {
+            &self.bytes
+        }
+    }
+    Bytes::from_owner(Keeping {
+        bytes,
+        _guard: guard,
+    })
 }
 
 struct Holding<B, G> {
     body: B,
     guard: Option<G>,
+    hand_over: fn(Bytes, &G) -> Bytes,
 }
 
 impl<B, G> http_body::Body for Holding<B, G>
@@ -56,10 +89,15 @@ where
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(cx));
-        if !matches!(frame, Some(Ok(_))) {
-            self.guard = None;
-        }
-        Poll::Ready(frame.map(|frame| frame.map_err(Into::into)))
+        Poll::Ready(match (frame, &self.guard) {
+            (Some(Ok(frame)), Some(guard)) => {
+                Some(Ok(frame.map_data(|bytes| (self.hand_over)(bytes, guard))))
+            }
+            (frame, _) => {
+                self.guard = None;
+                frame.map(|frame| frame.map_err(Into::into))
+            }
+        })
     }
 
     fn is_end_stream(&self) -> bool {

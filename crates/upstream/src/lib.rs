@@ -26,7 +26,7 @@ mod unpack;
 
 pub use allowance::{Allowance, Cap, Charge};
 pub use backoff::Backoff;
-pub use body::{Body, BoxError, full, holding};
+pub use body::{Body, BoxError, full, holding, holding_until_sent};
 pub use client::{Anonymous, Client};
 pub use config::{Config, ConfigError, Options, portable_user};
 pub use pages::Listing;

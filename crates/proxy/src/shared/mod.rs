@@ -6,7 +6,6 @@ mod passage;
 mod quota;
 mod refusal;
 mod tenure;
-mod unsent;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -146,13 +146,10 @@ impl Lanes {
     ) -> Result<(), Status> {
         let mut next = tokio::select! {
             biased;
-            _ = reports.send((index, Report::Connected(true))) => None,
-            chunk = connection.chunk() => Some(chunk),
+            _ = reports.send((index, Report::Connected(true))) => connection.chunk().await,
+            chunk = connection.chunk() => chunk,
         };
-        while let Some(chunk) = match next.take() {
-            Some(chunk) => chunk,
-            None => connection.chunk().await,
-        } {
+        while let Some(chunk) = next {
             // Room comes first, so that a lane which waits for it holds only one chunk.
             let Ok(room) = self.leaving_unread(reports.reserve()).await? else {
                 break;
@@ -165,6 +162,7 @@ impl Lanes {
             if outcome?.is_break() {
                 break;
             }
+            next = connection.chunk().await;
         }
         Ok(())
     }
