@@ -134,15 +134,6 @@ impl Process {
         self.child.id()
     }
 
-    /// The most memory that it has had resident.
-    pub fn peak_mib(&self) -> usize {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id()));
-        let status = status.expect("the status of a running process");
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"));
-        let kib = line.and_then(|line| line.split_whitespace().next()?.parse::<usize>().ok());
-        kib.expect("a peak in KiB") >> 10
-    }
-
     /// Its standard output so far.
     pub fn stdout(&self) -> String {
         contents(&self.stdout)

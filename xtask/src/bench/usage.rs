@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use corral_testkit::memory_mib;
 
 /// Reads the CPU time of some processes, or of one thread.
 #[derive(Clone)]
@@ -53,17 +54,10 @@ pub(super) struct Memory {
 
 impl Memory {
     pub(super) fn of(id: u32) -> Result<Self> {
-        let status = fs::read_to_string(format!("/proc/{id}/status"))?;
-        let field = |name: &str| {
-            let line = status.lines().find_map(|line| line.strip_prefix(name));
-            let kibibytes =
-                line.and_then(|line| line.split_whitespace().next()?.parse::<f64>().ok());
-            anyhow::Ok(kibibytes.context("the process has ended")? / 1024.0)
-        };
         Ok(Self {
-            resident: field("VmRSS:")?,
-            anonymous: field("RssAnon:")?,
-            peak: field("VmHWM:")?,
+            resident: memory_mib(id, "VmRSS")?,
+            anonymous: memory_mib(id, "RssAnon")?,
+            peak: memory_mib(id, "VmHWM")?,
         })
     }
 }

@@ -1,7 +1,7 @@
 //! A proxy's memory, tasks and descriptors over a soak, and the check that they stay flat.
 
-use anyhow::{Context, Result, ensure};
-use corral_testkit::Client;
+use anyhow::{Result, ensure};
+use corral_testkit::{memory_mib, metric};
 
 use super::subject::Subject;
 
@@ -16,12 +16,11 @@ pub(super) struct Gauges(Vec<[f64; 3]>);
 
 impl Gauges {
     pub(super) fn sample(&mut self, subject: &mut Subject) -> Result<[f64; 3]> {
-        let process = format!("/proc/{}", subject.process().id());
-        let status = std::fs::read_to_string(format!("{process}/status"))?;
+        let id = subject.process().id();
         let sample = [
-            number_after(&status, "VmRSS:")? / 1024.0,
+            memory_mib(id, "VmRSS")?,
             metric(&subject.health, "tasks")?,
-            std::fs::read_dir(format!("{process}/fd"))?.count() as f64,
+            std::fs::read_dir(format!("/proc/{id}/fd"))?.count() as f64,
         ];
         self.0.push(sample);
         Ok(sample)
@@ -54,18 +53,4 @@ impl Gauges {
         ensure!(risen.is_empty(), "not flat: {}", risen.join(", "));
         Ok(())
     }
-}
-
-/// One of the proxy's metrics that have no labels.
-fn metric(health: &Client, name: &str) -> Result<f64> {
-    number_after(
-        &health.get("/metrics").text(),
-        &format!("kube_corral_{name} "),
-    )
-}
-
-fn number_after(text: &str, start: &str) -> Result<f64> {
-    let rest = text.lines().find_map(|line| line.strip_prefix(start));
-    let number = rest.and_then(|rest| rest.split_whitespace().next()?.parse().ok());
-    number.with_context(|| format!("the proxy reports no {start}"))
 }

@@ -1,6 +1,6 @@
 //! Watches that nobody reads fill their user's limit, and not the gateway's memory.
 
-use corral_testkit::{Gateway, Watch, eventually_eq, object_key};
+use corral_testkit::{Gateway, Watch, eventually_eq, memory_mib, metric, object_key};
 use serde_json::json;
 
 use super::{limits::assert_limited, lists_maps, start, start_at};
@@ -12,6 +12,10 @@ const OBJECT_BYTES: usize = 800_000;
 const LIMIT_MIB: usize = 8;
 /// Less than one object for each watch.
 const MOST_GROWTH_MIB: usize = 60;
+
+fn peak_mib(gateway: &Gateway) -> usize {
+    memory_mib(gateway.process.id(), "VmHWM").unwrap() as usize
+}
 
 struct Stage {
     tenant: Tenant<'static>,
@@ -29,7 +33,7 @@ impl Stage {
         let config = json!({"limits": {key: mib}});
         let gateway = start_at(tenant.lab, tenant.lab.endpoint(), config, args);
         lists_maps(&gateway.client(&tenant.user), &[]);
-        let idle_mib = gateway.process.peak_mib();
+        let idle_mib = peak_mib(&gateway);
         Self {
             tenant,
             gateway,
@@ -44,15 +48,12 @@ impl Stage {
     }
 
     fn gauge(&self, name: &str) -> usize {
-        let metrics = self.gateway.health.get("/metrics").text();
-        let lines = metrics.lines().filter(|line| line.starts_with(name));
-        let values = lines.map(|line| line.rsplit(' ').next().unwrap().parse::<usize>());
-        values.map(Result::unwrap).reduce(|a, b| a + b).unwrap()
+        metric(&self.gateway.health, name).unwrap() as usize
     }
 
     #[track_caller]
     fn assert_small(&self) {
-        let growth = self.gateway.process.peak_mib() - self.idle_mib;
+        let growth = peak_mib(&self.gateway) - self.idle_mib;
         assert!(growth < MOST_GROWTH_MIB, "it grew by {growth} MiB");
     }
 }
@@ -64,7 +65,7 @@ fn merged_watches_hang_up_on_the_server_while_others_are_served() {
         let client = stage.gateway.client(&stage.tenant.user);
         let _unread = stage.open(&from_now(&client, ALL_MAPS));
         fill(&stage.tenant, 0, 6, OBJECT_BYTES);
-        let few = || stage.gauge("kube_corral_upstream_watches") <= WATCHES + 10;
+        let few = || stage.gauge("upstream_watches") <= WATCHES + 10;
         eventually_eq("hang-ups", few, true);
         let (keys, client) = (
             other.write_everywhere("a"),
@@ -85,7 +86,7 @@ fn a_watch_that_falls_behind_loses_no_event() {
     let path = from_now(&client, ALL_MAPS);
     fill(&stage.tenant, 0, 24, OBJECT_BYTES);
     let mut watch = client.watch(&path);
-    let hung_up = || stage.gauge("kube_corral_upstream_reconnects") > 0;
+    let hung_up = || stage.gauge("upstream_reconnects_total") > 0;
     eventually_eq("a hang-up", hung_up, true);
     let objects = Vec::from_iter((0..24).map(|_| watch.change()["object"].take()));
     assert!(objects.is_sorted_by_key(|object| version(object).parse::<u64>().unwrap()));
