@@ -1,11 +1,30 @@
-//! Label selectors, in the syntax of `kubectl -l`.
+//! Label selectors, in the syntax of `kubectl -l` and as manifests write them.
+
+mod structured;
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
+use serde::Deserialize;
+
+pub use self::structured::Operator;
 use crate::SyntaxError;
 
-/// Requirements on labels, all of which must hold.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+/// Requirements on labels, all of which must hold. An empty selector selects everything.
+///
+/// It parses from, and displays as, the text of `kubectl -l`. It deserializes from a manifest's
+/// `matchLabels` and `matchExpressions`. Only parsing validates keys and values, so only a parsed
+/// selector's text is fit to send to the server.
+///
+/// ```
+/// use corral_api::LabelSelector;
+/// use serde_json::{from_value, json};
+///
+/// let written: LabelSelector = from_value(json!({"matchLabels": {"tier": "web"}})).unwrap();
+/// assert_eq!(written, "tier=web".parse().unwrap());
+/// assert!(written.matches(&[("tier".into(), "web".into())].into()));
+/// ```
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+#[serde(from = "structured::Selector")]
 pub struct LabelSelector {
     text: String,
     requirements: Vec<(String, Test)>,

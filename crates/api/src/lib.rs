@@ -3,10 +3,13 @@
 //! Everything here reads its input as the API server does, and touches no socket, file or clock.
 
 mod accept;
+mod as_text;
 mod cluster_rule;
 mod discovery;
 mod fields;
 mod labels;
+mod metadata;
+pub mod names;
 mod namespace;
 mod options;
 mod query;
@@ -15,6 +18,7 @@ mod resource;
 mod review;
 mod revision;
 mod status;
+mod subject;
 mod suggest;
 mod user;
 
@@ -22,7 +26,8 @@ pub use accept::{Accept, Encoding, Form};
 pub use cluster_rule::{ClusterMode, ClusterRule};
 pub use discovery::{ApiGroup, ApiGroupList, ApiResource, ApiResourceList, GroupVersionEntry};
 pub use fields::FieldSelector;
-pub use labels::LabelSelector;
+pub use labels::{LabelSelector, Operator};
+pub use metadata::{ObjectMeta, PartialObjectMetadata};
 pub use namespace::NamespacePattern;
 pub use options::{Freshness, ListOptions, WatchOptions, WatchStart};
 pub use query::Query;
@@ -31,8 +36,15 @@ pub use resource::{GroupResource, GroupVersion, ResourcePattern};
 pub use review::{ResourceAttributes, ResourceRule, Rules};
 pub use revision::Revision;
 pub use status::Status;
+pub use subject::{ACCOUNT_PREFIX, Subject, split_account};
 pub use suggest::{did_you_mean, suggest};
 pub use user::User;
+
+/// The API group of roles and bindings.
+pub const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// The object name that the proxy selects when it lists only to learn the store's revision.
+pub const REVISION_PROBE: &str = "kube-corral-revision-probe";
 
 /// Text that is not what it should be. The message quotes the text and says what is expected.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -18,6 +18,14 @@ pub enum Freshness {
 }
 
 impl Freshness {
+    /// The revision that it names, if any.
+    pub fn revision(self) -> Option<Revision> {
+        match self {
+            Self::Latest | Self::Any => None,
+            Self::AtLeast(revision) | Self::Exact(revision) => Some(revision),
+        }
+    }
+
     /// `query`, asking for this freshness.
     pub fn apply(self, query: Query) -> Query {
         let (revision, rule) = match self {
@@ -127,6 +135,17 @@ pub enum WatchStart {
     Existing(Freshness),
     /// With an ADDED event for each object, then a bookmark that marks their end.
     StreamingList(Freshness),
+}
+
+impl WatchStart {
+    /// The state of the store that the watch goes on from.
+    pub fn freshness(self) -> Freshness {
+        match self {
+            Self::After(revision) => Freshness::Exact(revision),
+            Self::Now => Freshness::Latest,
+            Self::Existing(freshness) | Self::StreamingList(freshness) => freshness,
+        }
+    }
 }
 
 /// What a watch asks for.

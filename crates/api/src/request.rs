@@ -3,7 +3,7 @@
 
 use percent_encoding::percent_decode_str;
 
-use crate::{GroupResource, GroupVersion, Query};
+use crate::{GroupResource, GroupVersion, Query, ResourceAttributes};
 
 /// What a request does.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -95,6 +95,17 @@ impl Request {
             target,
             query,
         }
+    }
+
+    /// What the authorizer is asked, unless the path names no resource.
+    pub fn action(&self) -> Option<ResourceAttributes> {
+        let target = self.target.as_ref()?;
+        Some(ResourceAttributes {
+            namespace: target.namespace.clone().unwrap_or_default(),
+            name: target.name.clone().unwrap_or_default(),
+            subresource: target.subresource.clone().unwrap_or_default(),
+            ..ResourceAttributes::new(self.verb, &target.resource)
+        })
     }
 
     /// Whether the answer may stay open for as long as the client likes.

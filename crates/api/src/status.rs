@@ -27,6 +27,7 @@ impl Status {
             406 => "NotAcceptable",
             410 => "Expired",
             422 => "Invalid",
+            423 => "Locked",
             429 => "TooManyRequests",
             503 => "ServiceUnavailable",
             408 | 504 => "Timeout",

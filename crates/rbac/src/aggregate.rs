@@ -4,10 +4,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use corral_api::LabelSelector;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{PolicyRule, Rights, RuleError, Selector, selector::Labels};
+use crate::{PolicyRule, Rights, RuleError};
 
 /// What aggregation needs of a ClusterRole.
 #[derive(Clone, Debug, Default)]
@@ -15,11 +16,11 @@ pub struct ClusterRole {
     /// Its name.
     pub name: String,
     /// Its labels.
-    pub labels: Labels,
+    pub labels: BTreeMap<String, String>,
     /// Its rules as written.
     pub rules: Vec<PolicyRule>,
     /// The selectors of its `aggregationRule`.
-    pub selectors: Vec<Selector>,
+    pub selectors: Vec<LabelSelector>,
 }
 
 impl ClusterRole {
@@ -27,7 +28,7 @@ impl ClusterRole {
     pub fn from_object(object: &Value) -> Result<Self, RuleError> {
         let labels =
             Option::<BTreeMap<String, Option<String>>>::deserialize(&object["metadata"]["labels"])?;
-        let selectors = Option::<Vec<Option<Selector>>>::deserialize(
+        let selectors = Option::<Vec<Option<LabelSelector>>>::deserialize(
             &object["aggregationRule"]["clusterRoleSelectors"],
         )?;
         Ok(Self {

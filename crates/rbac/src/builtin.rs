@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use crate::{ClusterRole, PolicyRule, Rights, Selector, aggregate};
+use crate::{ClusterRole, PolicyRule, Rights, aggregate};
 
 /// Every role of the table. A namespaced one is named `namespace/name`.
 static ROLES: LazyLock<Vec<ClusterRole>> =
@@ -60,7 +60,7 @@ fn parse(table: &str) -> Vec<ClusterRole> {
             roles.last_mut(),
         ) {
             (["label", key], Some(role)) => role.labels.extend([((*key).into(), "true".into())]),
-            (["selects", key], Some(role)) => role.selectors.push(Selector::label_is_true(key)),
+            (["selects", key], Some(role)) => role.selectors.extend(format!("{key}=true").parse()),
             (["url", verbs, urls], Some(role)) => {
                 role.rules.push(PolicyRule {
                     verbs: list(verbs),

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use corral_api::ApiResource;
 use serde_json::Value;
 
 use crate::STANDARD_VERBS;
@@ -11,6 +12,11 @@ const TABLES: [&str; 2] = [
     include_str!("../tables/resources.txt"),
     include_str!("../tables/unlisted.txt"),
 ];
+
+/// It has served nothing since 1.22, but charts still name it.
+const RETIRED_GROUP: &str = "extensions";
+/// The same holds for this since 1.25.
+const RETIRED_RESOURCE: &str = "podsecuritypolicies";
 
 /// One resource, over all its versions.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,8 +41,10 @@ pub struct Catalog {
     resources: BTreeMap<String, BTreeMap<String, Resource>>,
     /// The name of the resource for each group and kind.
     kinds: BTreeMap<(String, String), String>,
-    /// Groups that Kubernetes itself serves. Any other may gain a CRD tomorrow.
-    closed_groups: BTreeSet<String>,
+    /// Groups that Kubernetes itself serves.
+    builtin_groups: BTreeSet<String>,
+    /// What Kubernetes calls its own resources in any of those groups, in the plural and the singular.
+    builtin_names: BTreeSet<String>,
 }
 
 impl Catalog {
@@ -50,13 +58,11 @@ impl Catalog {
         {
             catalog.add(resource);
         }
-        // `extensions` has served nothing since 1.22, but charts still name it.
-        catalog.closed_groups = catalog
-            .resources
-            .keys()
-            .cloned()
-            .chain(["extensions".into()])
-            .collect();
+        let groups = catalog.resources.keys().cloned();
+        catalog.builtin_groups = groups.chain([RETIRED_GROUP.into()]).collect();
+        let names =
+            (catalog.iter()).flat_map(|known| [known.name.clone(), known.kind.to_lowercase()]);
+        catalog.builtin_names = names.chain([RETIRED_RESOURCE.into()]).collect();
         catalog
     }
 
@@ -86,7 +92,7 @@ impl Catalog {
         ) else {
             return;
         };
-        if self.is_closed(group) && self.get(group, name).is_some() {
+        if self.is_builtin_group(group) && self.get(group, name).is_some() {
             return;
         }
         let versions =
@@ -102,16 +108,10 @@ impl Catalog {
         });
     }
 
-    /// Adds one `APIResourceList`. What other versions of the group serve is kept.
-    pub fn add_discovery(&mut self, list: &Value) {
-        let version = list["groupVersion"].as_str().unwrap_or_default();
-        let group = version.split_once('/').map_or("", |(group, _)| group);
-        for entry in items(&list["resources"]) {
-            let (Some(path), Some(namespaced)) =
-                (entry["name"].as_str(), entry["namespaced"].as_bool())
-            else {
-                continue;
-            };
+    /// Adds the resources of one version of `group`. What its other versions serve is kept.
+    pub fn add_discovery(&mut self, group: &str, resources: &[ApiResource]) {
+        for entry in resources {
+            let (path, namespaced) = (entry.name.as_str(), entry.namespaced);
             let (name, subresource) = path
                 .split_once('/')
                 .map_or((path, None), |(name, sub)| (name, Some(sub)));
@@ -123,11 +123,8 @@ impl Catalog {
                 ..known
             };
             if subresource.is_none() {
-                resource.kind = entry["kind"].as_str().unwrap_or_default().into();
-                include(
-                    &mut resource.verbs,
-                    items(&entry["verbs"]).filter_map(Value::as_str),
-                );
+                resource.kind = entry.kind.clone();
+                include(&mut resource.verbs, entry.verbs.iter().map(String::as_str));
             }
             include(&mut resource.subresources, subresource);
             self.add(resource);
@@ -149,8 +146,20 @@ impl Catalog {
         self.resources.values().flat_map(BTreeMap::values)
     }
 
-    pub(crate) fn is_closed(&self, group: &str) -> bool {
-        self.closed_groups.contains(group)
+    /// Whether Kubernetes itself serves a group, or once did.
+    pub fn is_builtin_group(&self, group: &str) -> bool {
+        self.builtin_groups.contains(group)
+    }
+
+    /// Whether a resource that the catalog lacks is plainly a mistake. A built-in group gains
+    /// resources with each release, so a new name in one is not. But `pods` in `apps` is what a
+    /// rule with several groups and resources leaves behind.
+    pub(crate) fn cannot_exist(&self, group: &str, resource: &str) -> bool {
+        let is_name = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+        self.is_builtin_group(group)
+            && (group == RETIRED_GROUP
+                || self.builtin_names.contains(resource)
+                || !resource.chars().all(is_name))
     }
 }
 

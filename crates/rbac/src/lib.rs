@@ -2,28 +2,38 @@
 //!
 //! Rules are broken into single [`Right`]s, as the API server's escalation check breaks them. All
 //! reasoning happens on sets of those, [`Rights`], which become rules again only to be written.
+//!
+//! ```
+//! use corral_rbac::risk::{self, Where};
+//! use corral_rbac::{Catalog, Right, Rights};
+//!
+//! let rights = Rights::from_iter([Right::new("get", "", "secrets")]);
+//! assert!(rights.covers(&Right::new("get", "", "secrets").named("tls")));
+//!
+//! // The same right leads out of the scope only if it is held beyond it.
+//! let escapes = |place| risk::assess(&rights, place, &Catalog::builtin())[0].escapes;
+//! assert!(escapes(Where::Cluster) && !escapes(Where::Namespace));
+//! ```
 
 mod aggregate;
 pub mod builtin;
 mod catalog;
 mod merge;
 mod reach;
+mod review;
 mod right;
 mod rights;
 pub mod risk;
 mod rule;
-mod selector;
 
 pub use aggregate::{ClusterRole, aggregate};
 pub use catalog::{Catalog, Resource};
+pub use corral_api::RBAC;
 pub use reach::{Reach, Split};
+pub use review::rights_in;
 pub use right::{Right, Target};
 pub use rights::Rights;
 pub use rule::{PolicyRule, RuleError};
-pub use selector::{Operator, Selector};
-
-/// The API group of roles and bindings.
-pub const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// What every custom resource supports, in the order in which people expect to read verbs.
 pub const STANDARD_VERBS: [&str; 8] = [

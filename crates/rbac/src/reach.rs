@@ -15,9 +15,10 @@ pub enum Reach {
     Wildcard,
     /// A path outside the resource API.
     Url,
-    /// A resource that the catalog lacks, which a CRD or an extension server may provide.
+    /// A resource that the catalog lacks, which a CRD, an extension server or a newer Kubernetes
+    /// may provide.
     Unknown,
-    /// A resource that its built-in group does not have.
+    /// A resource in a built-in group that is retired, belongs to another group, or is misspelt.
     Nonexistent,
 }
 
@@ -51,13 +52,12 @@ impl Catalog {
             Some(_) => Reach::Cluster,
             // What constrained impersonation checks. These stay out of the catalog, or a flag that
             // keeps `nodes` from under a wildcard would keep the impersonating of them too.
-            None if group == AUTHENTICATION => match resource {
-                "serviceaccounts" => Reach::Namespaced,
-                "users" | "groups" | "nodes" => Reach::Cluster,
-                _ => Reach::Nonexistent,
+            None => match (group, resource) {
+                (AUTHENTICATION, "serviceaccounts") => Reach::Namespaced,
+                (AUTHENTICATION, "users" | "groups" | "nodes") => Reach::Cluster,
+                _ if self.cannot_exist(group, resource) => Reach::Nonexistent,
+                _ => Reach::Unknown,
             },
-            None if self.is_closed(group) => Reach::Nonexistent,
-            None => Reach::Unknown,
         }
     }
 

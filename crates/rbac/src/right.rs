@@ -59,20 +59,26 @@ impl Right {
         self
     }
 
-    /// The API group, unless this is a URL.
-    pub fn group(&self) -> Option<&str> {
+    /// The group, the resource and the name, unless this is a URL.
+    fn fields(&self) -> Option<(&String, &String, &Option<String>)> {
         match &self.target {
-            Target::Resource { group, .. } => Some(group),
+            Target::Resource {
+                group,
+                resource,
+                name,
+            } => Some((group, resource, name)),
             Target::Url(_) => None,
         }
     }
 
+    /// The API group, unless this is a URL.
+    pub fn group(&self) -> Option<&str> {
+        Some(self.fields()?.0)
+    }
+
     /// The resource with its subresource, unless this is a URL.
     pub fn resource(&self) -> Option<&str> {
-        match &self.target {
-            Target::Resource { resource, .. } => Some(resource),
-            Target::Url(_) => None,
-        }
+        Some(self.fields()?.1)
     }
 
     /// The resource without its subresource, unless this is a URL.
@@ -87,10 +93,7 @@ impl Right {
 
     /// The object that the right is limited to.
     pub fn name(&self) -> Option<&str> {
-        match &self.target {
-            Target::Resource { name, .. } => name.as_deref(),
-            Target::Url(_) => None,
-        }
+        self.fields()?.2.as_deref()
     }
 
     /// Whether the verb is `get`, `list` or `watch`.
@@ -103,19 +106,13 @@ impl Right {
         word_covers(&self.verb, &other.verb)
             && match (&self.target, &other.target) {
                 (Target::Url(own), Target::Url(path)) => url_covers(own, path),
-                (
-                    Target::Resource {
-                        group,
-                        resource,
-                        name,
+                _ => (self.fields().zip(other.fields())).is_some_and(
+                    |((group, resource, name), (g, r, n))| {
+                        word_covers(group, g)
+                            && resource_covers(resource, r)
+                            && name_covers(name, n)
                     },
-                    Target::Resource {
-                        group: g,
-                        resource: r,
-                        name: n,
-                    },
-                ) => word_covers(group, g) && resource_covers(resource, r) && name_covers(name, n),
-                _ => false,
+                ),
             }
     }
 
@@ -126,18 +123,8 @@ impl Right {
             (Target::Url(a), Target::Url(b)) => {
                 Target::Url(narrower(a, b, |a, b| url_covers(a, b))?.clone())
             }
-            (
-                Target::Resource {
-                    group,
-                    resource,
-                    name,
-                },
-                Target::Resource {
-                    group: g,
-                    resource: r,
-                    name: n,
-                },
-            ) => {
+            _ => {
+                let ((group, resource, name), (g, r, n)) = self.fields().zip(other.fields())?;
                 let group = narrower(group, g, |a, b| word_covers(a, b))?;
                 let resource = narrower(resource, r, |a, b| resource_covers(a, b))?;
                 let name = narrower(name, n, name_covers)?;
@@ -147,7 +134,6 @@ impl Right {
                     name: name.clone(),
                 }
             }
-            _ => return None,
         };
         Some(Self {
             target,

@@ -3,9 +3,11 @@
 
 use std::collections::{BTreeSet, btree_set};
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use crate::{PolicyRule, Right, Target};
 
-/// An ordered set of rights.
+/// An ordered set of rights. It is serialized as the `rules` of a role.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Rights(BTreeSet<Right>);
 
@@ -117,6 +119,18 @@ impl Rights {
     /// The rights that pass the test, and those that don't.
     pub fn partition(&self, test: impl FnMut(&Right) -> bool) -> (Self, Self) {
         self.iter().cloned().partition(test)
+    }
+}
+
+impl Serialize for Rights {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        self.to_rules().serialize(output)
+    }
+}
+
+impl<'de> Deserialize<'de> for Rights {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        Ok(Self::from_rules(&Vec::deserialize(input)?))
     }
 }
 

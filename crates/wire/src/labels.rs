@@ -71,7 +71,7 @@ impl Shape {
     }
 
     /// `item`, a Namespace, with nothing left but its name, UID, version, times and phase.
-    pub fn veiled(&self, item: &[u8]) -> Result<Bytes, Malformed> {
+    pub fn redacted(&self, item: &[u8]) -> Result<Bytes, Malformed> {
         if self.encoding == Encoding::Protobuf {
             let metadata = only(protobuf::field(item, 1)?, &IDENTIFYING.map(|kept| kept.1))?;
             let status = only(protobuf::field(item, 3)?, &[1])?;

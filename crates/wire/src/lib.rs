@@ -2,6 +2,22 @@
 //!
 //! An object is never decoded and encoded again: we find where it starts and ends, read the little
 //! that merging needs, and pass its bytes on.
+//!
+//! ```
+//! use corral_api::Encoding;
+//! use corral_wire::Page;
+//!
+//! let list = |item: &str| {
+//!     let body = format!(r#"{{"kind":"PodList","apiVersion":"v1","metadata":{{}},"items":[{item}]}}"#);
+//!     Page::parse(Encoding::Json, &body.into())
+//! };
+//! let mut merged = list(r#"{"metadata":{"name":"a"}}"#)?;
+//! merged.append(list(r#"{ "unknown": 1.0 }"#)?)?;
+//!
+//! let sent = Page::parse(Encoding::Json, &merged.encode())?;
+//! assert_eq!(sent.items[1], r#"{ "unknown": 1.0 }"#);
+//! # Ok::<(), corral_wire::Malformed>(())
+//! ```
 
 pub mod crd;
 mod event;

@@ -123,7 +123,7 @@ impl Page {
         if (ours.encoding, &ours.kind, &ours.api_version)
             != (theirs.encoding, &theirs.kind, &theirs.api_version)
         {
-            return Err(Malformed::Structure("the parts of one list differ in type"));
+            return Err(Malformed::Structure("the pages of one list differ in type"));
         }
         // An empty list may say `null`, and shows nothing of how items are laid out.
         if self.items.is_empty() && !other.items.is_empty() {

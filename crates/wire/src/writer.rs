@@ -59,6 +59,16 @@ impl EventWriter {
         Ok(())
     }
 
+    /// Notes the shape of a list whose items are to be sent as events.
+    pub fn learn_shape(&mut self, shape: &Shape) {
+        self.shape.get_or_insert_with(|| shape.clone());
+    }
+
+    /// Whether it knows enough to write a bookmark.
+    pub fn has_shape(&self) -> bool {
+        self.shape.is_some()
+    }
+
     /// The frame for an upstream event. Only a Table's wrapping ever differs from what came.
     pub fn forward(&mut self, event: Event) -> Result<Bytes, Malformed> {
         let Some((kind, table)) = event.table.as_deref() else {

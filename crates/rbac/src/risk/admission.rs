@@ -1,6 +1,6 @@
 //! Rights over what the server does to every write.
 
-use super::{Escapes, Risk, Severity, Test, cluster};
+use super::definition::{CHANGE, Escapes, Risk, Severity, Test, cluster};
 
 pub(super) static RISK: Risk = Risk {
     id: "admission",
@@ -11,7 +11,7 @@ pub(super) static RISK: Risk = Risk {
     severity: Severity::Critical,
     escapes: Escapes::Outside,
     test: Test::Grants(&[cluster(
-        &["create", "update", "patch", "delete", "deletecollection"],
+        CHANGE,
         "admissionregistration.k8s.io",
         &[
             "mutatingwebhookconfigurations",

@@ -1,6 +1,6 @@
 //! Rights over which APIs the cluster serves.
 
-use super::{Escapes, Risk, Severity, Test, cluster};
+use super::definition::{CHANGE, Escapes, Risk, Severity, Test, cluster};
 
 pub(super) static RISK: Risk = Risk {
     id: "api-extensions",
@@ -19,5 +19,3 @@ pub(super) static RISK: Risk = Risk {
         cluster(CHANGE, "apiregistration.k8s.io", &["apiservices"]),
     ]),
 };
-
-const CHANGE: &[&str] = &["create", "update", "patch", "delete", "deletecollection"];

@@ -1,6 +1,6 @@
 //! Rights to have the cluster's signers issue certificates.
 
-use super::{EDIT, Escapes, Grant, Risk, Severity, Test, cluster};
+use super::definition::{EDIT, Escapes, Grant, Risk, Severity, Test, cluster};
 use crate::Right;
 
 const GROUP: &str = "certificates.k8s.io";

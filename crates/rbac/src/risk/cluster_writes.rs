@@ -1,7 +1,8 @@
 //! Writes to cluster-scoped objects that no more specific risk explains.
 
-use super::{Escapes, Risk, Severity, Test, Where, writes};
-use crate::Reach;
+use super::certificates;
+use super::definition::{Escapes, Risk, Severity, Test, Where};
+use crate::{Reach, Right};
 
 pub(super) static RISK: Risk = Risk {
     id: "cluster-writes",
@@ -17,3 +18,16 @@ pub(super) static RISK: Risk = Risk {
             && matches!(catalog.reach(right), Reach::Cluster | Reach::Url)
     }),
 };
+
+/// Whether a right can change something that is stored and that others depend on. Reviews store
+/// nothing, nor do signers, and Events are only ever read by people.
+pub(super) fn writes(right: &Right) -> bool {
+    let harmless = match (right.group(), right.resource()) {
+        (Some("authentication.k8s.io" | "authorization.k8s.io"), Some(resource)) => {
+            resource.ends_with("reviews")
+        }
+        (Some("" | "events.k8s.io"), Some("events")) => true,
+        _ => certificates::is_on_signers(right),
+    };
+    !harmless && !right.is_read()
+}

@@ -1,6 +1,6 @@
 //! Rights that switch off the server's check that nobody grants more than they hold.
 
-use super::{Escapes, Risk, Severity, Test, cluster, namespaced};
+use super::definition::{Escapes, Risk, Severity, Test, cluster, namespaced};
 
 pub(super) static RISK: Risk = Risk {
     id: "escalation",

@@ -1,6 +1,6 @@
 //! Rights to get inside a running pod.
 
-use super::{EDIT, Escapes, Risk, Severity, Test, namespaced};
+use super::definition::{EDIT, Escapes, Risk, Severity, Test, namespaced};
 
 pub(super) static RISK: Risk = Risk {
     id: "exec",

@@ -1,6 +1,6 @@
 //! Rights to make requests as somebody else.
 
-use super::{Escapes, Risk, Severity, Test, cluster, namespaced};
+use super::definition::{Escapes, Risk, Severity, Test, cluster, namespaced};
 use crate::reach::AUTHENTICATION;
 
 pub(super) static RISK: Risk = Risk {

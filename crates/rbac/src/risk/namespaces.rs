@@ -1,6 +1,6 @@
 //! Rights over Namespace objects, whose labels decide which policies apply.
 
-use super::{EDIT, Escapes, Risk, Severity, Test, cluster, namespaced};
+use super::definition::{EDIT, Escapes, Risk, Severity, Test, cluster, namespaced};
 
 pub(super) static RISK: Risk = Risk {
     id: "namespaces",

@@ -1,6 +1,6 @@
 //! Reads in other people's namespaces that no more specific risk explains.
 
-use super::{Escapes, Risk, Severity, Test, Where};
+use super::definition::{Escapes, Risk, Severity, Test, Where};
 use crate::Reach;
 
 pub(super) static RISK: Risk = Risk {

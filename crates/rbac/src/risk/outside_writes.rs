@@ -1,6 +1,7 @@
 //! Writes in other people's namespaces that no more specific risk explains.
 
-use super::{Escapes, Risk, Severity, Test, Where, writes};
+use super::cluster_writes::writes;
+use super::definition::{Escapes, Risk, Severity, Test, Where};
 use crate::Reach;
 
 pub(super) static RISK: Risk = Risk {

@@ -1,6 +1,6 @@
 //! Rights that reveal the contents of Secrets.
 
-use super::{Escapes, Risk, Severity, Test, namespaced};
+use super::definition::{Escapes, Risk, Severity, Test, namespaced};
 
 pub(super) static RISK: Risk = Risk {
     id: "secrets",

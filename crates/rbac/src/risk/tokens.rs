@@ -1,6 +1,6 @@
 //! Rights to obtain a service account's token.
 
-use super::{Escapes, Risk, Severity, Test, namespaced};
+use super::definition::{Escapes, Risk, Severity, Test, namespaced};
 
 pub(super) static RISK: Risk = Risk {
     id: "tokens",

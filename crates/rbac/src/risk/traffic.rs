@@ -1,6 +1,6 @@
 //! Rights to say where a Service's traffic goes.
 
-use super::{Escapes, Risk, Severity, Test, WRITE, namespaced};
+use super::definition::{Escapes, Risk, Severity, Test, WRITE, namespaced};
 
 pub(super) static RISK: Risk = Risk {
     id: "traffic",

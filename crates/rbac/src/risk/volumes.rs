@@ -1,6 +1,6 @@
 //! Rights to define storage.
 
-use super::{Escapes, Risk, Severity, Test, WRITE, cluster};
+use super::definition::{Escapes, Risk, Severity, Test, WRITE, cluster};
 
 pub(super) static RISK: Risk = Risk {
     id: "volumes",

@@ -1,6 +1,6 @@
 //! Rights that grow on their own. What a wildcard allows today is for the other risks to find.
 
-use super::{Escapes, Risk, Severity, Test};
+use super::definition::{Escapes, Risk, Severity, Test};
 use crate::Reach;
 
 pub(super) static RISK: Risk = Risk {

@@ -52,6 +52,24 @@ fn only_a_built_in_group_can_be_known_to_lack_a_resource() {
 }
 
 #[test]
+fn a_new_name_in_a_built_in_group_is_unknown_and_only_a_plain_mistake_is_absent() {
+    let mut catalog = Catalog::builtin();
+    catalog.add_crd(&crd("example.com", "novelties", "Namespaced"));
+    for (right, expected) in [
+        ("create novelties.scheduling.k8s.io", Reach::Unknown),
+        ("create novelties.authentication.k8s.io", Reach::Unknown),
+        ("update novelties.apps/status", Reach::Unknown),
+        ("list novelties", Reach::Unknown),
+        ("list novelties.extensions", Reach::Nonexistent),
+        ("use podsecuritypolicies.policy", Reach::Nonexistent),
+        ("list configmap", Reach::Nonexistent),
+        ("list ConfigMaps", Reach::Nonexistent),
+    ] {
+        assert_eq!(reach(&catalog, right), [expected], "{right}");
+    }
+}
+
+#[test]
 fn a_crd_cannot_change_the_scope_of_a_built_in_resource() {
     let mut catalog = Catalog::builtin();
     catalog.add_crd(&crd(

@@ -106,7 +106,7 @@ fn only_the_clusters_own_signers_are_a_way_out() {
 }
 
 #[test]
-fn a_namespace_admin_escapes_only_from_a_namespace_that_is_not_hers() {
+fn a_namespace_admin_escapes_only_from_somebody_elses_namespace() {
     let admin = builtin::cluster_role("admin").unwrap();
     assert_eq!(escapes(&admin, Where::Namespace), [""; 0]);
     assert!(escapes(&admin, Where::ForeignNamespace).contains(&"secrets"));
@@ -116,8 +116,30 @@ fn a_namespace_admin_escapes_only_from_a_namespace_that_is_not_hers() {
 fn a_wildcard_in_one_namespace_can_relabel_it_but_cannot_touch_nodes() {
     assert_eq!(
         escapes(&parse("* *.*"), Where::Namespace),
-        ["escalation", "namespaces"]
+        ["escalation", "olm", "namespaces"]
     );
+}
+
+#[test]
+fn writing_olms_objects_leads_out_of_any_namespace() {
+    let on = |verb, resource| {
+        let right = Right::new(verb, "operators.coreos.com", resource);
+        escapes(&Rights::from_iter([right]), Where::Namespace)
+    };
+    for resource in [
+        "subscriptions",
+        "clusterserviceversions",
+        "operatorgroups",
+        "installplans",
+        "catalogsources",
+        "*/status",
+        "*",
+    ] {
+        assert_eq!(on("patch", resource), ["olm"], "{resource}");
+        assert_eq!(on("list", resource), [""; 0], "{resource}");
+    }
+    // OLM gives this to every operator.
+    assert_eq!(on("patch", "operatorconditions"), [""; 0]);
 }
 
 #[test]

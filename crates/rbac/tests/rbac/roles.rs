@@ -54,7 +54,7 @@ fn aggregation_is_transitive_and_replaces_own_rules_except_around_a_cycle() {
         role("top", json!({"middle": ""}), has("top"), "own").unwrap(),
         role("middle", json!({"top": ""}), has("middle"), "own").unwrap(),
         role("leaf", json!({"middle": ""}), None, "pods").unwrap(),
-        role("stranger", Value::Null, None, "secrets").unwrap(),
+        role("unselected", Value::Null, None, "secrets").unwrap(),
     ];
     assert_eq!(aggregate(&roles)["top"], parse("get pods; get own"));
     let mut chain = roles;

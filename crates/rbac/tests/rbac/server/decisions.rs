@@ -16,7 +16,7 @@ fn draw<T>(strategy: impl Strategy<Value = T>, runner: &mut TestRunner) -> T {
     strategy.new_tree(runner).expect("a sample").current()
 }
 
-/// A user who may create ClusterRoles and holds some random rules, and all her rights.
+/// A user who may create ClusterRoles and holds some random rules, and all that the user holds.
 fn holder(lab: &Lab, runner: &mut TestRunner) -> (User, Rights) {
     let mut rules = Rights::from_iter([Right::new(
         "create",

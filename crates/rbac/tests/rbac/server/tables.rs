@@ -3,6 +3,7 @@
 
 use std::path::Path;
 
+use corral_api::ApiResourceList;
 use corral_rbac::{Catalog, ClusterRole, PolicyRule, Resource, Rights, aggregate, builtin};
 use corral_testkit::{Lab, eventually_eq, kubernetes_minor};
 use serde_json::{Value, json};
@@ -112,15 +113,19 @@ fn live_rights(lab: &Lab, role: &str) -> Rights {
 fn the_catalog_agrees_with_discovery() {
     let admin = Lab::shared().admin();
     let mut served = Catalog::default();
-    served.add_discovery(&admin.get("/api/v1").ok());
-    for version in
-        items(&admin.get("/apis").ok()["groups"]).flat_map(|group| items(&group["versions"]))
-    {
-        served.add_discovery(
-            &admin
-                .get(&format!("/apis/{}", text(&version["groupVersion"])))
-                .ok(),
-        );
+    let mut add = |group: &str, path: &str| {
+        let list: ApiResourceList =
+            serde_json::from_value(admin.get(path).ok()).expect("resources");
+        served.add_discovery(group, &list.resources);
+    };
+    add("", "/api/v1");
+    for group in items(&admin.get("/apis").ok()["groups"]) {
+        for version in items(&group["versions"]) {
+            add(
+                text(&group["name"]),
+                &format!("/apis/{}", text(&version["groupVersion"])),
+            );
+        }
     }
     if kubernetes_minor() == TABLES_MINOR {
         check_table("resources.txt", served.iter().map(resource_row).collect());
