@@ -3,7 +3,7 @@
 
 use std::{fs, path::Path};
 
-use corral_proxy::tracker::{FileError, read_namespaces_file};
+use corral_namespaces::{FileError, read_namespaces_file};
 
 use crate::saving::as_on_windows;
 

@@ -1,13 +1,13 @@
 //! A continue token, however it was forged, is refused or leads to an unbroken end of the list. It
-//! reaches no part outside the scope, and its paging ends.
+//! reaches no shard outside the scope, and its paging ends.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use corral_api::{Encoding, Freshness, ListOptions};
-use corral_scope::{Fetch, ListMerge, Parts};
+use corral_scope::{Fetch, ListMerge, Shards};
 use corral_wire::Page;
 use serde_json::json;
 
-const PARTS: [(&str, usize); 4] = [("a", 5), ("b", 0), ("c", 1), ("d", 4)];
+const SHARDS: [(&str, usize); 4] = [("a", 5), ("b", 0), ("c", 1), ("d", 4)];
 
 /// The input is a token, as it is sent or before it is encoded.
 pub fn check(input: &[u8]) {
@@ -17,13 +17,13 @@ pub fn check(input: &[u8]) {
 }
 
 fn follow(token: String, limit: Option<usize>) {
-    let parts = Parts {
+    let shards = Shards {
         counted: false,
-        names: PARTS.map(|(name, _)| name.to_owned()).into(),
+        names: SHARDS.map(|(name, _)| name.to_owned()).into(),
         filter: None,
         digest: 7,
     };
-    let whole: Vec<_> = (0..PARTS.len()).flat_map(objects).collect();
+    let whole: Vec<_> = (0..SHARDS.len()).flat_map(objects).collect();
     let (mut seen, mut next) = (Vec::new(), Some(token));
     for pages in 0.. {
         assert!(pages <= whole.len() + 1, "the paging does not end");
@@ -32,7 +32,7 @@ fn follow(token: String, limit: Option<usize>) {
             limit,
             continue_token: next,
         };
-        let mut merge = match ListMerge::new(parts.clone(), &options) {
+        let mut merge = match ListMerge::new(shards.clone(), &options) {
             Ok(merge) => merge,
             Err(status) => return assert!(pages == 0 && matches!(status.code, 400 | 410)),
         };
@@ -55,14 +55,14 @@ fn follow(token: String, limit: Option<usize>) {
     assert!(whole.ends_with(&seen), "{seen:?}");
 }
 
-fn objects(part: usize) -> Vec<String> {
-    let (name, count) = PARTS[part];
+fn objects(shard: usize) -> Vec<String> {
+    let (name, count) = SHARDS[shard];
     (0..count).map(|index| format!("{name}{index}")).collect()
 }
 
 /// A server whose tokens are offsets, and which gives two items at most. `None` if it refuses.
-fn serve(Fetch { part, options }: &Fetch) -> Option<Page> {
-    let all = objects(*part);
+fn serve(Fetch { shard, options }: &Fetch) -> Option<Page> {
+    let all = objects(*shard);
     let start = (options.continue_token.as_deref()).map_or(Some(0), |text| text.parse().ok())?;
     let rest = all.get(start..)?;
     let count = options.limit.map_or(usize::MAX, |limit| limit.min(2));

@@ -1,16 +1,34 @@
-//! Scope policy, routing, and the list and watch state machines.
+//! Scope policy, routing, and the state machines of views, lists and watches.
+//!
+//! Nothing here has a socket, a file or a clock. Answers and time come in as arguments, so seeded
+//! simulations can run the same code as the proxy.
 
+mod barrier;
 pub mod derived;
 mod list;
 mod policy;
-mod portion;
 mod route;
 mod snapshot;
+mod view;
 mod watch;
 
-pub use list::{FAN_OUT, Fetch, ListMerge, Parts};
+pub use barrier::{
+    CacheId, Caches, Delivered, Hold, Linger, Readiness, Verdict, comes_with_namespace,
+    guarded_namespace, written_by,
+};
+pub use list::{FAN_OUT, Fetch, ListMerge, Shards};
 pub use policy::{OnForbidden, Policy};
-pub use portion::{Homes, Portion, Reader, Selection, Window};
-pub use route::{Plan, View, route};
-pub use snapshot::{Census, Snapshot, Standing};
-pub use watch::{Access, Arrival, Epoch, History, Membership, Output, Positions, WatchMerge};
+pub use route::{Route, View, route};
+pub use snapshot::{NamespaceCache, Snapshot, Standing};
+pub use view::{
+    fences::{FenceStep, Fences},
+    key::{Split, ViewKey},
+    layout::Layout,
+    served::Served,
+    spec::{ClusterWideRight, NamespaceSet, Reader, RuleFilter, Selection, Shard, ViewSpec},
+    state::{Reach, Readable, ViewState},
+};
+pub use watch::{
+    Arrival, Change, Epoch, History, Inclusion, Membership, Output, Positions, Replay, Reshape,
+    WatchMerge,
+};

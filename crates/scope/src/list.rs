@@ -1,7 +1,7 @@
-//! Merged lists: one snapshot of many parts, in the server's order, a page at a time.
+//! Merged lists: one snapshot of many shards, in the server's order, a page at a time.
 //!
-//! A *part* is what one upstream list covers: a namespace, one named object, or the whole cluster.
-//! The first part to answer fixes the revision, and every other part is read at exactly that one.
+//! A *shard* is what one upstream list covers: a namespace, one named object, or the whole cluster.
+//! The first shard to answer fixes the revision, and every other shard is read at exactly that one.
 //! A list with no limit is read in pages all the same, so that it can be passed on as it comes.
 
 mod appetite;
@@ -23,20 +23,20 @@ use self::{
     store::Store,
     token::{Position, Token},
 };
-use crate::Snapshot;
+use crate::view::spec::ViewSpec;
 
-/// The most parts that one list reads at once.
+/// The most shards that one list reads at once.
 pub const FAN_OUT: usize = 16;
 /// The least that is read at a time where much of it may be filtered away.
 const FILTERED_CHUNK: usize = 500;
 
 /// What a merged list is made of.
 #[derive(Debug, Clone)]
-pub struct Parts {
-    /// The parts' names, in the order of their objects.
+pub struct Shards {
+    /// The shards' names, in the order of their objects.
     pub names: Arc<[String]>,
-    /// If given, only objects in this scope are kept.
-    pub filter: Option<Arc<Snapshot>>,
+    /// If given, only the objects in this view are kept.
+    pub filter: Option<Arc<ViewSpec>>,
     /// Changes when the scope does, which ends the paging of a list.
     pub digest: u64,
     /// Whether the answers' memory is counted. Their items are then not copied, as copies would not be.
@@ -46,8 +46,8 @@ pub struct Parts {
 /// An upstream list that the merge needs.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Fetch {
-    /// Which of [`Parts::names`].
-    pub part: usize,
+    /// Which of [`Shards::names`].
+    pub shard: usize,
     /// How to read it.
     pub options: ListOptions,
 }
@@ -56,15 +56,15 @@ pub struct Fetch {
 /// [hand](Self::handle) it their answers in any order, until it [is done](Self::is_done).
 #[derive(Debug)]
 pub struct ListMerge {
-    parts: Parts,
+    shards: Shards,
     limit: Option<usize>,
     pin: Pin,
-    /// The first part whose items are not all in `merged`, and how far it has been taken.
+    /// The first shard whose items are not all in `merged`, and how far it has been taken.
     head: usize,
     position: Position,
     waiting: BTreeSet<usize>,
     in_flight: usize,
-    /// Answers that wait for their turn; `None` for a part that is left out.
+    /// Answers that wait for their turn; `None` for a shard that is left out.
     answers: BTreeMap<usize, Option<Page>>,
     appetite: Appetite,
     merged: Option<Page>,
@@ -74,7 +74,7 @@ pub struct ListMerge {
 
 #[derive(Debug, Clone, Copy)]
 enum Pin {
-    /// No part has answered yet.
+    /// No shard has answered yet.
     Open(Freshness),
     At(Revision),
     /// The server has no numeric versions, so its answers are just put end to end.
@@ -83,20 +83,20 @@ enum Pin {
 
 impl ListMerge {
     /// Starts on a page. Refuses a continue token that is not ours, or is of another scope.
-    pub fn new(parts: Parts, options: &ListOptions) -> Result<Self, Status> {
+    pub fn new(shards: Shards, options: &ListOptions) -> Result<Self, Status> {
         let token = options
             .continue_token
             .as_deref()
-            .map(|text| Token::read(text, &parts))
+            .map(|text| Token::read(text, &shards))
             .transpose()?;
         let (pin, head, position) = match (token, options.freshness) {
-            (Some(token), _) => (Pin::At(token.revision), token.part, token.position),
+            (Some(token), _) => (Pin::At(token.revision), token.shard, token.position),
             (None, Freshness::Exact(revision)) => (Pin::At(revision), 0, Position::default()),
             (None, freshness) => (Pin::Open(freshness), 0, Position::default()),
         };
         Ok(Self {
-            waiting: (head..parts.names.len()).collect(),
-            parts,
+            waiting: (head..shards.names.len()).collect(),
+            shards,
             limit: options.limit,
             pin,
             head,
@@ -112,16 +112,16 @@ impl ListMerge {
 
     /// The next request to make, if one should be made now.
     pub fn poll_fetch(&mut self) -> Option<Fetch> {
-        let part = *self.waiting.first()?;
-        if self.full || self.in_flight >= FAN_OUT || part - self.head >= self.lookahead() {
+        let shard = *self.waiting.first()?;
+        if self.full || self.in_flight >= FAN_OUT || shard - self.head >= self.lookahead() {
             return None;
         }
-        if part != self.head && !self.appetite.has_room(self.in_flight) {
+        if shard != self.head && !self.appetite.has_room(self.in_flight) {
             return None;
         }
-        self.waiting.remove(&part);
+        self.waiting.remove(&shard);
         self.in_flight += 1;
-        let position = if part == self.head {
+        let position = if shard == self.head {
             self.position.clone()
         } else {
             Position::default()
@@ -133,14 +133,14 @@ impl ListMerge {
             Pin::Open(freshness) | Pin::Opaque(freshness) => freshness,
         };
         let limit = match (self.limit, self.pin) {
-            (Some(limit), _) if self.parts.filter.is_some() => Some(limit.max(FILTERED_CHUNK)),
+            (Some(limit), _) if self.shards.filter.is_some() => Some(limit.max(FILTERED_CHUNK)),
             (Some(limit), _) => Some(limit.saturating_add(position.skip as usize)),
             // The server ignores a limit beside `resourceVersion=0`.
             (None, Pin::Opaque(_) | Pin::Open(Freshness::Any)) => None,
             (None, _) => Some(self.appetite.limit()),
         };
         Some(Fetch {
-            part,
+            shard,
             options: ListOptions {
                 freshness,
                 limit,
@@ -149,17 +149,17 @@ impl ListMerge {
         })
     }
 
-    /// Takes the answer to `fetch`: its page, or `None` to leave the part out.
+    /// Takes the answer to `fetch`: its page, or `None` to leave the shard out.
     pub fn handle(&mut self, fetch: &Fetch, answer: Option<Page>) -> Result<(), Status> {
         self.in_flight -= 1;
         if let Some(page) = &answer
             && !self.fits(fetch, Revision::parse(&page.version))
         {
-            self.waiting.insert(fetch.part);
+            self.waiting.insert(fetch.shard);
             return Ok(());
         }
         self.appetite.arrived(answer.as_ref());
-        self.answers.insert(fetch.part, answer);
+        self.answers.insert(fetch.shard, answer);
         while !self.full
             && let Some(answer) = self.answers.remove(&self.head)
         {
@@ -173,7 +173,7 @@ impl ListMerge {
 
     /// Whether the page is complete. Requests still in flight are then of no use.
     pub fn is_done(&self) -> bool {
-        self.full || self.head == self.parts.names.len()
+        self.full || self.head == self.shards.names.len()
     }
 
     /// How many bytes of items are in their final place, and have not been [drained](Self::drain).
@@ -186,9 +186,9 @@ impl ListMerge {
         Some(self.merged.as_ref()?.shape.encoding)
     }
 
-    /// The parts that may still bring items.
-    pub fn parts_left(&self) -> &[String] {
-        &self.parts.names[self.head..]
+    /// The shards that may still bring items.
+    pub fn shards_left(&self) -> &[String] {
+        &self.shards.names[self.head..]
     }
 
     /// Takes out the items that are ready, at the list's version so far. Only for a list with no limit.
@@ -205,7 +205,7 @@ impl ListMerge {
         Some(page)
     }
 
-    /// The page, less what was drained; `None` if every part was left out.
+    /// The page, less what was drained; `None` if every shard was left out.
     pub fn finish(self) -> Option<Page> {
         let mut page = self.merged?;
         let Pin::At(revision) = self.pin else {
@@ -215,10 +215,10 @@ impl ListMerge {
         page.version = revision.to_string();
         let token = Token {
             revision,
-            part: self.head,
+            shard: self.head,
             position: self.position,
         };
-        page.continue_token = self.full.then(|| token.write(&self.parts));
+        page.continue_token = self.full.then(|| token.write(&self.shards));
         Some(page)
     }
 
@@ -237,7 +237,7 @@ impl ListMerge {
         true
     }
 
-    /// How many parts, from the head on, are worth reading before the head has answered.
+    /// How many shards, from the head on, are worth reading before the head has answered.
     fn lookahead(&self) -> usize {
         let (answers, items) = self.appetite.seen();
         match (self.pin, self.limit) {
@@ -261,7 +261,7 @@ impl ListMerge {
         let items = std::mem::take(&mut page.items);
         let (length, skip) = (items.len(), self.position.skip as usize);
         for (index, item) in items.into_iter().enumerate().skip(skip) {
-            if let Some(scope) = &self.parts.filter
+            if let Some(scope) = &self.shards.filter
                 && !scope.contains(page.shape.meta(&item)?.home())
             {
                 continue;
@@ -271,7 +271,7 @@ impl ListMerge {
                 (self.full, self.position.skip) = (true, index as u32);
                 break;
             }
-            page.items.push(self.store.keep(item, &self.parts));
+            page.items.push(self.store.keep(item, &self.shards));
         }
         match page.continue_token.take() {
             _ if self.full => {}

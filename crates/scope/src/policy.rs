@@ -25,8 +25,11 @@ pub struct Policy {
     pub resources: Vec<ResourcePattern>,
     /// Taken away from `resources`.
     pub skip_resources: Vec<ResourcePattern>,
-    /// What a 403 from a namespace given by name does to a request.
+    /// What a 403 from one namespace does to a request.
     pub on_forbidden: OnForbidden,
+    /// Whether every namespace that a glob or selector finds at start counts as already served.
+    /// A pod that restarts has no other way to know which ones its predecessor served.
+    pub require_selected: bool,
     /// How cluster-scoped resources are read.
     pub cluster_resources: Vec<ClusterRule>,
 }
@@ -56,6 +59,18 @@ impl Policy {
         names.filter(|name| !self.skips(name)).collect()
     }
 
+    /// Whether the scope, or what a 403 means in it, depends on the cluster's Namespace objects.
+    pub fn depends_on_cluster(&self) -> bool {
+        self.globs().next().is_some()
+            || self.namespace_selector.is_some()
+            || self.on_forbidden == OnForbidden::Fail
+    }
+
+    /// Whether `namespace` is among [`names`](Self::names).
+    pub fn is_named(&self, namespace: &str) -> bool {
+        self.namespaces.iter().any(|p| p.name() == Some(namespace)) && !self.skips(namespace)
+    }
+
     /// The entries of `namespaces` that need a list of namespaces to choose from.
     pub fn globs(&self) -> impl Iterator<Item = &NamespacePattern> {
         self.namespaces.iter().filter(|p| p.name().is_none())
@@ -74,13 +89,14 @@ impl Policy {
     }
 }
 
-/// What a 403 from a namespace given by name does to a request.
+/// What a 403 from one namespace does to a request.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum OnForbidden {
     /// Warn, and serve the other namespaces.
-    #[default]
     Skip,
-    /// Fail, until the namespace leaves the scope or is seen to be deleted.
+    /// Fail if the namespace was given by name or has been [served](crate::Served), until it
+    /// leaves the scope or is seen to be deleted.
+    #[default]
     Fail,
 }
 

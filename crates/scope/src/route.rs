@@ -7,36 +7,34 @@ use crate::Policy;
 
 /// How a request is served.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Plan<'a> {
+pub enum Route<'a> {
     /// Upstream answers.
     Forward,
-    /// A cluster-wide list or watch, served from its [`View`] if it has one.
+    /// A cluster-wide list or watch, served from its [`View`].
     Collection(&'a Target),
-    /// A GET of one derived CustomResourceDefinition.
-    DerivedObject,
+    /// A GET of one CustomResourceDefinition, which may be [derived](View::Derived).
+    Definition(&'a Target),
     /// A SelfSubjectAccessReview, whose answer must agree with what we serve.
     AccessReview,
     /// A SelfSubjectRulesReview, likewise.
     RulesReview,
 }
 
-/// Plans `request`.
-pub fn route<'a>(request: &'a Request, policy: &Policy) -> Plan<'a> {
+/// How `request` is served.
+pub fn route(request: &Request) -> Route<'_> {
     let Some(target) = &request.target else {
-        return Plan::Forward;
+        return Route::Forward;
     };
     let GroupResource { group, resource } = &target.resource;
     if target.namespace.is_some() || target.subresource.is_some() {
-        return Plan::Forward;
+        return Route::Forward;
     }
     match (request.verb, group.as_str(), resource.as_str()) {
-        (Verb::List | Verb::Watch, ..) if target.name.is_none() => Plan::Collection(target),
-        (Verb::Get, ..) if View::of(&target.resource, false, policy) == Some(View::Derived) => {
-            Plan::DerivedObject
-        }
-        (Verb::Create, "authorization.k8s.io", "selfsubjectaccessreviews") => Plan::AccessReview,
-        (Verb::Create, "authorization.k8s.io", "selfsubjectrulesreviews") => Plan::RulesReview,
-        _ => Plan::Forward,
+        (Verb::List | Verb::Watch, ..) if target.name.is_none() => Route::Collection(target),
+        (Verb::Get, ..) if target.resource.is_crds() => Route::Definition(target),
+        (Verb::Create, "authorization.k8s.io", "selfsubjectaccessreviews") => Route::AccessReview,
+        (Verb::Create, "authorization.k8s.io", "selfsubjectrulesreviews") => Route::RulesReview,
+        _ => Route::Forward,
     }
 }
 
@@ -49,28 +47,38 @@ pub enum View {
     Namespaces,
     /// The cluster-scoped objects with these names.
     Names(Vec<String>),
-    /// The cluster-scoped objects that a gateway shares.
+    /// The cluster-scoped objects that are read for the caller with another account.
     Shared,
     /// Nothing.
     Empty,
     /// CustomResourceDefinitions rebuilt from discovery.
     Derived,
+    /// Whatever the server answers. Only the versions that a client resumes from are checked.
+    PassThrough,
 }
 
 impl View {
-    /// The view of `resource`, or `None` if its reads pass through for RBAC to answer.
-    pub fn of(resource: &GroupResource, namespaced: bool, policy: &Policy) -> Option<Self> {
-        if namespaced {
-            return policy.merges(resource).then_some(Self::Namespaced);
-        }
+    /// The view that `policy` gives of `resource`.
+    ///
+    /// ```
+    /// use corral_api::GroupResource;
+    /// use corral_scope::{Policy, View};
+    ///
+    /// let view = |name, namespaced| View::of(&GroupResource::new("", name), namespaced, &Policy::default());
+    /// assert_eq!(view("pods", true), View::Namespaced);
+    /// assert_eq!(view("nodes", false), View::PassThrough);
+    /// ```
+    pub fn of(resource: &GroupResource, namespaced: bool, policy: &Policy) -> Self {
         match policy.cluster_mode(resource) {
+            _ if namespaced && policy.merges(resource) => Self::Namespaced,
+            _ if namespaced => Self::PassThrough,
             None if resource.is_namespaces() && !policy.skips_resource(resource) => {
-                Some(Self::Namespaces)
+                Self::Namespaces
             }
-            None | Some(ClusterMode::Pass) => None,
-            Some(ClusterMode::Names(names)) => Some(Self::Names(names.clone())),
-            Some(ClusterMode::Empty) => Some(Self::Empty),
-            Some(ClusterMode::Derive) => resource.is_crds().then_some(Self::Derived),
+            Some(ClusterMode::Names(names)) => Self::Names(names.clone()),
+            Some(ClusterMode::Empty) => Self::Empty,
+            Some(ClusterMode::Derive) if resource.is_crds() => Self::Derived,
+            None | Some(ClusterMode::Pass | ClusterMode::Derive) => Self::PassThrough,
         }
     }
 }
@@ -104,8 +112,8 @@ mod tests {
             ),
         ] {
             assert_eq!(
-                route(&Request::parse(method, path, ""), &policy()),
-                Plan::Forward,
+                route(&Request::parse(method, path, "")),
+                Route::Forward,
                 "{method} {path}"
             );
         }
@@ -114,11 +122,11 @@ mod tests {
     #[test]
     fn the_policy_chooses_each_resources_view() {
         for (resource, namespaced, view) in [
-            ("pods", true, Some(View::Namespaced)),
-            ("secrets", true, None),
-            ("namespaces", false, Some(View::Namespaces)),
-            ("nodes", false, Some(View::Empty)),
-            ("persistentvolumes", false, None),
+            ("pods", true, View::Namespaced),
+            ("secrets", true, View::PassThrough),
+            ("namespaces", false, View::Namespaces),
+            ("nodes", false, View::Empty),
+            ("persistentvolumes", false, View::PassThrough),
         ] {
             assert_eq!(
                 View::of(&GroupResource::new("", resource), namespaced, &policy()),

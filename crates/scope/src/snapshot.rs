@@ -7,26 +7,37 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use corral_api::NamespacePattern;
 
-use crate::{Policy, Portion};
+use crate::Policy;
 
 /// Why a namespace is in the scope, which decides what its 403 means.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Standing {
     /// Given by name.
     Named,
-    /// Found by a glob or a selector. It stays while it terminates, and goes when it is deleted.
+    /// Found by a glob or a selector.
     Matched,
+    /// Found by a glob or a selector, and terminating. It leaves the scope once it is deleted.
+    Terminating,
     /// Given by name, and seen terminating or deleted: its RoleBindings go with it.
     Leaving,
 }
 
+impl Standing {
+    pub(crate) fn is_terminating(self) -> bool {
+        matches!(self, Self::Terminating | Self::Leaving)
+    }
+}
+
 /// What is known of the cluster's namespaces.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Census {
+pub struct NamespaceCache {
     /// The labels of each namespace that is known to exist.
     pub labels: BTreeMap<String, BTreeMap<String, String>>,
     /// Namespaces seen terminating or deleted, and not since made again.
     pub leaving: BTreeSet<String>,
+    /// Namespaces that were in the scope, and that a 403 now hides. They stay in it, whatever the
+    /// selector says, since their labels cannot be read.
+    pub hidden: BTreeSet<String>,
 }
 
 /// The scope at one moment.
@@ -35,17 +46,16 @@ pub struct Snapshot {
     policy: Policy,
     candidates: BTreeMap<String, Standing>,
     filter_digest: u64,
-    portion: Option<Portion>,
 }
 
 impl Snapshot {
-    /// The scope that `policy` chooses from `census`.
-    pub fn new(mut policy: Policy, census: &Census) -> Self {
+    /// The scope that `policy` chooses from `namespace_cache`.
+    pub fn new(mut policy: Policy, namespace_cache: &NamespaceCache) -> Self {
         for patterns in [&mut policy.namespaces, &mut policy.skip_namespaces] {
             patterns.sort();
             patterns.dedup();
         }
-        let candidates = candidates(&policy, census);
+        let candidates = candidates(&policy, namespace_cache);
         let words = |patterns: &[NamespacePattern]| -> Vec<String> {
             patterns.iter().map(ToString::to_string).collect()
         };
@@ -61,26 +71,7 @@ impl Snapshot {
             policy,
             candidates,
             filter_digest,
-            portion: None,
         }
-    }
-
-    /// The scope in which a gateway's caller sees one resource.
-    pub fn of_portion(portion: Portion) -> Self {
-        let names = portion.parts.keys().filter(|name| !name.is_empty());
-        Self {
-            policy: Policy::default(),
-            candidates: names
-                .map(|name| (name.clone(), Standing::Matched))
-                .collect(),
-            filter_digest: portion.filter_digest(),
-            portion: Some(portion),
-        }
-    }
-
-    /// What the rules of a gateway say, if this is the scope of one of its callers.
-    pub fn portion(&self) -> Option<&Portion> {
-        self.portion.as_ref()
     }
 
     /// The scope of `policy` with `names` added, in a cluster of which nothing is known. A name
@@ -89,7 +80,7 @@ impl Snapshot {
         let names = names.into_iter();
         let patterns = names.filter_map(|name| name.as_ref().parse::<NamespacePattern>().ok());
         policy.namespaces.extend(patterns);
-        Self::new(policy, &Census::default())
+        Self::new(policy, &NamespaceCache::default())
     }
 
     /// The policy, with the namespaces file's entries among its `namespaces`.
@@ -105,13 +96,24 @@ impl Snapshot {
     /// Whether an object of `namespace` belongs in a filtered cluster-wide stream. Without a
     /// selector the patterns decide, so a new namespace is in before its creation is heard of.
     pub fn contains(&self, namespace: &str) -> bool {
-        if let Some(portion) = &self.portion {
-            return portion.contains(namespace);
+        self.candidates.contains_key(namespace) || self.matches(namespace)
+    }
+
+    /// Whether the patterns alone put `namespace` in the scope, whichever namespaces exist.
+    pub(crate) fn matches(&self, namespace: &str) -> bool {
+        self.policy.namespace_selector.is_none()
+            && self.policy.globs().any(|glob| glob.matches(namespace))
+            && !self.policy.skips(namespace)
+    }
+
+    /// The globs and the skips on which [`matches`](Self::matches) depends.
+    pub(crate) fn patterns(&self) -> [Vec<String>; 2] {
+        let globs = Vec::from_iter(self.policy.globs().map(ToString::to_string));
+        if globs.is_empty() || self.policy.namespace_selector.is_some() {
+            return Default::default();
         }
-        self.candidates.contains_key(namespace)
-            || (self.policy.namespace_selector.is_none()
-                && self.policy.globs().any(|glob| glob.matches(namespace))
-                && !self.policy.skips(namespace))
+        let skips = self.policy.skip_namespaces.iter().map(ToString::to_string);
+        [globs, skips.collect()]
     }
 
     /// A digest of everything that [`contains`](Self::contains) depends on.
@@ -120,23 +122,27 @@ impl Snapshot {
     }
 }
 
-fn candidates(policy: &Policy, census: &Census) -> BTreeMap<String, Standing> {
+fn candidates(policy: &Policy, namespace_cache: &NamespaceCache) -> BTreeMap<String, Standing> {
     let globs: Vec<_> = policy.globs().collect();
-    let known = census.labels.keys().map(String::as_str);
-    let matched = known
+    let known = namespace_cache.labels.keys().map(String::as_str);
+    let matched = (known.chain(namespace_cache.hidden.iter().map(String::as_str)))
         .filter(|name| globs.iter().any(|glob| glob.matches(name)) && !policy.skips(name))
-        .map(|name| (name, Standing::Matched));
+        .map(|name| match namespace_cache.leaving.contains(name) {
+            true => (name, Standing::Terminating),
+            false => (name, Standing::Matched),
+        });
     let named = policy.names().into_iter().map(|name| {
-        if census.leaving.contains(name) {
+        if namespace_cache.leaving.contains(name) {
             (name, Standing::Leaving)
         } else {
             (name, Standing::Named)
         }
     });
     let selected = |name: &str| match &policy.namespace_selector {
-        Some(selector) if !policy.exempts(name) => {
-            census.labels.get(name).is_some_and(|l| selector.matches(l))
-        }
+        Some(selector) if !policy.exempts(name) => (namespace_cache.labels.get(name))
+            .map_or(namespace_cache.hidden.contains(name), |l| {
+                selector.matches(l)
+            }),
         _ => true,
     };
     // Later entries win, so a name outranks a glob.

@@ -7,11 +7,16 @@
 
 mod history;
 mod ledger;
+mod members;
 mod merge;
+mod messages;
 mod safeguard;
 #[cfg(test)]
-mod simulation;
+pub(crate) mod simulation;
 
-pub use history::{Access, Epoch, History, Membership};
+pub use history::{Epoch, History};
 pub use ledger::Positions;
-pub use merge::{Arrival, Output, WatchMerge};
+pub use members::{Change, Inclusion, Membership};
+pub use merge::WatchMerge;
+pub use messages::{Arrival, Output, Replay, Reshape};
+pub(crate) use safeguard::Safeguard;

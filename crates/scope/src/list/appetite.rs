@@ -6,7 +6,7 @@ use corral_wire::Page;
 
 /// What one upstream page should weigh.
 const PAGE_BYTES: usize = 2 << 20;
-/// What may be on its way, or waiting for an earlier part.
+/// What may be on its way, or waiting for an earlier shard.
 const AHEAD_BYTES: usize = 8 << 20;
 /// The objects in a page while nothing is known of their size, and the most ever.
 const FIRST_LIMIT: usize = 100;

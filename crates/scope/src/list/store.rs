@@ -5,7 +5,7 @@
 
 use bytes::{Bytes, BytesMut};
 
-use super::Parts;
+use super::Shards;
 
 /// Up to here, items stay where they are.
 const LOOSE_BYTES: usize = 2 << 20;
@@ -26,14 +26,14 @@ impl Store {
     }
 
     /// The same bytes as `item`, in a place where they can stay.
-    pub(super) fn keep(&mut self, item: Bytes, parts: &Parts) -> Bytes {
+    pub(super) fn keep(&mut self, item: Bytes, shards: &Shards) -> Bytes {
         self.bytes += item.len();
-        if parts.counted {
+        if shards.counted {
             return item;
         }
         if self.bytes <= LOOSE_BYTES {
             // What a filter picks may be all that is wanted of its answer.
-            return if parts.filter.is_some() {
+            return if shards.filter.is_some() {
                 Bytes::copy_from_slice(&item)
             } else {
                 item
@@ -50,19 +50,18 @@ impl Store {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Snapshot;
 
     #[test]
     fn a_picked_item_keeps_its_answer_alive_only_where_that_is_counted() {
         for counted in [false, true] {
-            let parts = Parts {
+            let shards = Shards {
                 names: [].into(),
-                filter: Some(Snapshot::of_portion(Default::default()).into()),
+                filter: Some(Default::default()),
                 digest: 0,
                 counted,
             };
             let answer = Bytes::from(vec![7; 1000]);
-            let kept = Store::default().keep(answer.slice(..10), &parts);
+            let kept = Store::default().keep(answer.slice(..10), &shards);
             assert!(answer.is_unique() != counted && kept == answer[..10]);
         }
     }

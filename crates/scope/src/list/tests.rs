@@ -3,7 +3,7 @@ use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 
 use super::*;
-use crate::Policy;
+use crate::{Policy, Snapshot};
 
 /// A store that gains an object in every namespace with each request that it answers.
 struct Store {
@@ -54,16 +54,16 @@ impl Store {
     }
 
     /// One merged page, with the answers in random order.
-    fn merge(&mut self, parts: &Parts, options: &ListOptions) -> Option<Page> {
-        let mut merge = ListMerge::new(parts.clone(), options).unwrap();
+    fn merge(&mut self, shards: &Shards, options: &ListOptions) -> Option<Page> {
+        let mut merge = ListMerge::new(shards.clone(), options).unwrap();
         let (mut in_flight, mut drained) = (Vec::new(), Vec::new());
         while !merge.is_done() {
             in_flight.extend(std::iter::from_fn(|| merge.poll_fetch()));
             assert!((1..=FAN_OUT).contains(&in_flight.len()));
             let fetch = in_flight.swap_remove(self.rng.usize(..in_flight.len()));
-            let answer = match parts.filter {
+            let answer = match shards.filter {
                 Some(_) => Some(self.list(&Vec::from_iter(0..self.sizes.len()), &fetch.options)),
-                None => self.sizes[fetch.part].map(|_| self.list(&[fetch.part], &fetch.options)),
+                None => self.sizes[fetch.shard].map(|_| self.list(&[fetch.shard], &fetch.options)),
             };
             merge.handle(&fetch, answer).unwrap();
             if self.rng.bool() {
@@ -76,8 +76,8 @@ impl Store {
     }
 }
 
-fn parts(count: usize) -> Parts {
-    Parts {
+fn shards(count: usize) -> Shards {
+    Shards {
         names: (0..count).map(|n| format!("n{n:02}")).collect(),
         filter: None,
         digest: 7,
@@ -97,11 +97,11 @@ proptest! {
     ) {
         let in_scope: Vec<_> = (0..sizes.len()).filter(|n| !filtered || n % 2 == 0).collect();
         let scope = Snapshot::of_names(Policy::default(), in_scope.iter().map(|n| format!("n{n:02}")));
-        let parts = if filtered { Parts { filter: Some(Arc::new(scope)), ..parts(1) } } else { parts(sizes.len()) };
+        let shards = if filtered { Shards { filter: Some(Arc::new(ViewSpec::of_scope(scope.into()))), ..shards(1) } } else { shards(sizes.len()) };
         let mut store = Store { sizes, revision: 0, rng: fastrand::Rng::with_seed(seed) };
         let mut options = ListOptions { freshness: Freshness::Latest, limit, continue_token: None };
         let (mut names, mut versions) = (Vec::new(), BTreeSet::new());
-        while let Some(page) = store.merge(&parts, &options) {
+        while let Some(page) = store.merge(&shards, &options) {
             names.extend(page.items.iter().map(|item| page.shape.meta(item).unwrap().name.into_owned()));
             versions.insert(page.version.parse::<u64>().unwrap());
             prop_assert!(page.items.len() <= limit.unwrap_or(usize::MAX));
@@ -127,13 +127,13 @@ fn a_foreign_token_is_a_bad_request_and_one_of_another_scope_has_expired() {
         limit: Some(1),
         continue_token: None,
     };
-    options.continue_token = store.merge(&parts(2), &options).unwrap().continue_token;
-    assert!(ListMerge::new(parts(2), &options).is_ok());
+    options.continue_token = store.merge(&shards(2), &options).unwrap().continue_token;
+    assert!(ListMerge::new(shards(2), &options).is_ok());
     assert_eq!(
         ListMerge::new(
-            Parts {
+            Shards {
                 digest: 8,
-                ..parts(2)
+                ..shards(2)
             },
             &options
         )
@@ -142,7 +142,7 @@ fn a_foreign_token_is_a_bad_request_and_one_of_another_scope_has_expired() {
         410
     );
     options.continue_token = Some("eyJ2IjoibWV0YS5rOHMuaW8vdjEifQ".into());
-    assert_eq!(ListMerge::new(parts(2), &options).unwrap_err().code, 400);
+    assert_eq!(ListMerge::new(shards(2), &options).unwrap_err().code, 400);
 }
 
 #[test]
@@ -153,7 +153,7 @@ fn answers_without_versions_are_put_end_to_end_whatever_the_limit() {
         limit: Some(1),
         continue_token: None,
     };
-    let mut merge = ListMerge::new(parts(2), &options).unwrap();
+    let mut merge = ListMerge::new(shards(2), &options).unwrap();
     while let Some(fetch) = merge.poll_fetch() {
         assert_eq!(fetch.options.freshness, Freshness::Latest);
         merge
@@ -170,7 +170,7 @@ fn answers_without_versions_are_put_end_to_end_whatever_the_limit() {
 }
 
 #[test]
-fn large_parts_are_read_in_pages_and_only_a_few_wait_behind_a_slow_one() {
+fn large_shards_are_read_in_pages_and_only_a_few_wait_behind_a_slow_one() {
     const OBJECT: usize = 50_000;
     let item = format!(r#"{{"data":"{}"}}"#, "x".repeat(OBJECT));
     let answer = |fetch: &Fetch| {
@@ -180,7 +180,7 @@ fn large_parts_are_read_in_pages_and_only_a_few_wait_behind_a_slow_one() {
         );
         Page::parse(Encoding::Json, &body.into()).unwrap()
     };
-    let mut merge = ListMerge::new(parts(100), &ListOptions::whole(Freshness::Latest)).unwrap();
+    let mut merge = ListMerge::new(shards(100), &ListOptions::whole(Freshness::Latest)).unwrap();
     let first = merge.poll_fetch().unwrap();
     merge.handle(&first, Some(answer(&first))).unwrap();
     let unanswered = merge.poll_fetch().unwrap();

@@ -4,11 +4,11 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use corral_api::{Revision, Status};
 use serde::{Deserialize, Serialize};
 
-use super::Parts;
+use super::Shards;
 
 const VERSION: &str = "kube-corral/1";
 
-/// A place inside one part: `skip` items past where the upstream token points.
+/// A place inside one shard: `skip` items past where the upstream token points.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(super) struct Position {
     pub(super) upstream: Option<String>,
@@ -19,7 +19,7 @@ pub(super) struct Position {
 #[derive(Debug)]
 pub(super) struct Token {
     pub(super) revision: Revision,
-    pub(super) part: usize,
+    pub(super) shard: usize,
     pub(super) position: Position,
 }
 
@@ -28,24 +28,25 @@ struct Stored {
     v: String,
     rv: u64,
     scope: u64,
-    part: String,
+    #[serde(rename = "part")]
+    shard: String,
     at: Position,
 }
 
 impl Token {
-    pub(super) fn write(self, parts: &Parts) -> String {
-        let part = parts.names[self.part].clone();
+    pub(super) fn write(self, shards: &Shards) -> String {
+        let shard = shards.names[self.shard].clone();
         let stored = Stored {
             v: VERSION.into(),
             rv: self.revision.0,
-            scope: parts.digest,
-            part,
+            scope: shards.digest,
+            shard,
             at: self.position,
         };
         BASE64.encode(serde_json::json!(stored).to_string())
     }
 
-    pub(super) fn read(text: &str, parts: &Parts) -> Result<Self, Status> {
+    pub(super) fn read(text: &str, shards: &Shards) -> Result<Self, Status> {
         let stored = BASE64
             .decode(text)
             .ok()
@@ -58,13 +59,13 @@ impl Token {
                     "invalid continue token: pass the one from the previous page, unchanged",
                 )
             })?;
-        let part = parts.names.iter().position(|name| *name == stored.part);
-        let part = part.filter(|_| stored.scope == parts.digest).ok_or_else(|| {
+        let shard = shards.names.iter().position(|name| *name == stored.shard);
+        let shard = shard.filter(|_| stored.scope == shards.digest).ok_or_else(|| {
             Status::expired("the scope changed while this list was being paged; start a new list without continue")
         })?;
         Ok(Self {
             revision: Revision(stored.rv),
-            part,
+            shard,
             position: stored.at,
         })
     }

@@ -22,11 +22,16 @@ fn policies() -> impl Strategy<Value = Policy> {
     })
 }
 
-fn censuses() -> impl Strategy<Value = Census> {
+fn censuses() -> impl Strategy<Value = NamespaceCache> {
     let name = || select(NAMES).prop_map(String::from);
     let labels = btree_map(Just("t".to_owned()), "[xy]", 0..2);
-    (btree_map(name(), labels, 0..8), btree_set(name(), 0..3))
-        .prop_map(|(labels, leaving)| Census { labels, leaving })
+    (btree_map(name(), labels, 0..8), btree_set(name(), 0..3)).prop_map(|(labels, leaving)| {
+        NamespaceCache {
+            labels,
+            leaving,
+            ..NamespaceCache::default()
+        }
+    })
 }
 
 fn members(snapshot: &Snapshot) -> Vec<bool> {
@@ -37,31 +42,32 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1024, ..ProptestConfig::default() })]
 
     #[test]
-    fn the_scope_is_patterns_less_skips_within_the_selector(policy in policies(), census in censuses()) {
-        let snapshot = Snapshot::new(policy.clone(), &census);
+    fn the_scope_is_patterns_less_skips_within_the_selector(policy in policies(), namespace_cache in censuses()) {
+        let snapshot = Snapshot::new(policy.clone(), &namespace_cache);
         for &name in NAMES {
             let any = |patterns: &[NamespacePattern]| patterns.iter().any(|p| p.matches(name));
-            let labels = census.labels.get(name);
+            let labels = namespace_cache.labels.get(name);
             let selected = policy.namespace_selector.as_ref().is_none_or(|s| labels.is_some_and(|l| s.matches(l)));
             let inside = any(&policy.namespaces) && !any(&policy.skip_namespaces) && selected;
             prop_assert_eq!(snapshot.contains(name), inside);
 
             let named = policy.namespaces.iter().any(|p| p.name() == Some(name));
-            let standing = match (named, census.leaving.contains(name)) {
+            let standing = match (named, namespace_cache.leaving.contains(name)) {
                 (true, true) => Some(Standing::Leaving),
                 (true, false) => Some(Standing::Named),
-                (false, _) => labels.map(|_| Standing::Matched),
+                (false, true) => labels.map(|_| Standing::Terminating),
+(false, false) => labels.map(|_| Standing::Matched),
             };
             prop_assert_eq!(snapshot.candidates().get(name).copied(), standing.filter(|_| inside));
         }
     }
 
     #[test]
-    fn order_and_repetition_change_nothing(policy in policies(), census in censuses()) {
+    fn order_and_repetition_change_nothing(policy in policies(), namespace_cache in censuses()) {
         let mut other = policy.clone();
         other.namespaces.reverse();
         other.namespaces.extend(policy.namespaces.clone());
-        prop_assert_eq!(Snapshot::new(policy, &census), Snapshot::new(other, &census));
+        prop_assert_eq!(Snapshot::new(policy, &namespace_cache), Snapshot::new(other, &namespace_cache));
     }
 
     #[test]

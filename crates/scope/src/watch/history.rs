@@ -1,45 +1,30 @@
 //! What one identity has been told about one resource, and so which versions it may resume from.
 //!
-//! Any change in which parts the caller sees starts a new [`Epoch`]: older streams end, and every
-//! version handed out so far goes behind the fence, where resuming is answered with 410.
+//! Shards join and leave while streams stay open. A change that no stream can follow starts a new
+//! [`Epoch`]: older streams end, and every version handed out so far goes behind the fence, where
+//! resuming is answered with 410.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use corral_api::{Revision, Status};
 
 use super::{
     ledger::{Interval, Ledger, Positions, Step},
+    members::{Change, Inclusion, Members, Membership},
     safeguard::Safeguard,
 };
 
-/// Steps kept for each set of selectors: this many, and [`STEPS_PER_PART`] for each part.
+/// Steps kept for each set of selectors: this many, and [`STEPS_PER_SHARD`] for each shard.
 const STEPS: usize = 16_384;
-const STEPS_PER_PART: usize = 16;
+const STEPS_PER_SHARD: usize = 16;
 /// How many sets of selectors keep their ledger while nobody watches them.
 const IDLE_LEDGERS: usize = 64;
 
-/// A span of time in which the caller sees the same parts.
+/// A span of time through which streams stay open, and the state of the shards at one moment in it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Epoch(u64);
-
-/// Whether a part is in what the caller has been shown.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    /// No read has reached it yet.
-    Untried,
-    /// It is.
-    Included,
-    /// It is not: it answered 403, or it joined the scope later.
-    Excluded,
-}
-
-/// How a view is put together.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Membership<'a> {
-    /// From one cluster-wide request, through the filter with this digest.
-    Filtered(u64),
-    /// From one request for each of these parts.
-    Parts(&'a [String]),
+pub struct Epoch {
+    number: u64,
+    generation: u64,
 }
 
 /// Names one stream's record.
@@ -51,16 +36,23 @@ pub(super) struct TrackId {
 }
 
 /// The fence, the ledgers and the membership of one view.
+///
+/// Invariants, for a version that is not fenced:
+/// - A client that holds it has exactly the shards that are shown now and that joined before the
+///   version was handed out. A departure therefore fences every earlier version.
+/// - Its ledger entry, or the lack of one, says what that client has of each of those shards.
 #[derive(Debug, Default)]
 pub struct History {
-    epoch: Epoch,
+    epoch: u64,
     fence: Revision,
     high: Revision,
     /// The fence of selectors that have no ledger, as theirs may have been dropped.
     floor: Revision,
-    aligned: bool,
-    filter: Option<u64>,
-    parts: BTreeMap<String, Access>,
+    /// Versions below this one may come from a process of which nothing is known.
+    unvouched_below: Revision,
+    /// Versions above `high` and up to this one were handed out before the store was restored.
+    abandoned: Revision,
+    pub(super) members: Members,
     ledgers: HashMap<String, Ledger>,
     tracks_opened: u64,
     /// Stands in for [`STEPS`], so that the simulation can force evictions.
@@ -68,6 +60,26 @@ pub struct History {
 }
 
 impl History {
+    /// A history that refuses every version until it can [vouch](Self::vouch_from) for it.
+    pub fn unvouched() -> Self {
+        let mut history = Self::default();
+        if Safeguard::UnvouchedVersionsExpire.holds() {
+            history.unvouched_below = Revision(u64::MAX);
+        }
+        history
+    }
+
+    /// Notes that the store was at `revision` at some time after this process started, so that no
+    /// earlier process can have handed out a later version.
+    pub fn vouch_from(&mut self, revision: Revision) {
+        self.unvouched_below = self.unvouched_below.min(revision);
+    }
+
+    /// Whether `revision` is known not to be older than this process.
+    pub fn vouches_for(&self, revision: Revision) -> bool {
+        revision >= self.unvouched_below
+    }
+
     /// Refuses versions up to `fence`, which an earlier history may have handed out.
     pub fn inherit(&mut self, fence: Revision) {
         if Safeguard::FenceAfterRestart.holds() {
@@ -78,7 +90,15 @@ impl History {
 
     /// The current epoch.
     pub fn epoch(&self) -> Epoch {
-        self.epoch
+        Epoch {
+            number: self.epoch,
+            generation: self.generation(),
+        }
+    }
+
+    /// How many times a shard has joined, left, been suspended or returned.
+    pub fn generation(&self) -> u64 {
+        self.members.generation
     }
 
     /// The highest version that a client may hold: the fence for whatever replaces this history.
@@ -96,61 +116,48 @@ impl History {
             };
             selectors.len() + steps * size_of::<Step>()
         });
-        ledgers.sum::<usize>() + STEPS_PER_PART * self.parts.len() * size_of::<Step>()
+        ledgers.sum::<usize>() + STEPS_PER_SHARD * self.members.shards.len() * size_of::<Step>()
     }
 
     fn capacity(&self) -> usize {
-        self.steps.unwrap_or(STEPS) + STEPS_PER_PART * self.parts.len()
+        self.steps.unwrap_or(STEPS) + STEPS_PER_SHARD * self.members.shards.len()
     }
 
-    /// Each part of a view that is not filtered.
-    pub fn parts(&self) -> &BTreeMap<String, Access> {
-        &self.parts
+    /// Whether `shard` is in what the caller has been shown; `None` if it is not in the view.
+    pub fn inclusion(&self, shard: &str) -> Option<Inclusion> {
+        Some(self.members.shards.get(shard)?.inclusion)
     }
 
-    /// Takes in the scope as it is now, and returns the parts that are new to it. They start
-    /// excluded, so a namespace that the caller cannot read comes and goes without a relist.
-    pub fn align(&mut self, membership: Membership) -> Vec<String> {
-        let (filter, names) = match membership {
-            Membership::Filtered(digest) => (Some(digest), [].as_slice()),
-            Membership::Parts(names) => (None, names),
-        };
-        let was_aligned = std::mem::replace(&mut self.aligned, true);
-        let same_way = std::mem::replace(&mut self.filter, filter) == filter;
-        let newcomer = if was_aligned && same_way {
-            Access::Excluded
-        } else {
-            Access::Untried
-        };
-        let mut old = std::mem::take(&mut self.parts);
-        let mut added = Vec::new();
-        for name in names {
-            let (name, access) = old.remove_entry(name).unwrap_or_else(|| {
-                added.push(name.clone());
-                (name.clone(), newcomer)
-            });
-            self.parts.insert(name, access);
-        }
-        if was_aligned && (!same_way || old.values().any(|access| *access != Access::Excluded)) {
+    /// The shards that have this `inclusion`.
+    pub fn shards(&self, inclusion: Inclusion) -> impl Iterator<Item = &String> {
+        let shards = self.members.shards.iter();
+        shards.filter_map(move |(name, member)| (member.inclusion == inclusion).then_some(name))
+    }
+
+    /// The shards that a client at `revision` lacks, each with the generation in which it joined.
+    pub fn joined_after(&self, revision: Revision) -> impl Iterator<Item = (String, u64)> {
+        (self.members.holdings(|one| one.joined_after(revision))).into_iter()
+    }
+
+    /// Takes in the scope as it is now, and returns what that changed within the epoch.
+    pub fn align(&mut self, membership: Membership) -> Vec<(String, Change)> {
+        let Some(changes) = self.members.align(membership, self.high) else {
             self.start_epoch();
+            return Vec::new();
+        };
+        if changes.iter().any(|(_, change)| *change == Change::Left) {
+            self.fence_all();
         }
-        added
+        changes
     }
 
-    /// Notes whether the caller can read `part`. False if it is no longer in the scope.
-    pub fn observe(&mut self, part: &str, readable: bool) -> bool {
-        let Some(access) = self.parts.get_mut(part) else {
-            return false;
-        };
-        let found = if readable {
-            Access::Included
-        } else {
-            Access::Excluded
-        };
-        if ![Access::Untried, found].contains(&std::mem::replace(access, found)) {
-            self.start_epoch();
+    /// Takes what a read or an access review found of `shard`, and returns what that changed.
+    pub fn observe(&mut self, shard: &str, found: Inclusion) -> Option<Change> {
+        let change = self.members.observe(shard, found, self.high);
+        if change == Some(Change::Left) {
+            self.fence_all();
         }
-        true
+        change
     }
 
     /// Whether a watch from `revision` would be refused. A list should not be at such a version.
@@ -160,10 +167,46 @@ impl History {
             .get(selectors)
             .map_or(self.floor, |ledger| ledger.fence)
             .max(self.fence);
-        revision < fence || (revision == fence && Safeguard::FenceRefusesItsOwnRevision.holds())
+        revision < fence
+            || (revision == fence && Safeguard::FenceRefusesItsOwnRevision.holds())
+            || !self.vouches_for(revision)
+            || (self.high < revision && revision <= self.abandoned)
     }
 
-    /// Notes, before it is sent, that a client gets exactly the state at `revision`.
+    /// Notes, before it is sent, that a client gets every shard's state at exactly `revision`.
+    pub fn hand_out_list(&mut self, revision: Revision) {
+        self.hand_out(revision);
+        if Some(revision) <= self.members.changed_at && Safeguard::OldListIsFenced.holds() {
+            // Another client may hold the same version with other shards.
+            self.fence = self.fence.max(revision);
+        }
+    }
+
+    /// Fences the versions from before the last join. A watch that starts with existing objects
+    /// hands out their old versions to a client that has every shard.
+    pub fn forget_joins(&mut self) {
+        self.fence = self.fence.max(self.members.changed_at.unwrap_or_default());
+    }
+
+    /// Starts afresh on a store that was restored from a backup, and is now at `revision`.
+    pub fn rewind(&mut self, revision: Revision) {
+        let mut members = std::mem::take(&mut self.members);
+        members.forget_versions();
+        *self = Self {
+            epoch: self.epoch + 1,
+            members,
+            unvouched_below: revision,
+            abandoned: self.abandoned.max(self.high),
+            tracks_opened: self.tracks_opened,
+            ..Self::default()
+        };
+    }
+
+    pub(crate) fn forget_abandoned(&mut self) {
+        self.abandoned = Revision::default();
+    }
+
+    /// Notes, before it is sent, that a client gets the version `revision`.
     pub fn hand_out(&mut self, revision: Revision) {
         self.high = self.high.max(revision);
     }
@@ -175,33 +218,46 @@ impl History {
                 "too old resource version: {revision} is from before a restart or a change of scope, or has been forgotten; list again"
             )));
         }
-        Ok(self
-            .ledgers
-            .get(selectors)
-            .map_or_else(|| Positions::at(revision), |ledger| ledger.lookup(revision)))
+        let holdings = self.members.holdings(|one| !one.joined_after(revision));
+        let mut positions = Positions::new(revision, holdings);
+        if let Some(ledger) = self.ledgers.get(selectors) {
+            ledger.lookup(&mut positions);
+        }
+        Ok(positions)
     }
 
-    /// 410 if the caller no longer sees the parts of `epoch`.
+    /// What a client has that was just sent a list at `revision`.
+    pub fn after_list(&self, revision: Revision) -> Positions {
+        Positions::new(revision, self.members.holdings(|_| true))
+    }
+
+    /// 410 if the streams of `epoch` have had to end.
     pub fn check(&self, epoch: Epoch) -> Result<(), Status> {
-        if epoch == self.epoch {
+        if epoch.number == self.epoch {
             Ok(())
         } else {
             Err(Status::expired("the scope changed; list again"))
         }
     }
 
-    pub(super) fn open(&mut self, selectors: &str, lanes: Vec<(String, Interval)>) -> TrackId {
+    pub(super) fn open(&mut self, selectors: &str, upstreams: Vec<(String, Interval)>) -> TrackId {
         self.tracks_opened += 1;
         let ledger = self
             .ledgers
             .entry(selectors.to_owned())
             .or_insert_with(|| Ledger::behind(self.floor));
-        ledger.open(self.tracks_opened, lanes);
+        ledger.open(self.tracks_opened, upstreams);
         TrackId {
-            epoch: self.epoch,
+            epoch: self.epoch(),
             selectors: selectors.to_owned(),
             number: self.tracks_opened,
         }
+    }
+
+    /// Ends `track`, and goes on with one of other upstream watches.
+    pub(super) fn reopen(&mut self, track: &mut TrackId, upstreams: Vec<(String, Interval)>) {
+        let next = self.open(&track.selectors, upstreams);
+        self.close(&std::mem::replace(track, next));
     }
 
     pub(super) fn check_track(&self, track: &TrackId) -> Result<(), Status> {
@@ -215,6 +271,15 @@ impl History {
         let capacity = self.capacity();
         if let Some(ledger) = self.ledgers.get_mut(&track.selectors) {
             ledger.record(track.number, step, capacity);
+        }
+    }
+
+    /// Hands out a version that the ledger cannot explain, so that no watch may resume from it.
+    pub(super) fn hand_out_fenced(&mut self, track: &TrackId, revision: Revision) {
+        self.hand_out(revision);
+        if let Some(ledger) = self.ledgers.get_mut(&track.selectors) {
+            ledger.fence = ledger.fence.max(revision);
+            ledger.high = ledger.high.max(revision);
         }
     }
 
@@ -245,8 +310,13 @@ impl History {
 
     /// Ends every stream, and fences every version handed out so far.
     pub fn start_epoch(&mut self) {
-        self.epoch.0 += 1;
+        self.epoch += 1;
+        self.members.generation += 1;
         self.ledgers.clear();
+        self.fence_all();
+    }
+
+    fn fence_all(&mut self) {
         if Safeguard::FenceAfterScopeChange.holds() {
             self.fence = self.high;
         }
@@ -260,15 +330,15 @@ mod tests {
     fn history_of(names: &[&str]) -> History {
         let mut history = History::default();
         align(&mut history, names);
-        names
-            .iter()
-            .for_each(|name| assert!(history.observe(name, true)));
+        for name in names {
+            history.observe(name, Inclusion::Included);
+        }
         history.hand_out(Revision(5));
         history
     }
 
-    fn align(history: &mut History, names: &[&str]) -> Vec<String> {
-        history.align(Membership::Parts(&Vec::from_iter(
+    fn align(history: &mut History, names: &[&str]) -> Vec<(String, Change)> {
+        history.align(Membership::Shards(&Vec::from_iter(
             names.iter().map(ToString::to_string),
         )))
     }
@@ -276,33 +346,55 @@ mod tests {
     #[test]
     fn an_unreadable_namespace_comes_and_goes_without_a_relist() {
         let mut history = history_of(&["a"]);
-        assert_eq!(align(&mut history, &["a", "b"]), ["b"]);
-        history.observe("b", false);
+        let changes = align(&mut history, &["a", "b"]);
+        assert_eq!(changes, [("b".to_owned(), Change::Proposed)]);
+        history.observe("b", Inclusion::Excluded);
         align(&mut history, &["a"]);
         assert!(history.resume("", Revision(5)).is_ok());
     }
 
     #[test]
-    fn every_change_in_what_is_seen_fences_what_was_handed_out() {
-        let changes: [fn(&mut History); 4] = [
-            |history| drop(align(history, &["a"])),
-            |history| assert!(history.observe("b", false)),
-            |history| drop(history.align(Membership::Filtered(1))),
-            |history| {
-                align(history, &["a", "b", "c"]);
-                history.observe("c", true);
-            },
+    fn a_version_from_before_a_join_resumes_without_that_shard() {
+        let mut history = history_of(&["a"]);
+        align(&mut history, &["a", "b"]);
+        history.observe("b", Inclusion::Included);
+        let has = |n| history.resume("", Revision(n)).unwrap().has("b");
+        assert_eq!([5, 6].map(has), [false, true]);
+    }
+
+    #[test]
+    fn a_departure_fences_what_was_handed_out_and_only_a_new_filter_ends_streams() {
+        type Edit = fn(&mut History);
+        let changes: [(Edit, bool); 3] = [
+            (|history| drop(align(history, &["a"])), true),
+            (
+                |history| _ = history.observe("b", Inclusion::Excluded),
+                true,
+            ),
+            (
+                |history| drop(history.align(Membership::Filtered(1, &[]))),
+                false,
+            ),
         ];
-        for change in changes {
+        for (change, streams_go_on) in changes {
             let mut history = history_of(&["a", "b"]);
             let epoch = history.epoch();
             change(&mut history);
-            assert!(history.check(epoch).is_err());
+            assert_eq!(history.check(epoch).is_ok(), streams_go_on);
             assert_eq!(
                 [5, 6].map(|n| history.is_fenced("", Revision(n))),
                 [true, false]
             );
         }
+    }
+
+    #[test]
+    fn after_a_restore_a_new_list_can_be_watched_and_old_versions_cannot() {
+        let mut history = history_of(&["a"]);
+        history.rewind(Revision(3));
+        history.hand_out_list(Revision(3));
+        let fenced = [2, 3, 4, 5, 6].map(|n| history.is_fenced("", Revision(n)));
+        assert_eq!(fenced, [true, false, true, true, false]);
     }
 
     #[test]
@@ -318,7 +410,7 @@ mod tests {
                 &track,
                 Step {
                     revision: Revision(n),
-                    lane: 0,
+                    upstream: 0,
                     handed_out: true,
                 },
             );

@@ -1,54 +1,62 @@
-//! For each version that a watch handed out, where every part stood at that moment.
+//! For each version that a watch handed out, where every shard stood at that moment.
 //!
 //! A stream's record is its starting cursors and one step for each move, so an event costs 16
-//! bytes however many parts there are. A lookup replays the steps.
+//! bytes however many shards there are. A lookup replays the steps.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use corral_api::Revision;
 
-use super::safeguard::Safeguard;
+use super::{members::Holdings, safeguard::Safeguard};
 
-/// What a client has of one part: every event up to `lo`, none after `hi`. Between, we cannot tell.
+/// What a client has of one shard: every event up to `lo`, none after `hi`. Between, we cannot tell.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Interval {
     pub(super) lo: Revision,
     pub(super) hi: Revision,
 }
 
-/// What a client that holds one version has of each part.
+/// What a client that holds one version has of each shard.
 #[derive(Debug, Clone)]
 pub struct Positions {
     revision: Revision,
-    parts: HashMap<String, Interval>,
+    pub(super) holdings: Holdings,
+    /// The shards that do not stand at exactly `revision`.
+    shards: HashMap<String, Interval>,
 }
 
 impl Positions {
-    /// The positions of a client that has exactly the state at `revision`.
-    pub fn at(revision: Revision) -> Self {
+    /// The positions of a client that has exactly the state of `holdings` at `revision`.
+    pub(super) fn new(revision: Revision, holdings: Holdings) -> Self {
         Self {
             revision,
-            parts: HashMap::new(),
+            holdings,
+            shards: HashMap::new(),
         }
     }
 
-    /// The version from which to watch `part`.
-    pub fn start(&self, part: &str) -> Revision {
-        self.interval(part).lo
+    /// Whether the client has the objects of `shard`, in a view that is not filtered.
+    pub fn has(&self, shard: &str) -> bool {
+        self.holdings.contains_key(shard)
+    }
+
+    /// The version from which to watch `shard`.
+    pub fn start(&self, shard: &str) -> Revision {
+        self.interval(shard).lo
     }
 
     pub(super) fn revision(&self) -> Revision {
         self.revision
     }
 
-    pub(super) fn interval(&self, part: &str) -> Interval {
-        self.parts.get(part).copied().unwrap_or(Interval {
+    pub(super) fn interval(&self, shard: &str) -> Interval {
+        self.shards.get(shard).copied().unwrap_or(Interval {
             lo: self.revision,
             hi: self.revision,
         })
     }
 
-    fn widen(&mut self, part: &str, cursor: Revision, inherited: Revision) {
+    fn widen(&mut self, shard: &str, cursor: Revision, inherited: Revision) {
         let own = if Safeguard::EntriesSpanTheirOwnRevision.holds() {
             self.revision
         } else {
@@ -64,12 +72,12 @@ impl Positions {
             hi: cursor.max(own).max(inherited),
         };
         let old = self
-            .parts
-            .get(part)
+            .shards
+            .get(shard)
             .filter(|_| Safeguard::EntriesOnlyWiden.holds())
             .unwrap_or(&new);
-        self.parts.insert(
-            part.to_owned(),
+        self.shards.insert(
+            shard.to_owned(),
             Interval {
                 lo: old.lo.min(new.lo),
                 hi: old.hi.max(new.hi),
@@ -78,11 +86,15 @@ impl Positions {
     }
 }
 
-/// One move of one part's cursor.
+/// Marks the step of a bookmark that is ahead of some cursors, and moves none of them.
+pub(super) const NO_SHARD: u32 = u32::MAX;
+
+/// One move of one shard's cursor.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Step {
     pub(super) revision: Revision,
-    pub(super) lane: u32,
+    /// The shard's place in its track, or [`NO_SHARD`].
+    pub(super) upstream: u32,
     /// Whether the client was sent this version.
     pub(super) handed_out: bool,
 }
@@ -90,8 +102,8 @@ pub(super) struct Step {
 /// The record of one stream.
 #[derive(Debug)]
 struct Track {
-    /// Each part, with its cursor before the first step as `lo`, and the `hi` that it resumed with.
-    lanes: Vec<(String, Interval)>,
+    /// Each shard, with its cursor before the first step as `lo`, and the `hi` that it resumed with.
+    upstreams: Vec<(String, Interval)>,
     steps: VecDeque<Step>,
     open: bool,
 }
@@ -104,7 +116,12 @@ impl Track {
 
     /// What it costs to keep, in steps.
     fn weight(&self) -> usize {
-        self.steps.len() + if self.open { 0 } else { self.lanes.len() * 3 }
+        self.steps.len()
+            + if self.open {
+                0
+            } else {
+                self.upstreams.len() * 3
+            }
     }
 }
 
@@ -133,20 +150,20 @@ impl Ledger {
         self.weight
     }
 
-    /// A stream of one part is always in order, and records nothing.
+    /// A stream of one shard is always in order, and records nothing.
     pub(super) fn may_grow(&self) -> bool {
-        (self.tracks.values()).any(|track| track.open && track.lanes.len() > 1)
+        (self.tracks.values()).any(|track| track.open && track.upstreams.len() > 1)
     }
 
     pub(super) fn is_in_use(&self) -> bool {
         self.tracks.values().any(|track| track.open)
     }
 
-    pub(super) fn open(&mut self, id: u64, lanes: Vec<(String, Interval)>) {
+    pub(super) fn open(&mut self, id: u64, upstreams: Vec<(String, Interval)>) {
         self.tracks.insert(
             id,
             Track {
-                lanes,
+                upstreams,
                 steps: VecDeque::new(),
                 open: true,
             },
@@ -177,26 +194,26 @@ impl Ledger {
 
     /// A version that no stream handed out came from a list, a bookmark, a GET or a write, and
     /// stands for exactly the state at that version.
-    pub(super) fn lookup(&self, revision: Revision) -> Positions {
-        let mut positions = Positions::at(revision);
+    pub(super) fn lookup(&self, positions: &mut Positions) {
+        let revision = positions.revision;
         let names_it = |step: &Step| step.handed_out && step.revision == revision;
         for track in self
             .tracks
             .values()
             .filter(|track| track.steps.iter().any(names_it))
         {
-            let mut cursors: Vec<_> = track.lanes.iter().map(|(_, start)| start.lo).collect();
+            let mut cursors: Vec<_> = track.upstreams.iter().map(|(_, start)| start.lo).collect();
             for step in &track.steps {
-                let cursor = &mut cursors[step.lane as usize];
-                *cursor = step.revision.max(*cursor);
+                if let Some(cursor) = cursors.get_mut(step.upstream as usize) {
+                    *cursor = step.revision.max(*cursor);
+                }
                 if names_it(step) {
-                    for ((part, start), cursor) in track.lanes.iter().zip(&cursors) {
-                        positions.widen(part, *cursor, start.hi);
+                    for ((shard, start), cursor) in track.upstreams.iter().zip(&cursors) {
+                        positions.widen(shard, *cursor, start.hi);
                     }
                 }
             }
         }
-        positions
     }
 
     fn forget_oldest_quarter(&mut self) {
@@ -211,8 +228,9 @@ impl Ledger {
                 .rposition(|step| step.revision <= horizon)
                 .map_or(0, |at| at + 1);
             for step in track.steps.drain(..count) {
-                let cursor = &mut track.lanes[step.lane as usize].1.lo;
-                *cursor = step.revision.max(*cursor);
+                if let Some((_, start)) = track.upstreams.get_mut(step.upstream as usize) {
+                    start.lo = step.revision.max(start.lo);
+                }
                 if step.handed_out && Safeguard::FenceAfterEviction.holds() {
                     self.fence = self.fence.max(step.revision);
                 }

@@ -3,8 +3,13 @@
 
 /// One rule on which the guarantee rests.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Safeguard {
+pub(crate) enum Safeguard {
     FenceAfterRestart,
+    UnvouchedVersionsExpire,
+    PassThroughIsFenced,
+    ViewAfterPassThroughIsFenced,
+    ServedStaysRequired,
+    StaleReadIsNotCommitted,
     FenceAfterScopeChange,
     FenceAfterEviction,
     FenceRefusesItsOwnRevision,
@@ -16,21 +21,55 @@ pub(super) enum Safeguard {
     BookmarkAtLowestCursor,
     BookmarkCoversWhatWasSent,
     BookmarkCoversInheritedDoubt,
+    BookmarkAheadIsRecorded,
+    EarlierVersionLacksNewShard,
+    OldListIsFenced,
+    OldEventIsFenced,
+    StreamBehindItsViewIsFenced,
+    UnfinishedReplayIsFenced,
+    ListedEventsAreSkipped,
+    DoubtfulDepartureExpires,
+    EventsWaitForOwnWrites,
+    OvertakenWriteWaits,
+    WritesWaitForEveryCache,
+    WritesWaitForAccessReviews,
+    WritesWaitForLateRights,
+    WritesWaitForSettling,
+    SuspensionRefusesWrites,
+    DepartureRefusesWrites,
+    CachesOutliveTheirWatches,
 }
 
 #[cfg(test)]
 thread_local! {
-    pub(super) static REMOVED: std::cell::Cell<Option<Safeguard>> = const { std::cell::Cell::new(None) };
+    static REMOVED: std::cell::Cell<Option<Safeguard>> = const { std::cell::Cell::new(None) };
 }
 
 impl Safeguard {
     #[cfg(not(test))]
-    pub(super) const fn holds(self) -> bool {
+    pub(crate) const fn holds(self) -> bool {
         true
     }
 
     #[cfg(test)]
-    pub(super) fn holds(self) -> bool {
+    pub(crate) fn holds(self) -> bool {
         REMOVED.get() != Some(self)
+    }
+
+    /// Runs `simulation` on this thread with this safeguard taken out.
+    #[cfg(test)]
+    pub(crate) fn without<T>(self, simulation: impl FnOnce() -> T) -> T {
+        REMOVED.set(Some(self));
+        let outcome = simulation();
+        REMOVED.set(None);
+        outcome
+    }
+
+    /// Panics unless `run` finds a fault without this safeguard, for some seed below `seeds`.
+    #[cfg(test)]
+    pub(crate) fn assert_needed<T>(self, seeds: u64, run: impl Fn(u64) -> Result<T, String>) {
+        let caught = self.without(|| (0..seeds).find_map(|seed| Some((seed, run(seed).err()?))));
+        let (seed, fault) = caught.unwrap_or_else(|| panic!("nothing went wrong without {self:?}"));
+        println!("without {self:?}, seed {seed}: {fault}");
     }
 }

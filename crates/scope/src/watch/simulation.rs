@@ -4,21 +4,23 @@
 //! When the faults stop, each client must have every event of its scope. `SIMULATION_CUTS` sets the
 //! length of the run.
 
-mod client;
+pub(crate) mod client;
+pub(crate) mod driver;
+mod own_writes;
 mod replicas;
-mod store;
+pub(crate) mod store;
 mod stream;
 mod world;
 
 use self::replicas::Replicas;
 use self::world::{Faults, World};
-use super::safeguard::{REMOVED, Safeguard};
+use super::safeguard::Safeguard;
 
 #[test]
 fn no_event_is_lost_repeated_or_reordered() {
     let wanted = std::env::var("SIMULATION_CUTS")
         .map_or(30_000, |text| text.parse().expect("a number of cuts"));
-    let (mut seed, mut cuts, mut resumed, mut events) = (0, 0, 0, 0);
+    let (mut seed, mut cuts, mut resumed, mut events, mut replayed) = (0, 0, 0, 0, 0);
     while cuts < wanted {
         seed += 1;
         let tally = World::run(seed, Faults::All, Replicas::One)
@@ -26,14 +28,15 @@ fn no_event_is_lost_repeated_or_reordered() {
         cuts += tally.cuts;
         resumed += tally.events_after_resume;
         events += tally.events;
+        replayed += tally.replayed;
     }
     println!(
-        "{seed} runs, {cuts} cuts, {events} events checked, {resumed} of them on resumed watches"
+        "{seed} runs, {cuts} cuts, {events} events checked, {resumed} of them on resumed watches and {replayed} for joins and departures"
     );
     // Answering 410 to everything would be safe too.
     assert!(
-        resumed * 4 > events,
-        "only {resumed} of {events} events came after a resume"
+        resumed * 4 > events && replayed * 50 > events,
+        "of {events} events, only {resumed} came after a resume and {replayed} were replayed"
     );
 }
 
@@ -45,6 +48,18 @@ fn a_cut_alone_never_causes_a_relist() {
         assert!(tally.cuts > 0);
         assert_eq!(tally.expiries, 0, "seed {seed}");
     }
+}
+
+#[test]
+fn a_join_never_ends_an_open_watch() {
+    let mut replayed = 0;
+    for seed in 0..300 {
+        let tally = World::run(seed, Faults::Joins, Replicas::One)
+            .unwrap_or_else(|fault| panic!("seed {seed}: {fault}"));
+        assert_eq!(tally.expiries, 0, "seed {seed}");
+        replayed += tally.replayed;
+    }
+    assert!(replayed > 300);
 }
 
 #[test]
@@ -63,13 +78,15 @@ fn taking_out_any_one_safeguard_is_caught() {
         BookmarkAtLowestCursor,
         BookmarkCoversWhatWasSent,
         BookmarkCoversInheritedDoubt,
+        BookmarkAheadIsRecorded,
+        EarlierVersionLacksNewShard,
+        OldListIsFenced,
+        OldEventIsFenced,
+        StreamBehindItsViewIsFenced,
+        UnfinishedReplayIsFenced,
+        ListedEventsAreSkipped,
+        DoubtfulDepartureExpires,
     ] {
-        REMOVED.set(Some(safeguard));
-        let caught = (0..50_000)
-            .find_map(|seed| Some((seed, World::run(seed, Faults::All, Replicas::One).err()?)));
-        REMOVED.set(None);
-        let (seed, fault) =
-            caught.unwrap_or_else(|| panic!("nothing went wrong without {safeguard:?}"));
-        println!("without {safeguard:?}, seed {seed}: {fault}");
+        safeguard.assert_needed(100_000, |seed| World::run(seed, Faults::All, Replicas::One));
     }
 }

@@ -91,7 +91,7 @@ impl Key {
 /// Fails unless some run loses, repeats or reorders an event.
 #[track_caller]
 fn assert_unsafe(replicas: Replicas) {
-    let run = |seed| World::run(seed, Faults::Lanes, replicas);
+    let run = |seed| World::run(seed, Faults::Stalls, replicas);
     let (seed, fault) = (0..50_000)
         .find_map(|seed| Some((seed, run(seed).err()?)))
         .unwrap_or_else(|| panic!("nothing went wrong with {replicas:?}"));
@@ -137,7 +137,7 @@ fn refusing_every_events_version_is_safe_but_turns_cuts_into_relists() {
         runs.iter().map(|tally| tally.expiries).sum()
     };
     let stateless = Replicas::Both(Trust::NoEvent);
-    safe_runs(300, Faults::Lanes, stateless);
+    safe_runs(300, Faults::Stalls, stateless);
     assert_eq!(relists(Replicas::One), 0);
     assert!(relists(stateless) > 300);
 }

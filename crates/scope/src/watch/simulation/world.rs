@@ -7,11 +7,12 @@ use fastrand::Rng;
 
 use super::{
     client::Client,
+    driver::Driver,
     replicas::{Proof, Receipts, Replicas, Trust},
     store::{NAMESPACES, Store},
     stream::Stream,
 };
-use crate::watch::{History, Membership, Output, WatchMerge};
+use crate::watch::{History, Inclusion, Membership, Output};
 
 const CLIENTS: usize = 3;
 const STEPS: usize = 500;
@@ -19,11 +20,13 @@ const STEPS: usize = 500;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Faults {
     All,
-    /// Clients are cut off and lanes stall, but nothing restarts, changes scope or is forgotten.
-    Lanes,
-    /// As `Lanes`, and to the end no other resource is written.
+    /// Namespaces join the scope of clients that are watching, and nothing else goes wrong.
+    Joins,
+    /// Clients are cut off and upstream watches stall, but nothing restarts, changes scope or is forgotten.
+    Stalls,
+    /// As `Stalls`, and to the end no other resource is written.
     Busy,
-    /// Clients are cut off, but lanes keep pace with each other and nothing is forgotten.
+    /// Clients are cut off, but upstream watches keep pace with each other and nothing is forgotten.
     CutsOnly,
 }
 
@@ -32,6 +35,8 @@ pub(super) struct Tally {
     pub(super) cuts: u64,
     pub(super) takeovers: u64,
     pub(super) expiries: u64,
+    /// Events that added or deleted an object because its namespace joined or left.
+    pub(super) replayed: u64,
     pub(super) events: u64,
     pub(super) events_after_resume: u64,
 }
@@ -43,6 +48,12 @@ pub(super) struct World {
     window: Duration,
     store: Store,
     scope: Vec<usize>,
+    /// Whether the view is one cluster-wide watch with a filter.
+    is_filtered: bool,
+    /// Whether the scope and the rights change. Each change fences much, which hides the rarer faults.
+    is_changing: bool,
+    /// The namespaces in which the caller has lost its rights.
+    lost: [bool; NAMESPACES],
     replicas: Replicas,
     /// One for each replica, or for each term of an active one, the present term last.
     histories: Vec<History>,
@@ -60,11 +71,19 @@ impl World {
         let mut rng = Rng::with_seed(seed);
         let mut world = Self {
             window: Duration::from_millis(rng.u64(..30)),
+            is_filtered: matches!(faults, Faults::All | Faults::Joins) && rng.u8(..3) == 0,
+            is_changing: faults == Faults::All && rng.bool(),
+            lost: [false; NAMESPACES],
             rng,
             faults,
             now: Duration::ZERO,
             store: Store::new(),
-            scope: (0..NAMESPACES - 1).collect(),
+            scope: (0..if faults == Faults::Joins {
+                1
+            } else {
+                NAMESPACES - 1
+            })
+                .collect(),
             replicas,
             histories: Vec::new(),
             routes: [0; CLIENTS],
@@ -74,6 +93,15 @@ impl World {
             tally: Tally::default(),
         };
         world.start_proxy(Revision::default());
+        if faults == Faults::Joins {
+            world.store.write(NAMESPACES);
+            for client in 0..CLIENTS {
+                world.histories[0].hand_out_list(world.store.revision);
+                let cache = Client::at(world.store.revision, &world.scope, false);
+                world.clients[client] = Some((cache, false));
+                world.connect(client);
+            }
+        }
         if let Replicas::Both(_) = replicas {
             world.start_proxy(Revision::default());
         }
@@ -89,20 +117,30 @@ impl World {
         self.now += Duration::from_millis(self.rng.u64(..4));
         let (client, namespace) = (self.rng.usize(..CLIENTS), self.rng.usize(..=NAMESPACES));
         let stream = self.rng.choice(0..self.streams.len());
-        match (self.rng.u32(..400), stream, self.faults) {
+        match (self.rng.u32(..406), stream, self.faults) {
             (0..40, _, Faults::Busy) => self.store.write(0),
             (0..40, ..) => self.store.write(namespace),
             (40..100, ..) => self.connect(client),
-            (100..240, Some(stream), Faults::CutsOnly) => self.catch_up(stream),
-            (100..240, Some(stream), _) => self.feed_one_lane(stream, namespace),
+            (100..240, Some(stream), Faults::CutsOnly | Faults::Joins) => self.catch_up(stream),
+            (100..130, Some(stream), _) if self.is_changing => self.reshape(stream),
+            (100..240, Some(stream), _) => self.feed_one_upstream(stream, namespace),
             (240..360, Some(stream), _) => self.read(stream)?,
-            (360..382, Some(stream), _) => self.cut(stream),
+            (360..382, Some(stream), faults) if faults != Faults::Joins => self.cut(stream),
             (382..396, Some(stream), _) if self.streams[stream].client.is_none() => {
                 self.close(stream)
             }
             (396, _, Faults::All) => self.restart(),
-            (397, _, Faults::All) if namespace < NAMESPACES => self.toggle(namespace),
-            (398.., ..) => self.take_over(),
+            (397..399, ..) => self.take_over(),
+            (399..403, ..) if self.is_changing && namespace < NAMESPACES => self.toggle(namespace),
+            (399.., _, Faults::Joins)
+                if namespace < NAMESPACES && !self.scope.contains(&namespace) =>
+            {
+                self.toggle(namespace)
+            }
+            (403.., ..) if self.is_changing && namespace < NAMESPACES && !self.is_filtered => {
+                self.lost[namespace] = !self.lost[namespace] && self.rng.bool();
+                self.align();
+            }
             _ => {}
         }
         Ok(())
@@ -119,15 +157,22 @@ impl World {
         self.align();
     }
 
-    fn parts(&self) -> Vec<String> {
+    fn shards(&self) -> Vec<String> {
         self.scope.iter().map(ToString::to_string).collect()
     }
 
     fn align(&mut self) {
-        let parts = self.parts();
+        let shards = self.shards();
         for history in &mut self.histories {
-            for part in history.align(Membership::Parts(&parts)) {
-                history.observe(&part, true);
+            history.align(match self.is_filtered {
+                true => Membership::Filtered(0, &shards),
+                false => Membership::Shards(&shards),
+            });
+            for (shard, namespace) in shards.iter().zip(&self.scope) {
+                history.observe(shard, Inclusion::Included);
+                if self.lost[*namespace] {
+                    history.observe(shard, Inclusion::Suspended);
+                }
             }
         }
     }
@@ -199,44 +244,48 @@ impl World {
         let Some(positions) = positions.filter(|_| self.trusts(between, cache.last)) else {
             return self.expire(client);
         };
-        let parts = self.parts();
-        let mut merge = WatchMerge::open(
+        let shards = match self.is_filtered {
+            true => vec![String::new()],
+            false => Vec::from_iter(
+                self.shards()
+                    .into_iter()
+                    .filter(|shard| positions.has(shard)),
+            ),
+        };
+        let driver = Driver::open(
             &mut self.histories[between.0],
-            "",
-            &parts,
+            &shards,
             &positions,
             self.window,
         );
-        (0..parts.len()).for_each(|lane| merge.set_connected(lane, true));
-        let lanes = self
-            .scope
-            .iter()
-            .zip(&parts)
-            .map(|(n, part)| (*n, positions.start(part)))
-            .collect();
         let (client, resumed) = (Some(client), *resumed);
         self.streams.push(Stream {
             between,
             client,
             resumed,
-            merge,
-            lanes,
+            driver,
             wire: VecDeque::new(),
             ended: false,
         });
+        self.reshape(self.streams.len() - 1);
     }
 
     /// Gives the client a version: from a list, which may be stale or at the fence, or from a GET.
     fn list(&mut self, client: usize) {
+        if self.scope.iter().any(|namespace| self.lost[*namespace]) {
+            return;
+        }
         let age = if self.rng.bool() {
             0
         } else {
             self.rng.u64(..self.store.revision.0.min(6))
         };
-        let (revision, from_get) = (Revision(self.store.revision.0 - age), self.rng.u8(..4) == 0);
+        let revision = Revision(self.store.revision.0 - age);
+        let history = &self.histories[self.routes[client]];
+        let from_get = self.rng.u8(..4) == 0 && history.joined_after(revision).next().is_none();
         if !from_get {
             let between = (self.routes[client], client);
-            self.histories[between.0].hand_out(revision);
+            self.histories[between.0].hand_out_list(revision);
             for reached in [Proof::Written, Proof::Acknowledged, Proof::Read] {
                 self.receipts
                     .note(self.replicas, reached, between, revision);
@@ -250,27 +299,33 @@ impl World {
         self.tally.expiries += 1;
     }
 
-    /// Lanes move one at a time and at random, so they stall and overtake each other.
-    fn feed_one_lane(&mut self, stream: usize, lane: usize) {
-        if lane < self.streams[stream].lanes.len() {
-            let connected = self.rng.u8(..20) > 0;
-            self.streams[stream].merge.set_connected(lane, connected);
-            if connected {
-                self.feed(stream, lane);
+    /// Upstream watches move one at a time and at random, so they stall and overtake each other.
+    fn feed_one_upstream(&mut self, stream: usize, upstream: usize) {
+        let connected = self.rng.u8(..20) > 0;
+        self.streams[stream].drive(|driver| {
+            if let Some(number) = driver.upstreams.keys().nth(upstream) {
+                driver.merge.set_connected(*number, connected);
             }
-        }
+            match connected {
+                true => driver.feed(upstream, &self.store, &mut self.rng, self.now),
+                false => Ok(false),
+            }
+        });
         self.write(stream);
+    }
+
+    fn reshape(&mut self, stream: usize) {
+        let history = &self.histories[self.streams[stream].between.0];
+        let may_list = |namespace: usize| !self.lost[namespace];
+        self.streams[stream]
+            .drive(|driver| driver.reshape(history, &self.store, may_list, self.now));
     }
 
     fn catch_up(&mut self, stream: usize) {
-        for lane in 0..self.streams[stream].lanes.len() {
-            while self.feed(stream, lane) {}
-        }
+        let history = &self.histories[self.streams[stream].between.0];
+        let (upstream, may_list) = ((&self.store, &mut self.rng), |n: usize| !self.lost[n]);
+        self.streams[stream].drive(|driver| driver.catch_up(history, upstream, may_list, self.now));
         self.write(stream);
-    }
-
-    fn feed(&mut self, stream: usize, lane: usize) -> bool {
-        self.streams[stream].feed(lane, &self.store, &mut self.rng, self.now)
     }
 
     fn write(&mut self, stream: usize) {
@@ -300,7 +355,8 @@ impl World {
             self.expire(client);
             return Ok(());
         };
-        if matches!(output, Output::Event(_)) {
+        if let Output::Event(event) = &output {
+            self.tally.replayed += u64::from(event.replayed.is_some());
             self.tally.events += 1;
             self.tally.events_after_resume += u64::from(stream.resumed);
         }
@@ -325,11 +381,16 @@ impl World {
 
     fn close(&mut self, stream: usize) {
         let stream = self.streams.swap_remove(stream);
-        stream.merge.close(&mut self.histories[stream.between.0]);
+        stream
+            .driver
+            .merge
+            .close(&mut self.histories[stream.between.0]);
     }
 
     /// Stops the faults, and lets each client run until it has a watch with nothing left to say.
     fn heal(&mut self) -> Result<(), String> {
+        self.lost = [false; NAMESPACES];
+        self.align();
         for client in 0..CLIENTS {
             let settled = (0..200).try_fold(false, |settled, _| {
                 Ok::<_, String>(settled || self.settle(client)?)
