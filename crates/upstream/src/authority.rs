@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::credentials::Material;
+use crate::material::Material;
 use crate::tls::Trust;
 
 type Reading = Result<Vec<u8>, String>;

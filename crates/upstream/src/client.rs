@@ -13,10 +13,8 @@ use tokio::sync::OnceCell;
 use crate::body::{Body, Payload};
 use crate::credentials::{Credential, Credentials};
 use crate::dial::Route;
-use crate::pool::Pool;
-use crate::{Allowance, Config, Lane};
-
-const USER_AGENT: &str = concat!("kube-corral/", env!("CARGO_PKG_VERSION"));
+use crate::pool::{Pool, USER_AGENT};
+use crate::{Budget, Config, ConnectionClass};
 
 /// A way to a server, as one user. Clones share their connections.
 #[derive(Clone)]
@@ -24,7 +22,7 @@ pub struct Client {
     transport: Arc<Transport>,
     speaker: Speaker,
     headers: Arc<HeaderMap>,
-    pub(crate) allowance: Allowance,
+    pub(crate) budget: Budget,
 }
 
 #[derive(Clone)]
@@ -38,7 +36,7 @@ struct Transport {
     route: Arc<Route>,
     compression: bool,
     pool: Mutex<Arc<Pool>>,
-    deafness: OnceCell<bool>,
+    watches_miss_events: OnceCell<bool>,
     seen_started: tokio::sync::Mutex<Option<Instant>>,
 }
 
@@ -46,7 +44,7 @@ impl Transport {
     fn new(route: Arc<Route>, compression: bool) -> Arc<Self> {
         Arc::new(Self {
             pool: Pool::new(route.clone(), None).into(),
-            deafness: OnceCell::new(),
+            watches_miss_events: OnceCell::new(),
             seen_started: None.into(),
             route,
             compression,
@@ -91,7 +89,7 @@ impl Client {
             transport,
             speaker,
             headers: Arc::default(),
-            allowance: Allowance::default(),
+            budget: Budget::default(),
         }
     }
 
@@ -102,17 +100,13 @@ impl Client {
             .with_headers(config.impersonation.clone())
     }
 
-    pub(crate) fn deafness(&self) -> &OnceCell<bool> {
-        &self.transport.deafness
+    pub(crate) fn watches_miss_events(&self) -> &OnceCell<bool> {
+        &self.transport.watches_miss_events
     }
 
     /// When the server was last found to have loaded RBAC.
     pub(crate) fn seen_started(&self) -> &tokio::sync::Mutex<Option<Instant>> {
         &self.transport.seen_started
-    }
-
-    pub(crate) fn anonymous(route: Route) -> Self {
-        Self::new(Transport::new(route.into(), true), Speaker::Nobody)
     }
 
     /// The same client, sending `headers` with each request, in place of any of the same name.
@@ -122,10 +116,10 @@ impl Client {
         client
     }
 
-    /// The same client, whose whole answers count against `allowance`.
-    pub fn within(&self, allowance: &Allowance) -> Self {
+    /// The same client, whose whole answers count against `budget`.
+    pub fn within(&self, budget: &Budget) -> Self {
         Self {
-            allowance: allowance.clone(),
+            budget: budget.clone(),
             ..self.clone()
         }
     }
@@ -133,15 +127,19 @@ impl Client {
     /// Sends a request whose URI is a path and a query. Any answer from the server is `Ok`.
     ///
     /// A 401 renews the client's own credentials, and the request is made once more if they changed.
-    pub async fn send(&self, request: Request<Body>, lane: Lane) -> Result<Response<Body>, Status> {
+    pub async fn send(
+        &self,
+        request: Request<Body>,
+        class: ConnectionClass,
+    ) -> Result<Response<Body>, Status> {
         // Boxed, so that a task which goes on to read a watch for an hour stays small.
-        Box::pin(self.send_renewing(request, lane)).await
+        Box::pin(self.send_renewing(request, class)).await
     }
 
     async fn send_renewing(
         &self,
         request: Request<Body>,
-        lane: Lane,
+        class: ConnectionClass,
     ) -> Result<Response<Body>, Status> {
         let (mut head, body) = request.into_parts();
         check_path(head.uri.path())?;
@@ -152,7 +150,7 @@ impl Client {
         }
         let mut payload = Payload::new(body).await?;
         let credential = self.credential(None).await?;
-        let response = (self.attempt(&mut head, &mut payload, &credential, lane)).await?;
+        let response = (self.attempt(&mut head, &mut payload, &credential, class)).await?;
         if response.status() != StatusCode::UNAUTHORIZED {
             return Ok(response);
         }
@@ -161,7 +159,7 @@ impl Client {
             return Ok(response);
         }
         drop(response);
-        self.attempt(&mut head, &mut payload, &renewed, lane).await
+        self.attempt(&mut head, &mut payload, &renewed, class).await
     }
 
     async fn attempt(
@@ -169,7 +167,7 @@ impl Client {
         head: &mut Parts,
         payload: &mut Payload,
         credential: &Credential,
-        lane: Lane,
+        class: ConnectionClass,
     ) -> Result<Response<Body>, Status> {
         match (&credential.authorization, &self.speaker) {
             (Some(value), _) => head.headers.insert(header::AUTHORIZATION, value.clone()),
@@ -177,7 +175,7 @@ impl Client {
             (None, _) => head.headers.remove(header::AUTHORIZATION),
         };
         let pool = self.transport.pool(credential);
-        pool.send(head, payload, lane).await
+        pool.send(head, payload, class).await
     }
 
     async fn credential(&self, rejected: Option<&Credential>) -> Result<Credential, Status> {

@@ -3,33 +3,42 @@
 //!
 //! No error and no log line made here holds a token, a password or a key.
 
-mod allowance;
 mod authority;
 mod backoff;
 mod body;
 mod bounded;
+mod budget;
 mod client;
 mod config;
 mod credentials;
 mod dial;
+mod discovery;
 mod endpoint;
+mod error;
+mod material;
 mod multiplex;
 mod pages;
 mod pool;
-mod questions;
 mod quirks;
 mod read;
 mod read_ahead;
+mod response;
+mod reviews;
 mod startup;
 mod tls;
-mod unpack;
+mod watcher;
 
-pub use allowance::{Allowance, Cap, Charge};
 pub use backoff::Backoff;
 pub use body::{Body, BoxError, full, holding, holding_until_sent};
+pub use budget::{Budget, Cap, Charge};
 pub use client::{Anonymous, Client};
-pub use config::{Config, ConfigError, Options, portable_user};
-pub use pages::Listing;
-pub use pool::Lane;
-pub use read::{JSON, METADATA, METADATA_LIST, status_of};
+pub use config::{Config, ConfigError, ContextNames, Options, portable_user};
+pub use discovery::ResourceLists;
+pub use error::ApiError;
+pub use pages::{Listing, METADATA_LIST};
+pub use pool::ConnectionClass;
+pub use read::{JSON, METADATA, status_of};
+pub use response::whole;
+pub use reviews::BoundPod;
 pub use tls::crypto_provider;
+pub use watcher::{WatchEvent, Watcher};

@@ -12,7 +12,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use parking_lot::Mutex;
 
 use crate::dial::Stream;
-use crate::{Body, BoxError, Lane};
+use crate::{Body, BoxError, ConnectionClass};
 
 pub(crate) const PING_INTERVAL: Duration = Duration::from_secs(30);
 pub(crate) const PING_TIMEOUT: Duration = Duration::from_secs(15);
@@ -32,8 +32,11 @@ pub(crate) struct Multiplexed {
 
 impl Multiplexed {
     /// Returns once the server has said how many streams it takes.
-    pub(crate) async fn open(stream: Stream, lane: Lane) -> Result<Arc<Self>, BoxError> {
-        let window = lane.window() as u32;
+    pub(crate) async fn open(
+        stream: Stream,
+        class: ConnectionClass,
+    ) -> Result<Arc<Self>, BoxError> {
+        let window = class.window() as u32;
         let (sender, driver) = Builder::new(TokioExecutor::new())
             .timer(TokioTimer::new())
             .initial_max_send_streams(0)

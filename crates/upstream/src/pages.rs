@@ -1,19 +1,22 @@
-//! A list that we make for ourselves, read in pages: all of it at one version, or an error.
+//! The pager for our own lists. It returns every item at one resource version, or an error.
 
-use corral_api::{Query, Status};
+use corral_api::{ObjectMeta, PartialObjectMetadata, Query};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::Client;
+use crate::{ApiError, Client, METADATA};
 
 const PAGE: usize = 500;
+/// The `Accept` for only the metadata of the items of a list.
+pub const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
 /// Every item of a collection.
 #[derive(Debug)]
 pub struct Listing<T> {
-    /// In the server's order.
+    /// The items, in the server's order.
     pub items: Vec<T>,
-    /// From where to watch them.
+    /// The resource version of the list, from which a watch misses no change.
     pub version: String,
 }
 
@@ -32,13 +35,18 @@ struct Metadata {
 }
 
 impl Client {
-    /// Lists what `query` selects at `path`. `accept` must ask for JSON.
+    /// Lists what `query` selects at `path`. `accept` is [`JSON`](crate::JSON) or [`METADATA`].
     pub async fn list<T: DeserializeOwned>(
         &self,
         path: &str,
         query: Query,
         accept: &str,
-    ) -> Result<Listing<T>, Status> {
+    ) -> Result<Listing<T>, ApiError> {
+        let accept = if accept == METADATA {
+            METADATA_LIST
+        } else {
+            accept
+        };
         let (mut items, mut query) = (Vec::new(), query.with("limit", PAGE));
         loop {
             let page: Page<T> = self.get_as(&format!("{path}?{query}"), accept).await?;
@@ -49,5 +57,21 @@ impl Client {
             }
             query = query.with("continue", page.metadata.r#continue);
         }
+    }
+
+    /// Lists only the metadata of what `query` selects at `path`.
+    pub async fn list_metadata(
+        &self,
+        path: &str,
+        query: Query,
+    ) -> Result<Vec<ObjectMeta>, ApiError> {
+        let listing = self
+            .list::<PartialObjectMetadata>(path, query, METADATA)
+            .await?;
+        Ok(listing
+            .items
+            .into_iter()
+            .map(|item| item.metadata)
+            .collect())
     }
 }

@@ -21,6 +21,7 @@ use crate::dial::{Route, describe};
 use crate::multiplex::{IDLE_TIMEOUT, Multiplexed, Slot};
 use crate::tls::ClientCertificate;
 
+pub(crate) const USER_AGENT: &str = concat!("kube-corral/", env!("CARGO_PKG_VERSION"));
 const DIAL_TIMEOUT: Duration = Duration::from_secs(15);
 const HTTP1_DIALS_AT_ONCE: usize = 16;
 const HTTP1_MOST_IDLE: usize = 32;
@@ -28,7 +29,7 @@ const ATTEMPTS: usize = 4;
 
 /// Which connections a request may share.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Lane {
+pub enum ConnectionClass {
     /// Answers that end by themselves.
     Short,
     /// The same with small windows, for a reader who cannot be trusted to read.
@@ -41,7 +42,7 @@ pub enum Lane {
     Upgrade,
 }
 
-impl Lane {
+impl ConnectionClass {
     /// The bytes of one answer that the server may send before they are read.
     pub fn window(self) -> usize {
         match self {
@@ -93,13 +94,13 @@ impl Pool {
         self: &Arc<Self>,
         head: &Parts,
         payload: &mut Payload,
-        lane: Lane,
+        class: ConnectionClass,
     ) -> Result<Response<Body>, Status> {
         let mut attempts = 1;
         loop {
-            let lease = self.lease(lane).await?;
+            let lease = self.lease(class).await?;
             let request = self.address(head, payload.take(), &lease)?;
-            let mut failure = match self.exchange(lease, request, lane).await {
+            let mut failure = match self.exchange(lease, request, class).await {
                 Ok(response) => return Ok(response),
                 Err(failure) => failure,
             };
@@ -107,7 +108,7 @@ impl Pool {
             let error = failure.into_error();
             let harmless = unsent.is_some()
                 || was_refused(&error)
-                || (head.method.is_safe() && lane != Lane::Upgrade);
+                || (head.method.is_safe() && class != ConnectionClass::Upgrade);
             if let Some(request) = unsent {
                 payload.restore(request.into_body());
             }
@@ -145,7 +146,7 @@ impl Pool {
         self: &Arc<Self>,
         lease: Lease,
         request: Request<Body>,
-        lane: Lane,
+        class: ConnectionClass,
     ) -> Result<Response<Body>, TrySendError<Request<Body>>> {
         match lease {
             Lease::Stream(slot) => match slot.sender().try_send_request(request).await {
@@ -159,7 +160,7 @@ impl Pool {
             },
             Lease::Whole(mut sender) => {
                 let response = sender.try_send_request(request).await?;
-                if lane != Lane::Upgrade {
+                if class != ConnectionClass::Upgrade {
                     tokio::spawn(keep_when_free(Arc::downgrade(self), sender));
                 }
                 Ok(response.map(|body| holding(body, ())))
@@ -167,16 +168,16 @@ impl Pool {
         }
     }
 
-    async fn lease(self: &Arc<Self>, lane: Lane) -> Result<Lease, Status> {
-        if lane == Lane::Upgrade {
-            return self.open(lane).await;
+    async fn lease(self: &Arc<Self>, class: ConnectionClass) -> Result<Lease, Status> {
+        if class == ConnectionClass::Upgrade {
+            return self.open(class).await;
         }
-        if let Some(lease) = self.reuse(lane) {
+        if let Some(lease) = self.reuse(class) {
             return Ok(lease);
         }
         let asked = Instant::now();
         let mut last_failure = self.dialling.lock().await;
-        if let Some(lease) = self.reuse(lane) {
+        if let Some(lease) = self.reuse(class) {
             return Ok(lease);
         }
         if let Some((_, failure)) = last_failure.as_ref().filter(|(at, _)| *at > asked) {
@@ -185,30 +186,30 @@ impl Pool {
         if self.http1_only.load(Relaxed) {
             drop(last_failure);
             let _turn = self.http1_dials.acquire().await;
-            if let Some(lease) = self.reuse(lane) {
+            if let Some(lease) = self.reuse(class) {
                 return Ok(lease);
             }
             if self.http1_only.load(Relaxed) {
-                return self.open(lane).await;
+                return self.open(class).await;
             }
-            return Box::pin(self.lease(lane)).await;
+            return Box::pin(self.lease(class)).await;
         }
-        let opened = self.open(lane).await;
+        let opened = self.open(class).await;
         *last_failure = (opened.as_ref().err()).map(|failure| (Instant::now(), failure.clone()));
         opened
     }
 
-    fn connections(&self, lane: Lane) -> &Mutex<Vec<Arc<Multiplexed>>> {
-        match lane {
-            Lane::Relayed => &self.relayed,
-            Lane::Long => &self.long,
-            Lane::Narrow => &self.narrow,
+    fn connections(&self, class: ConnectionClass) -> &Mutex<Vec<Arc<Multiplexed>>> {
+        match class {
+            ConnectionClass::Relayed => &self.relayed,
+            ConnectionClass::Long => &self.long,
+            ConnectionClass::Narrow => &self.narrow,
             _ => &self.short,
         }
     }
 
-    fn reuse(&self, lane: Lane) -> Option<Lease> {
-        let mut connections = self.connections(lane).lock();
+    fn reuse(&self, class: ConnectionClass) -> Option<Lease> {
+        let mut connections = self.connections(class).lock();
         connections.retain(|connection| connection.is_open());
         if let Some(slot) = connections.iter().find_map(Multiplexed::slot) {
             return Some(Lease::Stream(slot));
@@ -218,9 +219,9 @@ impl Pool {
         sender.map(Lease::Whole)
     }
 
-    async fn open(self: &Arc<Self>, lane: Lane) -> Result<Lease, Status> {
+    async fn open(self: &Arc<Self>, class: ConnectionClass) -> Result<Lease, Status> {
         // Boxed, or the state of a TLS handshake would be part of every request's future.
-        let connecting = Box::pin(self.connect(lane));
+        let connecting = Box::pin(self.connect(class));
         let (code, cause) = match tokio::time::timeout(DIAL_TIMEOUT, connecting).await {
             Ok(Ok(lease)) => return Ok(lease),
             Ok(Err(error)) => (503, describe(&*error)),
@@ -232,8 +233,8 @@ impl Pool {
         Err(Status::new(code, format!("cannot reach {server}: {cause}")))
     }
 
-    async fn connect(self: &Arc<Self>, lane: Lane) -> Result<Lease, BoxError> {
-        let shared = lane != Lane::Upgrade;
+    async fn connect(self: &Arc<Self>, class: ConnectionClass) -> Result<Lease, BoxError> {
+        let shared = class != ConnectionClass::Upgrade;
         let (stream, http2) = self.route.dial(self.certificate.as_ref(), shared).await?;
         if shared {
             self.http1_only.store(!http2, Relaxed);
@@ -246,9 +247,9 @@ impl Pool {
             tokio::spawn(driver.with_upgrades());
             return Ok(Lease::Whole(sender));
         }
-        let connection = Multiplexed::open(stream, lane).await?;
+        let connection = Multiplexed::open(stream, class).await?;
         let slot = connection.slot().ok_or("the server takes no streams")?;
-        self.connections(lane).lock().push(connection);
+        self.connections(class).lock().push(connection);
         Ok(Lease::Stream(slot))
     }
 }

@@ -1,25 +1,25 @@
-//! Faults of particular Kubernetes releases that we have to work around.
+//! Bugs of particular Kubernetes releases that we have to work around.
 
 use serde_json::Value;
 
 use crate::Client;
 
-/// For each minor release with the fault, the first patch without it.
-const DEAF_UNTIL: [(u32, u32); 4] = [(27, u32::MAX), (28, 13), (29, 8), (30, 4)];
+/// For each minor release with the bug, the first patch without it.
+const FIXED_IN: [(u32, u32); 4] = [(27, u32::MAX), (28, 13), (29, 8), (30, 4)];
 
 impl Client {
     /// Whether a watch of one Namespace by its path gets only the changes made before it opened
     /// (kubernetes/kubernetes#125133). Such a watch has to be opened again and again.
-    pub async fn has_deaf_namespace_watches(&self) -> bool {
+    pub async fn namespace_watches_miss_events(&self) -> bool {
         let ask = || async {
             let version = self.get_json::<Value>("/version").await;
-            version.map(|version| is_deaf(version["gitVersion"].as_str().unwrap_or_default()))
+            version.map(|version| misses_events(version["gitVersion"].as_str().unwrap_or_default()))
         };
-        self.deafness().get_or_try_init(ask).await == Ok(&true)
+        self.watches_miss_events().get_or_try_init(ask).await == Ok(&true)
     }
 }
 
-fn is_deaf(git_version: &str) -> bool {
+fn misses_events(git_version: &str) -> bool {
     let mut numbers = git_version
         .split(|c: char| !c.is_ascii_digit())
         .filter_map(|n| n.parse::<u32>().ok());
@@ -27,7 +27,7 @@ fn is_deaf(git_version: &str) -> bool {
     else {
         return false;
     };
-    DEAF_UNTIL
+    FIXED_IN
         .iter()
         .any(|(release, fixed)| minor == *release && patch < *fixed)
 }
@@ -37,16 +37,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_releases_before_the_fix_are_deaf() {
+    fn only_the_releases_before_the_fix_miss_events() {
         assert!(
             ["v1.29.4", "v1.30.3-eks-1", "v1.28.12+k3s1"]
                 .into_iter()
-                .all(is_deaf)
+                .all(misses_events)
         );
         assert!(
             !["v1.29.8", "v1.31.0", "v1.26.1", ""]
                 .into_iter()
-                .any(is_deaf)
+                .any(misses_events)
         );
     }
 }

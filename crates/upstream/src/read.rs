@@ -1,39 +1,32 @@
-//! Requests whose whole answer is wanted. They change nothing, so passing faults are retried.
+//! Requests whose whole response is read into memory. Each is safe to send twice, so transient errors
+//! are retried.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 use corral_api::Status;
-
 use http::{Method, Request, Response, header};
-
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::unpack::unpack;
-use crate::{Backoff, Client, Lane, full};
+use crate::response::receive;
+use crate::{ApiError, Backoff, Client, ConnectionClass, full};
 
 /// The `Accept` for whole objects.
 pub const JSON: &str = "application/json";
-/// The `Accept` for an object's metadata alone, from a server that can leave out the rest.
+/// The `Accept` for only the metadata of an object. A server that cannot leave out the rest sends it all.
 pub const METADATA: &str =
     "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
-/// The same for a list.
-pub const METADATA_LIST: &str =
-    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 
-/// A little over the server's own limit, so that its answer comes first.
-const TIMEOUT: Duration = Duration::from_secs(65);
-const MOST_ANSWER_BYTES: usize = 1 << 30;
 const RETRIES: u32 = 3;
-/// Being asked to slow down is no fault, so it is borne for longer.
+/// A 429 only asks us to slow down, so it gets more retries.
 const THROTTLED_RETRIES: u32 = 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(150);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 impl Client {
-    /// A whole GET, unzipped. Any answer from the server is `Ok`; 429, 5xx and broken connections
-    /// are first retried a few times.
+    /// GETs a response and decompresses it. Any response from the server is `Ok`, whatever its code, but
+    /// 429, 5xx and broken connections are first retried a few times.
     pub async fn read(
         &self,
         path_and_query: &str,
@@ -49,13 +42,17 @@ impl Client {
         self.fetch(request.body(Bytes::new())).await
     }
 
-    /// GETs a JSON document. An answer other than 2xx becomes the server's own `Status`.
-    pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, Status> {
+    /// GETs a JSON document. Any response other than 2xx is an error.
+    pub async fn get_json<T: DeserializeOwned>(&self, path: &str) -> Result<T, ApiError> {
         self.get_as(path, JSON).await
     }
 
     /// The same, with an `accept` that asks for some form of JSON.
-    pub async fn get_as<T: DeserializeOwned>(&self, path: &str, accept: &str) -> Result<T, Status> {
+    pub async fn get_as<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        accept: &str,
+    ) -> Result<T, ApiError> {
         decode(path, &self.read(path, accept, true).await?)
     }
 
@@ -64,7 +61,7 @@ impl Client {
         &self,
         path: &str,
         body: &Value,
-    ) -> Result<T, Status> {
+    ) -> Result<T, ApiError> {
         self.write(Method::POST, path, JSON, body).await
     }
 
@@ -75,7 +72,7 @@ impl Client {
         path: &str,
         content_type: &str,
         body: &Value,
-    ) -> Result<T, Status> {
+    ) -> Result<T, ApiError> {
         let request = Request::builder()
             .method(method)
             .uri(path)
@@ -107,31 +104,30 @@ impl Client {
         &self,
         request: Request<Bytes>,
     ) -> Result<Response<Bytes>, Status> {
-        let whole = async {
-            let response = self.send(request.map(full), Lane::Short).await?;
-            unpack(response, MOST_ANSWER_BYTES, &self.allowance).await
-        };
-        let late = |_| Status::new(504, format!("the server gave no answer in {TIMEOUT:?}"));
-        tokio::time::timeout(TIMEOUT, whole).await.map_err(late)?
+        receive(
+            self.send(request.map(full), ConnectionClass::Short),
+            &self.budget,
+        )
+        .await
     }
 }
 
 fn retries_allowed(outcome: &Result<Response<Bytes>, Status>) -> u32 {
     match outcome {
-        // A timeout has used up the caller's patience already. A 429 of our own is an allowance's.
+        // A timeout has used up the caller's patience already. A 429 made here comes from a memory budget.
         Err(fault) if matches!(fault.code, 429 | 504) || !fault.is_transient() => 0,
         Err(_) => RETRIES,
         Ok(response) => match response.status().as_u16() {
             429 => THROTTLED_RETRIES,
-            504 if is_from_the_future(response.body()) => 0,
+            504 if is_version_too_large(response.body()) => 0,
             500 | 502..=504 => RETRIES,
             _ => 0,
         },
     }
 }
 
-/// The words are there in JSON and in protobuf alike.
-fn is_from_the_future(body: &[u8]) -> bool {
+/// Whether the server has not reached the requested version. The text is the same in JSON and protobuf.
+fn is_version_too_large(body: &[u8]) -> bool {
     String::from_utf8_lossy(body).contains("Too large resource version")
 }
 
@@ -147,14 +143,14 @@ pub fn status_of(response: &Response<Bytes>) -> Status {
     }
 }
 
-fn decode<T: DeserializeOwned>(path: &str, response: &Response<Bytes>) -> Result<T, Status> {
+fn decode<T: DeserializeOwned>(path: &str, response: &Response<Bytes>) -> Result<T, ApiError> {
     if !response.status().is_success() {
-        return Err(status_of(response));
+        return Err(status_of(response).into());
     }
     serde_json::from_slice(response.body()).map_err(|error| {
         // serde's own message would quote the value.
         let (line, column) = (error.line(), error.column());
         let message = format!("the answer to {path} is not the JSON expected (at {line}:{column})");
-        Status::new(502, message)
+        Status::new(502, message).into()
     })
 }

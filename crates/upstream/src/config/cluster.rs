@@ -4,11 +4,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::file::{Cluster, Entry};
-use super::{Env, given};
+use super::options::{Env, given};
 use crate::authority::Authorities;
-use crate::credentials::Material;
 use crate::dial::Route;
 use crate::endpoint::Endpoint;
+use crate::material::Material;
 use crate::tls::Trust;
 
 impl Entry<Cluster> {

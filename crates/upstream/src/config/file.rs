@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::ConfigError;
+use super::options::ConfigError;
 
 /// The entries of one or more files. The first file to name an entry has the whole of it.
 #[derive(Default)]
@@ -145,8 +145,7 @@ fn merge<T: Default>(
 
 fn parse(bytes: &[u8]) -> Result<File, String> {
     let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
-    let mut document = serde_json::from_str(&text).or_else(|_| yaml(&text))?;
-    drop_nulls(&mut document);
+    let document = documents(&text)?.into_iter().next().unwrap_or_default();
     match document {
         Value::Null => Ok(File::default()),
         Value::Object(ref top) if top.get("kind").is_none_or(|kind| kind == "Config") => {
@@ -159,17 +158,23 @@ fn parse(bytes: &[u8]) -> Result<File, String> {
     }
 }
 
-fn yaml(text: &str) -> Result<Value, String> {
+/// The documents of a JSON or YAML file, without their null fields.
+pub(super) fn documents(text: &str) -> Result<Vec<Value>, String> {
+    let json = serde_json::from_str(text).map(|document| vec![document]);
+    let mut documents = json.or_else(|_| yaml(text))?;
+    documents.iter_mut().for_each(drop_nulls);
+    Ok(documents)
+}
+
+fn yaml(text: &str) -> Result<Vec<Value>, String> {
     let options = serde_saphyr::options! {
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
     };
-    match serde_saphyr::from_str_multiple_with_options::<Value, Vec<_>>(text, options) {
-        Ok(documents) => Ok(documents.into_iter().next().unwrap_or_default()),
-        Err(error) => Err(match error.location() {
-            Some(at) => format!("bad YAML at line {}, column {}", at.line(), at.column()),
-            None => "bad YAML".into(),
-        }),
-    }
+    let documents = serde_saphyr::from_str_multiple_with_options::<Value, Vec<_>>(text, options);
+    documents.map_err(|error| match error.location() {
+        Some(at) => format!("bad YAML at line {}, column {}", at.line(), at.column()),
+        None => "bad YAML".into(),
+    })
 }
 
 /// To Go, a null field is an absent one.

@@ -2,69 +2,29 @@
 
 mod cluster;
 mod file;
+mod kuberc;
+mod names;
+mod options;
 mod pod;
 mod portable;
 mod user;
 
 use std::collections::BTreeMap;
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use http::HeaderMap;
 
 use self::file::{Cluster, Context, Entry, Merged, User};
+pub use self::names::ContextNames;
+pub use self::options::{ConfigError, Options};
+use self::options::{Env, given};
 use self::pod::Pod;
 pub use self::portable::portable_user;
 use crate::credentials::Credentials;
 use crate::dial::Route;
 use crate::endpoint::variable;
-
-/// kubectl's flags of the same names.
-#[derive(Debug, Clone, Default)]
-pub struct Options {
-    /// The one file to read, in place of `KUBECONFIG` and `~/.kube/config`.
-    pub kubeconfig: Option<PathBuf>,
-    /// The context, in place of the current one.
-    pub context: Option<String>,
-    /// The user to impersonate.
-    pub as_user: Option<String>,
-    /// The groups to impersonate.
-    pub as_groups: Vec<String>,
-    /// The UID to impersonate.
-    pub as_uid: Option<String>,
-    /// Where a pod's `token`, `ca.crt` and `namespace` are, if not in the usual place.
-    pub service_account_dir: Option<PathBuf>,
-}
-
-/// Why there is no server to talk to.
-#[derive(Debug, thiserror::Error)]
-pub enum ConfigError {
-    /// Nothing names a cluster.
-    #[error(
-        "no cluster is configured: no file at $KUBECONFIG or ~/.kube/config has a context, and this is not a pod; give --kubeconfig"
-    )]
-    NotFound,
-    /// A file cannot be read.
-    #[error("cannot read {}: {cause}", path.display())]
-    Unreadable {
-        /// The file.
-        path: PathBuf,
-        /// What the system said.
-        cause: io::Error,
-    },
-    /// A file is no kubeconfig.
-    #[error("{} is not a kubeconfig: {problem}", path.display())]
-    Malformed {
-        /// The file.
-        path: PathBuf,
-        /// What is wrong, and where.
-        problem: String,
-    },
-    /// The settings are incomplete or contradict each other.
-    #[error("{0}")]
-    Invalid(String),
-}
 
 /// A server, and the user to be there.
 #[derive(Clone)]
@@ -74,9 +34,8 @@ pub struct Config {
     pub(crate) credentials: Arc<Credentials>,
     pub(crate) impersonation: HeaderMap,
     namespace: String,
+    names: ContextNames,
 }
-
-type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 impl Config {
     /// Reads `--kubeconfig`, else the files in `KUBECONFIG`, else `~/.kube/config`. Where they
@@ -96,11 +55,13 @@ impl Config {
                 |problem| ConfigError::Invalid(format!("the pod's service account: {problem}")),
             );
         }
+        let context = &find("context", name, &merged.contexts)?.fields;
+        let names = ContextNames::of(name, context);
         let Context {
             cluster,
             user,
             namespace,
-        } = &find("context", name, &merged.contexts)?.fields;
+        } = context;
         let cluster = find("cluster", cluster, &merged.clusters)?;
         let nobody = Entry::default();
         let user = match user.as_str() {
@@ -112,6 +73,7 @@ impl Config {
             _ => namespace,
         };
         Self::new(cluster, user, namespace, options, env)
+            .map(|config| Self { names, ..config })
             .map_err(|problem| ConfigError::Invalid(format!("context {name:?}: {problem}")))
     }
 
@@ -125,7 +87,7 @@ impl Config {
         let route = cluster.route(user.has_certificate(), env)?;
         // kubectl never sends a kubeconfig's credentials in the clear.
         let credentials = match route.endpoint.secure {
-            true => user.credentials(cluster)?,
+            true => user.credentials(cluster, env)?,
             false => Credentials::default(),
         };
         Ok(Self {
@@ -134,7 +96,13 @@ impl Config {
             credentials: credentials.into(),
             impersonation: user.impersonation(options)?,
             namespace: given(namespace).unwrap_or("default").to_owned(),
+            names: ContextNames::default(),
         })
+    }
+
+    /// What the kubeconfig calls the context, its cluster and its user.
+    pub fn names(&self) -> &ContextNames {
+        &self.names
     }
 
     /// The context's namespace, or the pod's, or `default`.
@@ -198,11 +166,6 @@ fn choices<T>(all: &BTreeMap<String, T>) -> String {
         1..=8 => format!("it has {}", names.join(", ")),
         n => format!("it has {n} others"),
     }
-}
-
-/// To Go, an empty field is an absent one.
-fn given(text: &str) -> Option<&str> {
-    (!text.is_empty()).then_some(text)
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::file::{Cluster, Entry, User};
-use super::{Env, Options};
+use super::options::{Env, Options};
 
 const SERVICE_ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 

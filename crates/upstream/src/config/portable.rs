@@ -6,7 +6,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::file::{AuthProvider, Entry, Exec, User};
-use super::{ConfigError, Options, find, given, read_files};
+use super::options::{ConfigError, Options, given};
+use super::{find, read_files};
 use crate::endpoint::variable;
 
 /// The name and the `user` entry of the context that `options` choose. Certificates are written

@@ -5,8 +5,10 @@ use std::fmt::Write;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 use super::file::{AuthProvider, Cluster, Entry, Exec, User};
-use super::{Options, given};
-use crate::credentials::{self, Credentials, Interactive, Issuer, Material, Oidc, Plugin, Stored};
+use super::kuberc;
+use super::options::{Env, Options, given};
+use crate::credentials::{self, Credentials, Interactive, Issuer, Oidc, Plugin, Stored};
+use crate::material::Material;
 
 const V1: &str = "client.authentication.k8s.io/v1";
 const V1_BETA: &str = "client.authentication.k8s.io/v1beta1";
@@ -17,7 +19,11 @@ impl Entry<User> {
             || !self.fields.client_certificate_data.is_empty()
     }
 
-    pub(super) fn credentials(&self, cluster: &Entry<Cluster>) -> Result<Credentials, String> {
+    pub(super) fn credentials(
+        &self,
+        cluster: &Entry<Cluster>,
+        env: Env,
+    ) -> Result<Credentials, String> {
         let user = &self.fields;
         let token = given(&user.token).map(|token| Material::Inline(token.into()));
         let token_file = given(&user.token_file).map(|path| Material::File(self.path(path)));
@@ -37,7 +43,7 @@ impl Entry<User> {
             (Some(_), Some(_)) => return Err("give exec or auth-provider, not both".into()),
             _ if stored.token.is_some() || stored.basic.is_some() => None,
             (Some(_), None) if stored.certificate.is_some() => None,
-            (Some(exec), None) => Some(Issuer::Plugin(self.plugin(exec, cluster)?)),
+            (Some(exec), None) => Some(Issuer::Plugin(self.plugin(exec, cluster, env)?)),
             (None, Some(provider)) => Some(Issuer::Oidc(self.oidc(provider)?)),
             (None, None) => None,
         };
@@ -55,19 +61,22 @@ impl Entry<User> {
         Ok(Some((chain, key)))
     }
 
-    fn plugin(&self, exec: &Exec, cluster: &Entry<Cluster>) -> Result<Plugin, String> {
+    fn plugin(&self, exec: &Exec, cluster: &Entry<Cluster>, env: Env) -> Result<Plugin, String> {
         if ![V1, V1_BETA].contains(&exec.api_version.as_str()) {
             return Err(format!("exec.apiVersion must be {V1} or {V1_BETA}"));
         }
         let command = given(&exec.command).ok_or("exec has no command")?;
-        let env = exec.env.iter();
+        let variables = exec.env.iter();
         Ok(Plugin {
             command: match command.contains('/') {
-                true => self.path(command),
+                true => credentials::clean(&self.path(command)),
                 false => command.into(),
             },
+            policy: kuberc::policy(env),
             args: exec.args.clone(),
-            env: env.map(|v| (v.name.clone(), v.fields.clone())).collect(),
+            env: variables
+                .map(|v| (v.name.clone(), v.fields.clone()))
+                .collect(),
             api_version: exec.api_version.clone(),
             install_hint: exec.install_hint.clone(),
             cluster: (exec.provide_cluster_info.then(|| cluster.info())).transpose()?,

@@ -3,6 +3,7 @@
 
 mod oidc;
 mod plugin;
+mod policy;
 mod stored;
 
 use std::sync::Arc;
@@ -15,8 +16,9 @@ use tokio::sync::Mutex;
 
 pub(crate) use self::oidc::Oidc;
 pub(crate) use self::plugin::{Interactive, Plugin};
+pub(crate) use self::policy::{Policy, Rule, clean};
 use self::stored::Reloading;
-pub(crate) use self::stored::{Material, Stored};
+pub(crate) use self::stored::Stored;
 use crate::tls::ClientCertificate;
 
 /// An issuer that failed, or gave the same rejected credential again, is left alone for this long.

@@ -3,20 +3,22 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::pin::Pin;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use bytes::Bytes;
-use corral_api::Status;
-use http::{Request, Response, header};
+use http::{Request, header};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Credential, Issued, Material, basic, bearer};
-use crate::Client;
+use super::{Credential, Issued, basic, bearer};
+use crate::body::Payload;
 use crate::dial::Route;
 use crate::endpoint::{Endpoint, variable};
+use crate::material::Material;
+use crate::pool::{Pool, USER_AGENT};
+use crate::response::receive;
 use crate::tls::Trust;
+use crate::{Budget, ConnectionClass, full};
 
 /// A token counts as expired this many seconds early, since clocks differ.
 const MARGIN: i64 = 10;
@@ -102,30 +104,27 @@ impl Oidc {
         let mut endpoint = Endpoint::parse(url, true).ok_or(bad_url)?;
         endpoint.prefix.clear();
         let authority = self.authority.as_ref().map(Material::read).transpose()?;
-        let client = Client::anonymous(Route {
+        let route = Route {
             trust: Trust::new(authority.as_deref())?.into(),
             server_name: None,
             proxy: endpoint.ambient_proxy(variable),
             endpoint,
-        });
-        let request = (request.uri(url).body(Bytes::from(body))).map_err(|_| bad_url)?;
-        let response = fetch(&client, request)
-            .await
-            .map_err(|status| status.message)?;
+        };
+        let request = request.header(header::USER_AGENT, USER_AGENT).uri(url);
+        let (head, ()) = request.body(()).map_err(|_| bad_url)?.into_parts();
+        let pool = Pool::new(route.into(), None);
+        let sending = async {
+            let mut payload = Payload::new(full(Bytes::from(body))).await?;
+            pool.send(&head, &mut payload, ConnectionClass::Short).await
+        };
+        let response = receive(sending, &Budget::default()).await;
+        let response = response.map_err(|status| status.message)?;
         if !response.status().is_success() {
             return Err(format!("the issuer answered {}", response.status()));
         }
         serde_json::from_slice(response.body())
             .map_err(|_| "the issuer's answer is not JSON".into())
     }
-}
-
-/// Boxed, because a client's future may in turn hold this module's.
-fn fetch(
-    client: &Client,
-    request: Request<Bytes>,
-) -> Pin<Box<dyn Future<Output = Result<Response<Bytes>, Status>> + Send + '_>> {
-    Box::pin(client.fetch_once(request))
 }
 
 fn expiry(token: &str) -> Option<Timestamp> {

@@ -1,6 +1,6 @@
 //! Exec credential plugins. What a plugin prints on stdout is never quoted in an error.
 
-use std::io::{ErrorKind, IsTerminal};
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, Command};
 
-use super::{Credential, Issued, bearer};
+use super::{Credential, Issued, Policy, bearer};
 use crate::bounded::{MOST_CONFIG_BYTES, too_large};
 use crate::tls::ClientCertificate;
 
@@ -19,6 +19,7 @@ const TIMEOUT: Duration = Duration::from_secs(300);
 
 pub(crate) struct Plugin {
     pub(crate) command: PathBuf,
+    pub(crate) policy: Policy,
     pub(crate) args: Vec<String>,
     pub(crate) env: Vec<(String, String)>,
     pub(crate) api_version: String,
@@ -57,6 +58,11 @@ impl Plugin {
     }
 
     async fn output(&self) -> Result<Vec<u8>, String> {
+        let program = self.policy.admit(&self.command)?;
+        let program = program.ok_or_else(|| match self.install_hint.trim() {
+            "" => "it is not installed".to_owned(),
+            hint => format!("it is not installed. {hint}"),
+        })?;
         let interactive = match (&self.interactive, std::io::stdin().is_terminal()) {
             (Interactive::Always, false) => return Err("it needs a terminal on stdin".into()),
             (Interactive::Never, _) => false,
@@ -70,7 +76,8 @@ impl Plugin {
         if let Some(cluster) = &self.cluster {
             info["spec"]["cluster"] = cluster.clone();
         }
-        let child = Command::new(&self.command)
+        let child = Command::new(program)
+            .arg0(&self.command)
             .args(&self.args)
             .envs(self.env.iter().cloned())
             .env("KUBERNETES_EXEC_INFO", info.to_string())
@@ -82,11 +89,7 @@ impl Plugin {
             .stdout(Stdio::piped())
             .kill_on_drop(true)
             .spawn()
-            .map_err(|error| match (error.kind(), self.install_hint.trim()) {
-                (ErrorKind::NotFound, "") => "it is not installed".to_owned(),
-                (ErrorKind::NotFound, hint) => format!("it is not installed. {hint}"),
-                _ => error.to_string(),
-            })?;
+            .map_err(|error| error.to_string())?;
         (tokio::time::timeout(TIMEOUT, output(child)).await)
             .map_err(|_| format!("it gave no answer in {TIMEOUT:?}"))?
             .map_err(|error| error.to_string())

@@ -7,3 +7,4 @@ mod pages;
 mod pool;
 mod routes;
 mod server;
+mod watcher;

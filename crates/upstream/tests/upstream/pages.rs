@@ -1,7 +1,7 @@
 //! Lists that come in pages.
 
 use corral_api::Query;
-use corral_upstream::JSON;
+use corral_upstream::{ApiError, JSON};
 use serde_json::json;
 
 use crate::server::{HTTP2, Server, in_time, reply};
@@ -33,5 +33,5 @@ async fn a_list_is_all_of_its_pages_or_an_error() {
     };
     let whole = list("whole").await.unwrap();
     assert_eq!((whole.items, whole.version), (vec![1, 2, 3], "7".into()));
-    assert_eq!(list("expiring").await.unwrap_err().code, 410);
+    assert!(matches!(list("expiring").await, Err(ApiError::Gone(_))));
 }

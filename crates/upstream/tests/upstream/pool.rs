@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use corral_upstream::{Body, Client, Lane, full};
+use corral_upstream::{Body, Client, ConnectionClass, full};
 use http::{Request, Response};
 use http_body_util::BodyExt;
 use serde_json::json;
@@ -15,7 +15,7 @@ use crate::server::{HTTP2, Server, Speaks, endless, header, in_time, reply, text
 async fn watches(client: &Client, path: &'static str, count: usize) -> Vec<Response<Body>> {
     let open = |client: Client| async move {
         let request = Request::get(path).body(Body::default()).unwrap();
-        client.send(request, Lane::Long).await.unwrap()
+        client.send(request, ConnectionClass::Long).await.unwrap()
     };
     in_time(JoinSet::from_iter((0..count).map(|_| open(client.clone()))).join_all()).await
 }
@@ -70,7 +70,7 @@ async fn after_a_goaway_writes_go_on_and_each_arrives_once() {
     for _ in 0..20 {
         let request = Request::post("/goaway").body(full("{}".into())).unwrap();
         assert_eq!(
-            in_time(client.send(request, Lane::Short))
+            in_time(client.send(request, ConnectionClass::Short))
                 .await
                 .unwrap()
                 .status(),

@@ -1,6 +1,7 @@
-//! Reads a whole answer into memory, unzipped, and stops as soon as it is too large.
+//! Reads a response into memory, and stops as soon as it is too large.
 
 use std::io::Read;
+use std::time::Duration;
 
 use bytes::Bytes;
 use corral_api::Status;
@@ -10,30 +11,55 @@ use http_body_util::BodyExt;
 
 use crate::bounded::too_large;
 use crate::dial::describe;
-use crate::{Allowance, Body};
+use crate::{Body, Budget};
 
-/// How much is unzipped between two looks at the limits.
+/// A little over the server's own timeout, so that its answer comes first.
+const TIMEOUT: Duration = Duration::from_secs(65);
+const MAX_BYTES: usize = 1 << 30;
+/// Far more than any `Status` or review needs.
+const MAX_SMALL_BYTES: usize = 16 << 20;
+/// How much is decompressed between two checks of the limits.
 const UNZIP_STEP: u64 = 256 << 10;
 
-/// The whole answer, unless it has more than `most` bytes, zipped or not, or passes `allowance`.
-pub(crate) async fn unpack(
+/// Reads a small response, such as a `Status` or a review. Its body is not decompressed.
+pub async fn whole(response: Response<Body>) -> Result<Response<Bytes>, Status> {
+    let (head, body) = response.into_parts();
+    let body = gather(body, MAX_SMALL_BYTES, &Budget::default()).await;
+    Ok(Response::from_parts(
+        head,
+        body.map_err(|status| Status::new(502, status.message))?,
+    ))
+}
+
+/// Awaits the response to a request that is being sent, and reads and decompresses it, under one timeout.
+pub(crate) async fn receive(
+    sending: impl Future<Output = Result<Response<Body>, Status>>,
+    budget: &Budget,
+) -> Result<Response<Bytes>, Status> {
+    let reading = async { unpack(sending.await?, MAX_BYTES, budget).await };
+    let late = |_| Status::new(504, format!("the server gave no answer in {TIMEOUT:?}"));
+    tokio::time::timeout(TIMEOUT, reading).await.map_err(late)?
+}
+
+/// Fails if the body has more than `most` bytes, before or after decompression, or exceeds `budget`.
+async fn unpack(
     response: Response<Body>,
     most: usize,
-    allowance: &Allowance,
+    budget: &Budget,
 ) -> Result<Response<Bytes>, Status> {
     let (mut head, body) = response.into_parts();
-    let mut body = gather(body, most, allowance).await?;
+    let mut body = gather(body, most, budget).await?;
     if (head.headers.remove(header::CONTENT_ENCODING)).is_some_and(|name| name == "gzip") {
         head.headers.remove(header::CONTENT_LENGTH);
-        body = unzip(&body, most, allowance)?;
+        body = unzip(&body, most, budget)?;
     }
     Ok(Response::from_parts(head, body))
 }
 
-async fn gather(mut body: Body, most: usize, allowance: &Allowance) -> Result<Bytes, Status> {
-    let (mut pieces, mut length, mut arriving) = (Vec::new(), 0, allowance.charge());
+async fn gather(mut body: Body, most: usize, budget: &Budget) -> Result<Bytes, Status> {
+    let (mut pieces, mut length, mut arriving) = (Vec::new(), 0, budget.charge());
     while let Some(frame) = body.frame().await {
-        let frame = frame.map_err(|error| broken(&describe(&*error)))?;
+        let frame = frame.map_err(|error| broken(describe(&*error)))?;
         let piece = frame.into_data().unwrap_or_default();
         length += piece.len();
         check(length, most)?;
@@ -41,17 +67,17 @@ async fn gather(mut body: Body, most: usize, allowance: &Allowance) -> Result<By
         pieces.push(piece);
     }
     // While the pieces are joined, both exist.
-    let mut joined = allowance.charge();
+    let mut joined = budget.charge();
     joined.add(length)?;
     Ok(joined.attach(pieces.concat().into()))
 }
 
-fn unzip(zipped: &[u8], most: usize, allowance: &Allowance) -> Result<Bytes, Status> {
+fn unzip(zipped: &[u8], most: usize, budget: &Budget) -> Result<Bytes, Status> {
     let (mut decoder, mut plain) = (MultiGzDecoder::new(zipped), Vec::new());
-    let mut charge = allowance.charge();
+    let mut charge = budget.charge();
     loop {
         let step = (&mut decoder).take(UNZIP_STEP).read_to_end(&mut plain);
-        match step.map_err(|error| broken(&error.to_string()))? {
+        match step.map_err(broken)? {
             0 => return Ok(charge.attach(plain.into_boxed_slice().into())),
             length => charge.add(length)?,
         }
@@ -65,11 +91,11 @@ fn check(length: usize, most: usize) -> Result<(), Status> {
     }
     let cause = too_large(most);
     let message = format!("cannot take the server's answer: {cause}; ask for it in pages");
-    // Not a passing fault, so it is not retried.
+    // 507 is not transient, so the request is not retried.
     Err(Status::new(507, message))
 }
 
-fn broken(cause: &str) -> Status {
+pub(crate) fn broken(cause: impl std::fmt::Display) -> Status {
     Status::new(502, format!("the server's answer broke off: {cause}"))
 }
 
@@ -78,14 +104,10 @@ mod tests {
     use std::io::Write;
 
     use super::*;
-    use crate::{allowance, full};
+    use crate::{budget, full};
 
     /// The length of an answer of `length` bytes, or the code of its refusal: plain, and zipped.
-    async fn outcomes(
-        length: usize,
-        most: usize,
-        allowance: &Allowance,
-    ) -> Vec<Result<usize, u16>> {
+    async fn outcomes(length: usize, most: usize, budget: &Budget) -> Vec<Result<usize, u16>> {
         let mut zip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
         zip.write_all(&vec![0; length]).unwrap();
         let mut outcomes = Vec::new();
@@ -94,7 +116,7 @@ mod tests {
             ("gzip", zip.finish().unwrap()),
         ] {
             let response = Response::builder().header(header::CONTENT_ENCODING, encoding);
-            let answer = unpack(response.body(full(body.into())).unwrap(), most, allowance).await;
+            let answer = unpack(response.body(full(body.into())).unwrap(), most, budget).await;
             outcomes.push(
                 answer
                     .map(|answer| answer.body().len())
@@ -107,10 +129,10 @@ mod tests {
     #[tokio::test]
     async fn an_answer_past_a_limit_is_refused_zipped_or_not() {
         const MOST: usize = 600_000;
-        let free = Allowance::default();
+        let free = Budget::default();
         assert_eq!(outcomes(MOST, MOST, &free).await, [Ok(MOST); 2]);
         assert_eq!(outcomes(MOST + 1, MOST, &free).await, [Err(507); 2]);
-        let capped = allowance::tests::of(MOST).0;
+        let capped = budget::tests::of(MOST).0;
         assert_eq!(outcomes(MOST + 1, usize::MAX, &capped).await, [Err(429); 2]);
         assert_eq!(
             outcomes(MOST / 2, usize::MAX, &capped).await,

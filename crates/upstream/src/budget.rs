@@ -21,13 +21,26 @@ pub struct Cap {
 
 /// The limits that one request's answers count against. By default there are none.
 #[derive(Clone, Default)]
-pub struct Allowance(Option<Arc<[Cap; 2]>>);
+pub struct Budget(Option<Arc<[Cap; 2]>>);
 
-impl Allowance {
+impl Budget {
     /// Counts against a user's `own` limit, and that of `all` users. So that a few cannot shut out
     /// the rest, the last quarter of the latter is kept for those who hold at most a 32nd of it.
     pub fn new(own: Cap, all: Cap) -> Self {
         Self(Some(Arc::new([own, all])))
+    }
+
+    /// Counts against one limit alone. It need not be of bytes.
+    pub fn single(own: Cap) -> Self {
+        let (held, most, refusal) = (Arc::default(), usize::MAX, own.refusal.clone());
+        Self::new(
+            own,
+            Cap {
+                held,
+                most,
+                refusal,
+            },
+        )
     }
 
     /// Whether anything is counted.
@@ -57,7 +70,7 @@ impl Allowance {
     /// A charge of nothing yet.
     pub fn charge(&self) -> Charge {
         Charge {
-            allowance: self.clone(),
+            budget: self.clone(),
             bytes: 0,
         }
     }
@@ -65,7 +78,7 @@ impl Allowance {
 
 /// Bytes that count until this is dropped.
 pub struct Charge {
-    allowance: Allowance,
+    budget: Budget,
     bytes: usize,
 }
 
@@ -73,7 +86,7 @@ impl Charge {
     /// Counts `bytes` more, also if it fails.
     pub fn add(&mut self, bytes: usize) -> Result<(), Status> {
         self.bytes += bytes;
-        let Some([own, all]) = self.allowance.0.as_deref() else {
+        let Some([own, all]) = self.budget.0.as_deref() else {
             return Ok(());
         };
         let [held, total] = [own, all].map(|cap| cap.held.fetch_add(bytes, Relaxed) + bytes);
@@ -93,7 +106,7 @@ impl Charge {
 
     /// `bytes`, which take their length of this charge with them.
     pub fn pass_to(&mut self, bytes: Bytes) -> Bytes {
-        let mut part = self.allowance.charge();
+        let mut part = self.budget.charge();
         part.bytes = bytes.len().min(self.bytes);
         self.bytes -= part.bytes;
         part.attach(bytes)
@@ -101,7 +114,7 @@ impl Charge {
 
     /// `bytes`, which now keep this charge.
     pub(crate) fn attach(self, bytes: Bytes) -> Bytes {
-        if !self.allowance.is_limited() {
+        if !self.budget.is_limited() {
             return bytes;
         }
         keeping(bytes, self)
@@ -110,7 +123,7 @@ impl Charge {
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        for cap in self.allowance.0.as_deref().into_iter().flatten() {
+        for cap in self.budget.0.as_deref().into_iter().flatten() {
             cap.held.fetch_sub(self.bytes, Relaxed);
         }
     }
@@ -128,11 +141,11 @@ pub(crate) mod tests {
         }
     }
 
-    /// An allowance of `most` bytes, and a view of what it holds.
-    pub(crate) fn of(most: usize) -> (Allowance, impl Fn() -> usize) {
+    /// A budget of `most` bytes, and a view of what it holds.
+    pub(crate) fn of(most: usize) -> (Budget, impl Fn() -> usize) {
         let (own, all) = Default::default();
-        let allowance = Allowance::new(cap(&own, most), cap(&all, usize::MAX));
-        (allowance, move || {
+        let budget = Budget::new(cap(&own, most), cap(&all, usize::MAX));
+        (budget, move || {
             assert_eq!(own.load(Relaxed), all.load(Relaxed));
             own.load(Relaxed)
         })
@@ -140,11 +153,11 @@ pub(crate) mod tests {
 
     #[test]
     fn bytes_count_until_their_last_slice_goes_and_a_refusal_counts_for_nothing() {
-        let (allowance, held) = of(10);
-        let slice = allowance.hold(vec![1; 10].into()).unwrap().slice(..1);
-        let refusal = allowance.hold(vec![1].into()).unwrap_err();
+        let (budget, held) = of(10);
+        let slice = budget.hold(vec![1; 10].into()).unwrap().slice(..1);
+        let refusal = budget.hold(vec![1].into()).unwrap_err();
         assert_eq!((refusal.message.as_str(), held()), ("over 10", 10));
-        let copy = allowance.hold_again(vec![1; 3].into());
+        let copy = budget.hold_again(vec![1; 3].into());
         assert_eq!(held(), 13);
         drop((slice, copy));
         assert_eq!(held(), 0);
@@ -152,8 +165,8 @@ pub(crate) mod tests {
 
     #[test]
     fn a_part_of_a_charge_goes_with_its_bytes() {
-        let (allowance, held) = of(10);
-        let mut arriving = allowance.reserve(7).unwrap();
+        let (budget, held) = of(10);
+        let mut arriving = budget.reserve(7).unwrap();
         let frame = arriving.pass_to(vec![1; 4].into());
         assert_eq!(held(), 7);
         drop(arriving);
@@ -165,7 +178,7 @@ pub(crate) mod tests {
     #[test]
     fn those_who_hold_much_leave_a_quarter_to_those_who_hold_little() {
         let total = Arc::default();
-        let user = || Allowance::new(cap(&Arc::default(), 200), cap(&total, 320));
+        let user = || Budget::new(cap(&Arc::default(), 200), cap(&total, 320));
         let large = [200, 40].map(|bytes| user().reserve(bytes).unwrap());
         assert_eq!(user().reserve(11).err().unwrap().message, "over 320");
         let small = [10; 8].map(|bytes| user().reserve(bytes).unwrap());
