@@ -1,0 +1,12 @@
+//! What every long-lived command needs in order to serve: a TLS listener for any [`Handler`], a
+//! limit on connections, a drain, and probes.
+
+mod connections;
+mod gauge;
+mod listener;
+mod probes;
+mod upload;
+
+pub use gauge::Raised;
+pub use listener::{Handler, Peer, Server, bind, next_connection, while_unauthenticated};
+pub use probes::{Probed, serve_probes};
