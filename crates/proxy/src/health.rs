@@ -1,59 +1,45 @@
-//! Probes and metrics, in plain HTTP on an address of their own. Nothing here reaches the cluster,
-//! so an outage of the API server never gets the proxy restarted.
+//! What the probes of a serving process report.
 
-use std::convert::Infallible;
-use std::future::ready;
-use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use http::{HeaderValue, Response, StatusCode, header};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpListener;
-use tokio_util::task::AbortOnDropHandle;
+use corral_server::Probed;
+use prometheus_client::{encoding::text, metrics::gauge::Gauge, registry::Registry};
 
-use crate::listener;
 use crate::metrics::Metrics;
-use crate::seats::Seats;
-
-const MOST_CONNECTIONS: usize = 64;
-const MOST_HEADER_BYTES: usize = 64 << 10;
-const TEXT: &str = "text/plain; charset=utf-8";
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Whether the process is ready, and its metrics.
-#[derive(Default)]
 pub struct Health {
     ready: AtomicBool,
+    registry: Registry,
     pub(crate) metrics: Arc<Metrics>,
 }
 
 impl Health {
+    /// Not ready yet. It reports the proxy's metrics, and `gauges`, each with its name and help text.
+    pub fn new(gauges: &[(&str, &str, &Gauge)]) -> Arc<Self> {
+        let mut registry = Registry::with_prefix("kube_corral");
+        let metrics = Metrics::new(&mut registry).into();
+        for &(name, help, gauge) in gauges {
+            registry.register(name, help, gauge.clone());
+        }
+        let ready = AtomicBool::new(false);
+        Arc::new(Self {
+            ready,
+            registry,
+            metrics,
+        })
+    }
+
     /// Sets what `/readyz` answers.
     pub fn set_ready(&self, ready: bool) {
         self.ready.store(ready, Relaxed);
     }
 
-    /// Sets the gauge that says whether this replica holds the Lease and serves.
-    pub fn set_active(&self, active: bool) {
-        self.metrics.lease_held.set(active.into());
+    /// The gauge of open connections from clients.
+    pub fn connections(&self) -> Gauge {
+        self.metrics.connections.clone()
     }
-
-    /// Sets the gauge that says whether the configuration on disk was refused.
-    pub fn set_config_rejected(&self, rejected: bool) {
-        self.metrics.config_rejected.set(rejected.into());
-    }
-}
-
-/// What the probes of a long-lived command report on.
-pub trait Probed: Send + Sync + 'static {
-    /// Whether `/readyz` passes.
-    fn is_ready(&self) -> bool;
-    /// The page at `/metrics`, as OpenMetrics text.
-    fn metrics(&self) -> String;
 }
 
 impl Probed for Health {
@@ -62,60 +48,14 @@ impl Probed for Health {
     }
 
     fn metrics(&self) -> String {
-        self.metrics.render()
-    }
-}
-
-/// Answers `/healthz`, `/readyz` and `/metrics` at `address`, until the result is dropped.
-pub fn serve_probes(
-    address: SocketAddr,
-    probed: Arc<dyn Probed>,
-) -> io::Result<AbortOnDropHandle<()>> {
-    let (listener, address) = listener::bind(address)?;
-    tracing::info!("probes and metrics are on http://{address}");
-    Ok(AbortOnDropHandle::new(tokio::spawn(accept(
-        listener, probed,
-    ))))
-}
-
-async fn accept(listener: TcpListener, probed: Arc<dyn Probed>) {
-    let seats = Seats::new(MOST_CONNECTIONS);
-    loop {
-        let socket = listener::next(&listener).await;
-        let Some(seat) = seats.take(socket.peer_addr().ok().map(|peer| peer.ip())) else {
-            continue;
-        };
-        let (probed, own) = (probed.clone(), seat.clone());
-        let handler = service_fn(move |request: http::Request<_>| {
-            drop(own.begin());
-            ready(Ok::<_, Infallible>(answer(&*probed, request.uri().path())))
-        });
-        // The timer closes connections that have gone idle.
-        let connection = http1::Builder::new()
-            .timer(TokioTimer::new())
-            .max_buf_size(MOST_HEADER_BYTES)
-            .serve_connection(TokioIo::new(socket), handler);
-        tokio::spawn(async move { seat.keep(connection).await });
-    }
-}
-
-fn answer(probed: &dyn Probed, path: &str) -> Response<String> {
-    let (code, kind, body) = match path {
-        "/readyz" if !probed.is_ready() => {
-            (StatusCode::SERVICE_UNAVAILABLE, TEXT, "not ready".into())
+        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            self.metrics
+                .tasks
+                .set(runtime.metrics().num_alive_tasks() as i64);
         }
-        "/healthz" | "/readyz" => (StatusCode::OK, TEXT, "ok".into()),
-        "/metrics" => (StatusCode::OK, OPEN_METRICS, probed.metrics()),
-        _ => (
-            StatusCode::NOT_FOUND,
-            TEXT,
-            "try /healthz, /readyz or /metrics".into(),
-        ),
-    };
-    let mut response = Response::new(body);
-    *response.status_mut() = code;
-    response
-        .headers_mut()
-        .insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
-    response
+        let mut page = String::new();
+        // Writing to a string cannot fail.
+        _ = text::encode(&mut page, &self.registry);
+        page
+    }
 }

@@ -1,33 +1,45 @@
-//! The proxy: its listener, its gate, pass-through, and the serving of merged views.
+//! Answers cluster-wide lists and watches from a view, and passes every other request through.
+//!
+//! [`Service`] does that for a [`Caller`] whom somebody else has authenticated. A [`ViewSource`]
+//! tells it which view each caller gets. [`Prepared`] puts those together as the proxy of `run` and
+//! `proxy`. The state machines are in `corral-scope`: this crate feeds them with upstream requests.
 
-mod changes;
+mod clock;
+mod collection;
 mod failure;
-mod forward;
-mod frames;
 mod gate;
 mod health;
 mod lifecycle;
-mod listener;
-mod made;
+mod list;
 mod metrics;
+mod passthrough;
 mod pipe;
+mod quota;
+mod read;
 mod record;
+mod remedy;
+mod review;
 mod revision;
-mod seats;
-mod serve;
+mod service;
 mod settings;
-pub mod shared;
+mod shared_object;
+mod source;
+mod standalone;
 mod state;
-pub mod tracker;
+mod synthetic;
+mod tracked;
 mod unread;
-mod upgrade;
-mod upload;
-mod view;
-mod websocket;
+mod views;
+mod watch;
+mod write;
 
-pub use changes::{Changes, Seen};
-pub use health::{Health, Probed, serve_probes};
+pub use gate::{caller::Caller, presented::Presented, token::TokenGate};
+pub use health::Health;
 pub use lifecycle::{Prepared, Proxy, StartError};
-pub use listener::{as_stranger, bind, next as next_connection};
-pub use settings::{AccountDirs, Credentials, Settings};
+pub use quota::Quota;
+pub use revision::StartRevision;
+pub use service::{Exchange, Reply, Service};
+pub use settings::{AccountDirs, Credentials, Settings, Timing};
+pub use source::{OwnAccount, ViewSource};
 pub use state::StateError;
+pub use views::registry::ViewSettings;

@@ -7,19 +7,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use corral_api::Status;
+use corral_namespaces as tracker;
+use corral_scope::{OnForbidden, Policy};
+use corral_server::{Server, bind, serve_probes};
 use corral_upstream::{Anonymous, Client, Config};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::gate::{CallerGate, Gate, OwnGate};
-use crate::health::{Health, serve_probes};
+use crate::gate::{own::OwnGate, token::TokenGate};
+use crate::health::Health;
 use crate::record::Recorder;
-use crate::serve::Service;
-
-use crate::state::{StateDir, StateError};
-use crate::view::{Scopes, Views};
-use crate::{Credentials, Settings, listener, tracker};
+use crate::revision::StartRevision;
+use crate::service::Service;
+use crate::settings::{Credentials, Settings};
+use crate::standalone::{Gate, Standalone};
+use crate::state::{ServedFile, StateDir, StateError};
+use crate::tracked::TrackedPolicy;
+use crate::views::registry::{ViewSettings, Views};
 
 /// Why a proxy did not start.
 #[derive(Debug, thiserror::Error)]
@@ -52,7 +57,7 @@ pub enum StartError {
     Unreachable(Status),
     /// There are no credentials that the server takes.
     #[error(
-        "the credentials for {0} are expired or wrong ({1}); log in again, or choose another --context"
+        "cannot log in to {0}: {1}. If the credentials have expired, log in again; else choose another --context"
     )]
     Unauthorized(String, Status),
     /// The recording cannot be written.
@@ -69,6 +74,19 @@ pub enum StartError {
     /// The scope cannot be worked out.
     #[error(transparent)]
     Scope(#[from] tracker::Error),
+}
+
+impl StartError {
+    /// Whether the API server is down or starting, so that a later start may succeed.
+    pub fn is_outage(&self) -> bool {
+        match self {
+            Self::Unreachable(status) => status.is_transient(),
+            Self::Scope(tracker::Error::ListFailed(error) | tracker::Error::NoLabels(_, error)) => {
+                Status::from(error.clone()).is_transient()
+            }
+            _ => false,
+        }
+    }
 }
 
 /// A proxy that has its folder, its ports and a server that answers, and does not serve yet.
@@ -99,9 +117,8 @@ impl Prepared {
         if address.port() == 0 {
             address.set_port(state.port());
         }
-        let (listener, address) =
-            listener::bind(address).map_err(cannot_listen(address, "--listen"))?;
-        let health = Arc::new(Health::default());
+        let (listener, address) = bind(address).map_err(cannot_listen(address, "--listen"))?;
+        let health = Health::new(&[]);
         let probe =
             |at| serve_probes(at, health.clone()).map_err(cannot_listen(at, "--health-listen"));
         let probes = settings.health_listen.map(probe).transpose()?;
@@ -116,7 +133,7 @@ impl Prepared {
                 let upstream = Anonymous::new(&config);
                 (upstream.client().read("/version", "*/*", false).await)
                     .map_err(StartError::Unreachable)?;
-                Gate::Caller(CallerGate::new(upstream))
+                Gate::Token(TokenGate::new(upstream))
             }
         };
         Ok(Self {
@@ -144,45 +161,67 @@ impl Prepared {
         let recorder = (settings.record.clone())
             .map(|path| Recorder::open(&path).map_err(|cause| StartError::Record { path, cause }))
             .transpose()?;
+        let served = Arc::new(match settings.policy {
+            Policy {
+                on_forbidden: OnForbidden::Fail,
+                require_selected: false,
+                ..
+            } => ServedFile::open(&settings.state_dir)?,
+            _ => ServedFile::default(),
+        });
         let tracked = tracker::Settings {
+            served: served.namespaces(),
             policy: settings.policy.clone(),
             namespaces_file: settings.namespaces_file.clone(),
+            config_map: (settings.namespaces_config_map.clone()).map(|name| tracker::ConfigMap {
+                namespace: self.config.namespace().into(),
+                name,
+            }),
             state_dir: Some(settings.state_dir.clone()),
         };
-        let scope = tracker::start(tracked, self.own).await?;
+        let scope = tracker::start(tracked, self.own.clone()).await?;
+        let first = scope.borrow().clone();
+        if settings.policy.require_selected {
+            served.get().presume_all(&first);
+        }
+        let policy = TrackedPolicy::follow(scope, served.clone());
+        // Plain names under `skip` cost no request.
+        let asks = first.policy().depends_on_cluster();
+        let namespaces = Vec::from_iter(first.candidates().keys().filter(|_| asks).cloned());
+        let drain = CancellationToken::new();
+        let views = ViewSettings {
+            source: policy.clone(),
+            own_account: None,
+            has_past: self.state.has_past(),
+            start: StartRevision::in_namespaces(self.own, &namespaces).await,
+            timing: settings.timing,
+            drain: drain.clone(),
+        };
         self.state.save(address.port())?;
         if let Some(account) = &settings.account {
             self.state.write_account(account)?;
         }
-        let (drain, connections) = (CancellationToken::new(), TaskTracker::new());
-        let service = Service {
+        let views = Views::new(views, served, self.health.metrics.clone());
+        let handler = Standalone {
             gate: self.gate,
-            recorder,
-            views: Views::new(
-                Scopes::Tracked(scope),
-                self.state.has_past(),
-                settings.timing,
-                self.health.metrics.clone(),
-                drain.clone(),
-            ),
-            metrics: self.health.metrics.clone(),
-            drain: drain.clone(),
+            recorder: recorder.clone(),
+            service: Service { views },
+            policy,
+            logged: Default::default(),
         };
-        let accepting = listener::accept(self.listener, tls, service.into(), connections.clone());
-        let accepting = AbortOnDropHandle::new(connections.spawn(accepting));
-        let kubeconfig = (self.state).write_kubeconfig(
-            address,
-            self.config.namespace(),
-            settings.credentials,
-        )?;
+        let server = Server::new(handler, drain, self.health.connections());
+        let accepting =
+            AbortOnDropHandle::new(tokio::spawn(server.clone().accept(self.listener, tls)));
+        let kubeconfig =
+            (self.state).write_kubeconfig(address, &self.config, settings.credentials)?;
         self.health.set_ready(true);
-        let (server, path) = (self.config.server(), kubeconfig.display());
-        tracing::info!("serving {server} on https://{address}; the kubeconfig is {path}");
+        let (upstream, path) = (self.config.server(), kubeconfig.display());
+        tracing::info!("serving {upstream} on https://{address}; the kubeconfig is {path}");
         Ok(Proxy {
             kubeconfig,
-            drain,
+            server,
+            recorder,
             drain_timeout: settings.timing.drain_timeout,
-            connections,
             health: self.health,
             _tasks: (accepting, self.probes),
             _lock: self.state,
@@ -193,9 +232,9 @@ impl Prepared {
 /// A serving proxy.
 pub struct Proxy {
     kubeconfig: PathBuf,
-    drain: CancellationToken,
+    server: Arc<Server<Standalone>>,
+    recorder: Option<Arc<Recorder>>,
     drain_timeout: Duration,
-    connections: TaskTracker,
     health: Arc<Health>,
     _tasks: (AbortOnDropHandle<()>, Option<AbortOnDropHandle<()>>),
     _lock: StateDir,
@@ -208,10 +247,14 @@ impl Proxy {
     }
 
     /// Turns unready, stops accepting, ends watches, and waits for other requests to finish.
-    pub async fn drain(self) {
+    ///
+    /// # Errors
+    /// If the recording is incomplete, since roles learned from it would be too small.
+    pub async fn drain(self) -> io::Result<()> {
         tracing::info!("draining");
         self.health.set_ready(false);
-        listener::drain(&self.drain, &self.connections, self.drain_timeout).await;
+        self.server.drain(self.drain_timeout).await;
+        self.recorder.map_or(Ok(()), |recorder| recorder.check())
     }
 }
 
@@ -224,7 +267,7 @@ fn cannot_listen(address: SocketAddr, flag: &'static str) -> impl Fn(std::io::Er
 }
 
 async fn own_user(own: &Client, config: &Config) -> Result<String, StartError> {
-    match own.username().await {
+    match own.username().await.map_err(Status::from) {
         Ok(user) => Ok(user),
         Err(status) if status.code == 401 => Err(StartError::Unauthorized(config.server(), status)),
         Err(status) if status.code == 403 && status.message.contains("cannot impersonate") => {

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use corral_api::Verb;
-use prometheus_client::encoding::{EncodeLabelSet, text};
+use corral_scope::Hold;
+use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -11,18 +12,17 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
 pub(crate) struct Metrics {
-    registry: Registry,
     requests: Family<Answered, Counter>,
     durations: Family<Asked, Histogram>,
     in_flight: Family<Asked, Gauge>,
-    tasks: Gauge,
+    held: Family<Reason, Gauge>,
+    refused_writes: Family<Reason, Counter>,
+    pub(crate) tasks: Gauge,
     pub(crate) connections: Gauge,
     pub(crate) upstream_lists: Counter,
     pub(crate) upstream_watches: Gauge,
     pub(crate) upstream_reconnects: Counter,
     pub(crate) watches_expired: Counter,
-    pub(crate) config_rejected: Gauge,
-    pub(crate) lease_held: Gauge,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
@@ -36,12 +36,23 @@ struct Answered {
     code: u16,
 }
 
-impl Default for Metrics {
-    fn default() -> Self {
-        let mut registry = Registry::with_prefix("kube_corral");
-        let all = &mut registry;
-        let seconds: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 4.0, 9));
+#[derive(Debug, Clone, PartialEq, Eq, Hash, EncodeLabelSet)]
+struct Reason {
+    reason: &'static str,
+}
+
+impl From<Hold> for Reason {
+    fn from(hold: Hold) -> Self {
         Self {
+            reason: hold.label(),
+        }
+    }
+}
+
+impl Metrics {
+    pub(crate) fn new(all: &mut Registry) -> Self {
+        let seconds: fn() -> Histogram = || Histogram::new(exponential_buckets(0.001, 4.0, 9));
+        let metrics = Self {
             requests: add(all, "requests", "Requests answered", Family::default()),
             durations: add(
                 all,
@@ -53,6 +64,18 @@ impl Default for Metrics {
                 all,
                 "requests_in_flight",
                 "Requests whose answer has not ended",
+                Family::default(),
+            ),
+            held: add(
+                all,
+                "namespaces_held",
+                "Namespaces that are held back, counted for each client",
+                Family::default(),
+            ),
+            refused_writes: add(
+                all,
+                "writes_refused",
+                "Writes refused because their namespace was held back",
                 Family::default(),
             ),
             tasks: add(
@@ -91,29 +114,22 @@ impl Default for Metrics {
                 "Merged watches ended with 410, after which the client lists again",
                 Counter::default(),
             ),
-            config_rejected: add(
-                all,
-                "config_rejected",
-                "1 while a gateway keeps an older configuration, because its files are at fault",
-                Gauge::default(),
-            ),
-            lease_held: add(
-                all,
-                "lease_held",
-                "1 while this replica of a gateway holds the Lease and serves",
-                Gauge::default(),
-            ),
-            registry,
+        };
+        // An alert needs these series before the first hold.
+        for hold in [Hold::CatchingUp, Hold::Suspended, Hold::Departed] {
+            metrics.held(hold);
         }
+        metrics
     }
-}
 
-fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-    registry.register(name, help, metric.clone());
-    metric
-}
+    pub(crate) fn held(&self, hold: Hold) -> Gauge {
+        self.held.get_or_create_owned(&hold.into())
+    }
 
-impl Metrics {
+    pub(crate) fn count_refused_write(&self, hold: Hold) {
+        self.refused_writes.get_or_create(&hold.into()).inc();
+    }
+
     pub(crate) fn record(&self, verb: Verb, code: u16, elapsed: Duration) {
         let verb = verb.as_str();
         self.requests.get_or_create(&Answered { verb, code }).inc();
@@ -127,31 +143,9 @@ impl Metrics {
             verb: verb.as_str(),
         })
     }
-
-    /// All of them, as OpenMetrics text.
-    pub(crate) fn render(&self) -> String {
-        if let Ok(runtime) = tokio::runtime::Handle::try_current() {
-            self.tasks.set(runtime.metrics().num_alive_tasks() as i64);
-        }
-        let mut page = String::new();
-        // Writing to a string cannot fail.
-        _ = text::encode(&mut page, &self.registry);
-        page
-    }
 }
 
-/// Keeps a gauge one higher for as long as it lives.
-pub(crate) struct Raised(Gauge);
-
-impl Raised {
-    pub(crate) fn new(gauge: &Gauge) -> Self {
-        gauge.inc();
-        Self(gauge.clone())
-    }
-}
-
-impl Drop for Raised {
-    fn drop(&mut self) {
-        self.0.dec();
-    }
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
 }

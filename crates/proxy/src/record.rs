@@ -3,21 +3,19 @@
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use corral_api::{Request, Status};
-use corral_learn::{Call, Impersonated};
-use corral_upstream::{Body, full};
+use corral_api::{Request, ResourceAttributes, Status};
+use corral_learn::{Call, Impersonated, Mode};
+use corral_upstream::{Body, Client, full, whole};
 use corral_wire::owners;
 use http::{HeaderMap, Response, header};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
-
-use crate::gate::{Caller, Gate};
-use crate::view::whole;
 
 /// The server takes no body over 3 MiB.
 const MOST_BODY_BYTES: usize = 4 << 20;
@@ -30,12 +28,17 @@ pub(crate) struct Recorder {
 }
 
 impl Recorder {
-    /// Makes the file, or goes on with an earlier recording. Any other file is left alone.
+    /// Makes the file, or goes on with an earlier recording. Any other file is left alone. The path `-`
+    /// stands for standard output.
     pub(crate) fn open(path: &Path) -> io::Result<Arc<Self>> {
         let mut options = File::options();
         options.read(true).append(true).create(true).mode(0o600);
-        let mut file = options.open(path)?;
-        if let Some(last) = file.metadata()?.len().checked_sub(1) {
+        let is_stdout = path == Path::new("-");
+        let mut file = match is_stdout {
+            true => File::from(io::stdout().as_fd().try_clone_to_owned()?),
+            false => options.open(path)?,
+        };
+        if let Some(last) = file.metadata()?.len().checked_sub(1).filter(|_| !is_stdout) {
             let (mut start, mut end) = ([0; Call::LINE_START.len()], [0]);
             let length = file.read_at(&mut start, 0)?;
             if !Call::LINE_START.as_bytes().starts_with(&start[..length]) {
@@ -52,25 +55,35 @@ impl Recorder {
         }))
     }
 
-    /// Lets a request in as `gate` does, with a witness to what is then done for it.
-    pub(crate) async fn admit(
+    /// The recorder for one request. `client` speaks as its `sender`, who impersonates `other`.
+    pub(crate) async fn for_request(
         self: &Arc<Self>,
-        gate: &Gate,
-        headers: &mut HeaderMap,
-    ) -> Result<Caller, Status> {
-        let (mut own_headers, other) = without_impersonation(headers);
-        let mut caller = gate.admit(headers, &[])?;
-        let sender = gate.admit(&mut own_headers, &[])?.identity().await?;
-        let (username, impersonation) = match other.username.is_empty() {
-            true => (sender.to_string(), Vec::new()),
-            false => (other.username.clone(), other.calls(&sender)),
+        client: &Client,
+        sender: String,
+        other: Impersonated,
+    ) -> Arc<RequestRecorder> {
+        let (username, mode) = match other.username.is_empty() {
+            true => (sender.clone(), Mode::PLAIN),
+            false => (other.username.clone(), mode_of(client, &other).await),
         };
-        caller.witness = Some(Arc::new(Witness {
+        Arc::new(RequestRecorder {
             recorder: self.clone(),
             username,
-            impersonation,
-        }));
-        Ok(caller)
+            impersonation: other.calls(&sender, mode),
+            sender,
+            mode,
+        })
+    }
+
+    /// Fails if a line could not be written.
+    pub(crate) fn check(&self) -> io::Result<()> {
+        match *self.file.lock() {
+            Some(_) => Ok(()),
+            None => Err(io::Error::other(format!(
+                "the recording {} is incomplete, so roles learned from it would be too small; make room on its disk, and record again",
+                self.path.display()
+            ))),
+        }
     }
 
     fn write(&self, lines: &str) {
@@ -83,8 +96,31 @@ impl Recorder {
     }
 }
 
+/// How the server lets `sender` act as `other`. An answer does not show that, so it is asked.
+async fn mode_of(sender: &Client, other: &Impersonated) -> Mode<'static> {
+    for mode in other.modes() {
+        let check = other
+            .calls("", *mode)
+            .into_iter()
+            .next()
+            .unwrap_or_default();
+        let action = ResourceAttributes {
+            namespace: check.namespace,
+            verb: check.verb,
+            group: check.group,
+            resource: check.resource,
+            name: check.name,
+            ..ResourceAttributes::default()
+        };
+        if sender.can_i(&action).await.is_ok_and(|allowed| allowed) {
+            return *mode;
+        }
+    }
+    Mode::PLAIN
+}
+
 /// The headers less `Impersonate-*`, and whom those name.
-fn without_impersonation(headers: &HeaderMap) -> (HeaderMap, Impersonated) {
+pub(crate) fn without_impersonation(headers: &HeaderMap) -> (HeaderMap, Impersonated) {
     let (mut rest, mut other) = (HeaderMap::new(), Impersonated::default());
     for (name, value) in headers {
         let text = || String::from_utf8_lossy(value.as_bytes()).into_owned();
@@ -105,14 +141,16 @@ fn without_impersonation(headers: &HeaderMap) -> (HeaderMap, Impersonated) {
 }
 
 /// Records for one caller.
-pub(crate) struct Witness {
+pub(crate) struct RequestRecorder {
     recorder: Arc<Recorder>,
     username: String,
     /// What the sender needs in order to act as `username`.
     impersonation: Vec<Call>,
+    sender: String,
+    mode: Mode<'static>,
 }
 
-impl Witness {
+impl RequestRecorder {
     /// Records a call that has been answered.
     pub(crate) fn record(&self, call: Call) {
         // These answers come before the authorizer's. But a disruption budget also says 429.
@@ -125,7 +163,8 @@ impl Witness {
         };
         let time = format!("{:.3}", jiff::Timestamp::now());
         // A refusal does not say whether the impersonation was allowed.
-        let implied = self.impersonation.iter().filter(|_| !call.denied);
+        let constrained = self.mode.calls(&self.sender, &call);
+        let implied = (self.impersonation.iter().chain(&constrained)).filter(|_| !call.denied);
         let lines = implied.chain([&call]).map(|call| call.to_line(&time));
         self.recorder.write(&lines.collect::<String>());
     }

@@ -2,10 +2,20 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use corral_scope::Policy;
 
-use crate::shared::Timing;
+/// How long things take.
+#[derive(Debug, Clone, Copy)]
+pub struct Timing {
+    /// How long an event waits for earlier ones from other namespaces.
+    pub order_window: Duration,
+    /// How often the rights behind an open watch are checked.
+    pub recheck_interval: Duration,
+    /// How long requests may take to finish once serving ends.
+    pub drain_timeout: Duration,
+}
 
 /// Whose credentials go upstream.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,6 +33,12 @@ pub struct AccountDirs {
     pub out: PathBuf,
     /// The real one.
     pub source: PathBuf,
+    /// The one that the cluster mounts by itself, which may hold more files.
+    pub automounted: PathBuf,
+    /// The subfolder of `out` over which each container mounts its own account volume.
+    pub own: PathBuf,
+    /// The files that are links into that subfolder.
+    pub links: Vec<String>,
 }
 
 /// Everything about a proxy but its server.
@@ -32,6 +48,8 @@ pub struct Settings {
     pub policy: Policy,
     /// More namespaces, read again when the file changes.
     pub namespaces_file: Option<PathBuf>,
+    /// The name of the ConfigMap, in the context's or the pod's namespace, from which that file is mounted.
+    pub namespaces_config_map: Option<String>,
     /// Whose credentials go upstream.
     pub credentials: Credentials,
     /// Where keys and the kubeconfig are kept.

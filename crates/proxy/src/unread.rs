@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use corral_api::Status;
-use corral_upstream::{Allowance, Body, BoxError, Lane};
+use corral_upstream::{Body, BoxError, Budget, ConnectionClass};
 use http_body_util::BodyExt;
 use tokio::time::timeout;
 
@@ -20,10 +20,10 @@ pub(crate) const STALL: Duration = Duration::from_secs(60);
 /// A shorter wait is for a turn to run, and not for a slow client.
 const BEHIND: Duration = Duration::from_millis(100);
 
-/// Waits, while nobody reads an answer that comes by `lane`. Fails if there is no room for that.
+/// Waits, while nobody reads an answer that comes by `class`. Fails if there is no room for that.
 pub(crate) async fn wait<T>(
-    backlog: &Allowance,
-    lane: Lane,
+    backlog: &Budget,
+    class: ConnectionClass,
     event: impl Future<Output = T>,
 ) -> Result<T, Status> {
     let mut event = pin!(event);
@@ -32,13 +32,13 @@ pub(crate) async fn wait<T>(
     {
         return Ok(outcome);
     }
-    let _window = backlog.reserve(lane.window())?;
+    let _window = backlog.reserve(class.window())?;
     Ok(event.await)
 }
 
 /// A long-running answer, which breaks off when `backlog` is full, or its client takes nothing for
 /// as long as `patience`.
-pub(crate) fn relay(mut body: Body, backlog: Allowance, patience: Duration) -> Body {
+pub(crate) fn relay(mut body: Body, backlog: Budget, patience: Duration) -> Body {
     let (inlet, relayed) = pipe::open();
     tokio::spawn(async move {
         tokio::select! {
@@ -57,7 +57,7 @@ pub(crate) fn relay(mut body: Body, backlog: Allowance, patience: Duration) -> B
 
 async fn pump(
     body: &mut Body,
-    backlog: &Allowance,
+    backlog: &Budget,
     patience: Duration,
     inlet: &Inlet,
 ) -> Result<(), BoxError> {
@@ -67,7 +67,7 @@ async fn pump(
         let chunk = backlog.hold(Bytes::copy_from_slice(&data))?;
         drop(data);
         let sending = inlet.send_timeout(Some(chunk), patience);
-        wait(backlog, Lane::Long, sending).await??;
+        wait(backlog, ConnectionClass::Long, sending).await??;
     }
     Ok(())
 }
@@ -85,16 +85,19 @@ mod tests {
     const CHUNKS: usize = 10;
 
     /// Room for the windows of `count` streams that wait.
-    fn room_for(count: usize) -> Allowance {
+    fn room_for(count: usize) -> Budget {
         let cap = |most| Cap {
             held: Default::default(),
             most,
             refusal: Status::new(429, "full"),
         };
-        Allowance::new(cap(count * Lane::Long.window() + 100), cap(usize::MAX))
+        Budget::new(
+            cap(count * ConnectionClass::Long.window() + 100),
+            cap(usize::MAX),
+        )
     }
 
-    fn answer(backlog: &Allowance, patience: Duration) -> Body {
+    fn answer(backlog: &Budget, patience: Duration) -> Body {
         let chunks = stream::iter([b"x"; CHUNKS].map(|x| Ok(Frame::data(Bytes::from_static(x)))));
         relay(StreamBody::new(chunks).boxed(), backlog.clone(), patience)
     }
@@ -118,7 +121,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_client_that_stalls_or_leaves_gives_its_room_back() {
         let backlog = room_for(2);
-        let has_room = |windows| backlog.reserve(windows * Lane::Long.window()).is_ok();
+        let has_room = |windows| {
+            backlog
+                .reserve(windows * ConnectionClass::Long.window())
+                .is_ok()
+        };
         let (watch, log) = (answer(&backlog, STALL), answer(&backlog, Duration::MAX));
         sleep(STALL / 2).await;
         assert!(!has_room(1));

@@ -1,99 +1,74 @@
-//! The gate that forwards each caller's own token, for the server to judge. It remembers whose a
-//! token is for a short while, by a digest and never by the token itself.
+//! Somebody whom a gate has let in.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, LazyLock};
 
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use corral_api::{Status, User};
-use corral_upstream::{Anonymous, Client};
-use http::HeaderValue;
-use parking_lot::Mutex;
-use ring::digest::{SHA256, digest};
-use tokio::sync::OnceCell;
+use corral_upstream::{Charge, Client};
 
-use super::{Caller, Identity, Presented};
+use super::users::Lookup;
+use crate::{quota::Quota, record::RequestRecorder};
 
-/// As long as the server itself trusts a token that it has checked.
-const LIFETIME: Duration = Duration::from_secs(10);
-const MOST_REMEMBERED: usize = 4096;
+static UNLIMITED: LazyLock<Arc<Quota>> = LazyLock::new(Arc::default);
 
-type Users = Mutex<HashMap<String, (Instant, Arc<OnceCell<Arc<User>>>)>>;
-
-pub(crate) struct CallerGate {
-    upstream: Anonymous,
-    users: Arc<Users>,
-}
-
-impl CallerGate {
-    pub(crate) fn new(upstream: Anonymous) -> Self {
-        Self {
-            upstream,
-            users: Arc::default(),
-        }
-    }
-
-    pub(crate) fn admit(&self, presented: Presented) -> Result<Caller, Status> {
-        let authorization = HeaderValue::from_bytes(&[b"Bearer ", presented.token()?].concat())
-            .map_err(|_| Status::new(401, "Unauthorized: the token holds a control character"))?;
-        Ok(Caller {
-            client: (self.upstream.for_caller(authorization)).with_headers(presented.headers),
-            witness: None,
-            impersonation: presented.impersonation,
-            identity: Identity::Asked(Lookup {
-                users: self.users.clone(),
-                digest: encoded_digest(&presented.token),
-            }),
-        })
-    }
-}
-
-fn encoded_digest(bytes: &[u8]) -> String {
-    BASE64_URL_SAFE_NO_PAD.encode(digest(&SHA256, bytes))
-}
-
-/// The question of who one caller is, asked only when somebody needs to know.
+/// The sender of one request, and what that request counts against.
 #[derive(Clone)]
-pub(super) struct Lookup {
-    users: Arc<Users>,
-    digest: String,
+pub struct Caller {
+    /// Speaks as the caller, with their user agent and impersonation.
+    pub client: Client,
+    /// The limits on what is held for them.
+    pub quota: Arc<Quota>,
+    /// What this request has taken of a limit. A tunnel keeps it for as long as it is open.
+    pub charge: Option<Arc<Charge>>,
+    /// Set under `--record`.
+    pub(crate) recorder: Option<Arc<RequestRecorder>>,
+    /// The same caller without impersonation, if the request has any.
+    pub(crate) sender: Option<Box<Caller>>,
+    /// The `Impersonate-*` headers, in a fixed order.
+    impersonation: String,
+    who: Who,
 }
 
-impl Lookup {
-    pub(super) async fn user(
-        &self,
-        client: &Client,
-        impersonation: &str,
-    ) -> Result<Arc<User>, Status> {
-        let ask = || async {
-            let mut user = match client.user().await {
-                // A server before 1.28 knows the token, but cannot say whose it is.
-                Err(status) if status.code == 404 => User::named(format!("token:{}", self.digest)),
-                outcome => outcome?,
-            };
-            user.groups.sort();
-            Ok(user.into())
-        };
-        let cell = self.cell(impersonation);
-        cell.get_or_try_init(ask).await.cloned()
+#[derive(Clone)]
+pub(super) enum Who {
+    Known(Arc<User>),
+    Asked(Lookup),
+}
+
+impl Caller {
+    pub(super) fn new(client: Client, who: Who, impersonation: String) -> Self {
+        Self {
+            client,
+            quota: UNLIMITED.clone(),
+            charge: None,
+            recorder: None,
+            sender: None,
+            impersonation,
+            who,
+        }
     }
 
-    fn cell(&self, impersonation: &str) -> Arc<OnceCell<Arc<User>>> {
-        let key = self.digest.clone() + &encoded_digest(impersonation.as_bytes());
-        let mut users = self.users.lock();
-        if users.len() >= MOST_REMEMBERED {
-            // Tokens that the server refused go first, and so never push out good ones.
-            users.retain(|_, (since, user)| since.elapsed() < LIFETIME && user.initialized());
+    /// `user`, for whom `client` speaks.
+    pub fn known(client: Client, user: User) -> Self {
+        Self::new(client, Who::Known(user.into()), String::new())
+    }
+
+    /// The name of `user`, who is this caller, with any impersonation. It survives a token rotation.
+    pub(crate) fn identity_as(&self, user: &User) -> Arc<str> {
+        format!("{}{}", user.name, self.impersonation).into()
+    }
+
+    /// Finds out who they are, once for the rest of the request.
+    pub async fn identify(&mut self) -> Result<Arc<User>, Status> {
+        let user = self.user().await?;
+        self.who = Who::Known(user.clone());
+        Ok(user)
+    }
+
+    /// Who they are. A forwarded token counts as checked only once this has succeeded.
+    pub async fn user(&self) -> Result<Arc<User>, Status> {
+        match &self.who {
+            Who::Known(user) => Ok(user.clone()),
+            Who::Asked(lookup) => lookup.user(&self.client, &self.impersonation).await,
         }
-        if users.len() >= MOST_REMEMBERED {
-            users.clear();
-        }
-        let fresh = || (Instant::now(), Arc::default());
-        let entry = users.entry(key).or_insert_with(fresh);
-        if entry.0.elapsed() >= LIFETIME {
-            *entry = fresh();
-        }
-        entry.1.clone()
     }
 }

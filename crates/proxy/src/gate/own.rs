@@ -6,7 +6,10 @@ use corral_api::{Status, User};
 use corral_upstream::Client;
 use subtle::ConstantTimeEq;
 
-use super::{Caller, Identity, Presented};
+use super::{
+    caller::{Caller, Who},
+    presented::Presented,
+};
 
 pub(crate) struct OwnGate {
     token: String,
@@ -25,7 +28,7 @@ impl OwnGate {
         }
     }
 
-    pub(super) fn admit(&self, presented: Presented) -> Result<Caller, Status> {
+    pub(crate) fn admit(&self, presented: Presented) -> Result<Caller, Status> {
         if !bool::from(presented.token()?.ct_eq(self.token.as_bytes())) {
             let message = "Unauthorized: this is not the token in kube-corral's kubeconfig";
             return Err(Status::new(401, message));
@@ -35,11 +38,11 @@ impl OwnGate {
             let message = "kube-corral itself impersonates a user, so its callers cannot";
             return Err(Status::new(403, message));
         }
-        Ok(Caller {
-            client: self.client.with_headers(presented.headers),
-            witness: None,
-            impersonation: presented.impersonation,
-            identity: Identity::Known(self.user.clone()),
-        })
+        let client = self.client.with_headers(presented.headers);
+        Ok(Caller::new(
+            client,
+            Who::Known(self.user.clone()),
+            presented.impersonation,
+        ))
     }
 }

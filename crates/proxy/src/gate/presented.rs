@@ -4,22 +4,24 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use corral_api::Status;
 use http::{HeaderMap, HeaderValue, header};
 
-use crate::upgrade;
+use crate::passthrough::upgrade;
 
 /// Browsers cannot set headers on a WebSocket, so the token may ride as a subprotocol.
 const BEARER_SUBPROTOCOL: &str = "base64url.bearer.authorization.k8s.io.";
 
-pub(crate) struct Presented {
+/// The credentials and the impersonation that a request came with.
+pub struct Presented {
     /// Empty if there is none.
-    pub(crate) token: Vec<u8>,
+    pub token: Vec<u8>,
     /// The `Impersonate-*` headers, in a fixed order; empty if there are none.
-    pub(crate) impersonation: String,
+    pub impersonation: String,
     /// Those headers and the user agent, for each request made on the sender's behalf.
-    pub(crate) headers: HeaderMap,
+    pub headers: HeaderMap,
 }
 
 impl Presented {
-    pub(crate) fn take(headers: &mut HeaderMap) -> Self {
+    /// Reads them, and takes every credential out of `headers`.
+    pub fn take(headers: &mut HeaderMap) -> Self {
         let in_subprotocol = take_subprotocol(headers);
         let in_header = headers.remove(header::AUTHORIZATION);
         let token = (in_header.as_ref().and_then(bearer).or(in_subprotocol)).unwrap_or_default();

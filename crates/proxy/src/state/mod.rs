@@ -3,6 +3,7 @@
 
 mod account;
 mod authority;
+mod served;
 
 use std::fs::{DirBuilder, File, Metadata, Permissions, TryLockError};
 use std::io::{self, ErrorKind, Write};
@@ -11,7 +12,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
-use corral_upstream::BoxError;
+use corral_upstream::{BoxError, Config};
 use ring::rand::{SecureRandom, SystemRandom};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -19,7 +20,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
 use self::authority::Authority;
-use crate::Credentials;
+pub(crate) use self::served::ServedFile;
+use crate::settings::Credentials;
 
 const VERSION: u64 = 1;
 const STATE_FILE: &str = "state.json";
@@ -46,6 +48,9 @@ pub enum StateError {
     /// The state file is damaged.
     #[error("{} is corrupt; delete it to start afresh, and have clients read the new kubeconfig", .0.display())]
     Corrupt(PathBuf),
+    /// The record of served namespaces is damaged.
+    #[error("{} is corrupt; check that every namespace of the scope has its RoleBindings, then delete it", .0.display())]
+    CorruptServed(PathBuf),
     /// The state file has a format that this build does not know.
     #[error("{} has version {}, from a newer kube-corral; upgrade, or choose another --state-dir", .0.display(), .1)]
     Newer(PathBuf, u64),
@@ -145,7 +150,7 @@ impl StateDir {
     pub(crate) fn write_kubeconfig(
         &self,
         mut address: SocketAddr,
-        namespace: &str,
+        upstream: &Config,
         credentials: Credentials,
     ) -> Result<PathBuf, StateError> {
         match address.ip() {
@@ -157,18 +162,11 @@ impl StateDir {
             Credentials::Own => json!({"token": self.saved.token}),
             Credentials::Caller => json!({}),
         };
-        let name = "kube-corral";
-        let kubeconfig = json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": name,
-            "contexts": [{"name": name, "context": {"cluster": name, "user": name, "namespace": namespace}}],
-            "clusters": [{"name": name, "cluster": {
-                "server": format!("https://{address}"),
-                "certificate-authority-data": BASE64_STANDARD.encode(&self.saved.authority.certificate),
-            }}],
-            "users": [{"name": name, "user": user}],
+        let cluster = json!({
+            "server": format!("https://{address}"),
+            "certificate-authority-data": BASE64_STANDARD.encode(&self.saved.authority.certificate),
         });
+        let kubeconfig = (upstream.names()).kubeconfig(&cluster, &user, Some(upstream.namespace()));
         let path = self.path.join("kubeconfig");
         write(&path, format!("{kubeconfig:#}\n").as_bytes(), PRIVATE)?;
         Ok(path)

@@ -63,6 +63,9 @@ async fn the_account_folder_is_readable_trusts_both_authorities_and_follows_rota
     }
     let mut state = StateDir::open(&state).unwrap();
     let mut dirs = AccountDirs {
+        automounted: "/none".into(),
+        own: ".own".into(),
+        links: Vec::new(),
         out: out.clone(),
         source,
     };

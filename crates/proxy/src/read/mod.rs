@@ -1,0 +1,6 @@
+//! What a merged list and a merged watch have in common: reading one shard as the caller.
+
+pub(crate) mod context;
+pub(crate) mod findings;
+pub(crate) mod namespace_get;
+pub(crate) mod namespace_list;

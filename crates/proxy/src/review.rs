@@ -1,0 +1,193 @@
+//! Makes the server's answers to self reviews agree with what the views serve.
+
+use std::{sync::Arc, time::Duration};
+
+use corral_api::{GroupResource, ResourceAttributes, ResourceRule, Status, User, Verb};
+use corral_scope::{FAN_OUT, Reader, Split, View, ViewKey};
+use corral_upstream::{Body, Client, JSON, full, whole};
+use corral_wire::review::Review;
+use futures_util::{StreamExt, stream};
+use http::{Response, header};
+
+use crate::{failure::encoding_of, gate::caller::Caller, shared_object, views::registry::Views};
+
+/// Which review a response answers.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Reviewed {
+    Access,
+    Rules,
+}
+
+/// `response`, the server's answer to a review, changed where a view would answer otherwise.
+pub(crate) async fn amend(
+    views: &Arc<Views>,
+    caller: &Caller,
+    kind: Reviewed,
+    response: Response<Body>,
+) -> Result<Response<Body>, Status> {
+    let user = caller.user().await?;
+    let reviewer = Reviewer {
+        views,
+        caller,
+        user,
+    };
+    let encoding = encoding_of(response.headers())?;
+    let (mut head, body) = whole(response).await?.into_parts();
+    let review = Review {
+        encoding,
+        body: &body,
+    };
+    let amended = match kind {
+        Reviewed::Access => match reviewer.answer(review.question()?).await? {
+            Some(true) => review.with_answer(true, "served by kube-corral from its scope")?,
+            Some(false) => review.with_answer(false, "")?,
+            None => body,
+        },
+        Reviewed::Rules => review.with_rules(&reviewer.added_rules().await?)?,
+    };
+    head.headers.remove(header::CONTENT_LENGTH);
+    Ok(Response::from_parts(head, full(amended)))
+}
+
+/// Says what one caller would be served.
+struct Reviewer<'a> {
+    views: &'a Arc<Views>,
+    caller: &'a Caller,
+    user: Arc<User>,
+}
+
+impl Reviewer<'_> {
+    /// Whether we would serve what is asked. `None` where the server's answer stands.
+    async fn answer(&self, asked: ResourceAttributes) -> Result<Option<bool>, Status> {
+        let (client, resource) = (
+            &self.caller.client,
+            GroupResource::new(&asked.group, &asked.resource),
+        );
+        let view_if = |namespaced| self.views.source().view(&self.user, &resource, namespaced);
+        let verb = match asked.verb.as_str() {
+            _ if !asked.subresource.is_empty() => return Ok(None),
+            "get" if view_if(false) == View::Derived => return Ok(Some(true)),
+            "get" if view_if(false) == View::Shared => Verb::Get,
+            "list" => Verb::List,
+            "watch" => Verb::Watch,
+            _ => return Ok(None),
+        };
+        // While a group's discovery is down, so are its lists, and the server's answer is as good as any.
+        let Ok(Some((version, found))) = self.views.catalog.find(client, &resource).await else {
+            return Ok(None);
+        };
+        let in_namespace = !asked.namespace.is_empty();
+        match view_if(found.namespaced) {
+            _ if found.namespaced && (verb == Verb::Get || in_namespace) => Ok(None),
+            View::Shared if verb == Verb::Get && !asked.name.is_empty() => {
+                let shared = shared_object::get(
+                    self.views,
+                    &self.user,
+                    (&version, &resource),
+                    &asked.name,
+                    JSON,
+                );
+                Ok(shared.await?.map(|_| true))
+            }
+            View::Names(_) | View::Namespaces if !asked.name.is_empty() => Ok(None),
+            // Some clients name a namespace beside a cluster-scoped resource, where it has no say.
+            View::PassThrough if in_namespace && asked.name.is_empty() => Ok(Some(
+                client
+                    .can_i(&ResourceAttributes::new(verb, &resource))
+                    .await?,
+            )),
+            View::PassThrough => Ok(None),
+            view => (self
+                .serves(verb, ViewKey::named(&resource, view, &asked.name))
+                .await)
+                .map(Some),
+        }
+    }
+
+    /// Rules for the cluster-scoped reads that we serve. Those of a namespace are the server's.
+    async fn added_rules(&self) -> Result<Vec<ResourceRule>, Status> {
+        let resources = match self.views.source().has_cluster_views() {
+            true => {
+                self.views
+                    .catalog
+                    .cluster_scoped(&self.caller.client)
+                    .await?
+            }
+            false => vec![GroupResource::new("", "namespaces")],
+        };
+        let mut rules = Vec::new();
+        for resource in resources {
+            let view = self.views.source().view(&self.user, &resource, false);
+            let mut verbs = Vec::from_iter(
+                matches!(view, View::Derived | View::Shared).then(|| "get".to_owned()),
+            );
+            for verb in [Verb::List, Verb::Watch] {
+                if view != View::PassThrough
+                    && self
+                        .serves(verb, ViewKey::named(&resource, view.clone(), ""))
+                        .await?
+                {
+                    verbs.push(verb.as_str().to_owned());
+                }
+            }
+            if !verbs.is_empty() {
+                rules.push(ResourceRule {
+                    verbs,
+                    api_groups: vec![resource.group],
+                    resources: vec![resource.resource],
+                    resource_names: Vec::new(),
+                });
+            }
+        }
+        Ok(rules)
+    }
+
+    /// A view is served if the caller may read one of its shards, and each that is required.
+    async fn serves(&self, verb: Verb, key: ViewKey) -> Result<bool, Status> {
+        if matches!(key.view, View::Empty | View::Derived | View::Shared) {
+            return Ok(true);
+        }
+        let client = &self.caller.client;
+        let (identity, view) = self.views.enter(self.caller, &self.user, key)?;
+        view.learn_reach(client, Duration::ZERO).await?;
+        let (layout, _) = view.layout();
+        if layout.shards.is_empty()
+            || (layout.shards.iter()).any(|shard| layout.reader(shard) != Reader::Caller)
+        {
+            return Ok(!layout.is_unbound());
+        }
+        let (required, optional): (Vec<_>, Vec<_>) = (layout.shards.iter())
+            .partition(|shard| self.views.requires(&identity, &view.key, &layout, shard));
+        let may = async |verb| {
+            let actions = |shards: &[&String]| {
+                Vec::from_iter(
+                    shards
+                        .iter()
+                        .map(|shard| view.key.action(verb, layout.split, shard)),
+                )
+            };
+            match required.is_empty() {
+                true => any_is(client, actions(&optional), true).await,
+                false => Ok(!any_is(client, actions(&required), false).await?),
+            }
+        };
+        let by_watch = verb == Verb::List && layout.split == Split::NamespaceObjects;
+        Ok(may(verb).await? || (by_watch && may(Verb::Watch).await?))
+    }
+}
+
+/// Whether the server gives `answer` to any of `actions`.
+async fn any_is(
+    client: &Client,
+    actions: Vec<ResourceAttributes>,
+    answer: bool,
+) -> Result<bool, Status> {
+    let questions: Vec<_> = actions.iter().map(|action| client.can_i(action)).collect();
+    let mut answers = stream::iter(questions).buffer_unordered(FAN_OUT);
+    while let Some(allowed) = answers.next().await {
+        if allowed? == answer {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,55 @@
+//! The one seam between serving a view and deciding what it holds.
+
+use std::sync::Arc;
+
+use corral_api::{GroupResource, Status, User};
+use corral_scope::{View, ViewKey, ViewSpec};
+use corral_upstream::Client;
+use tokio::sync::{Semaphore, watch};
+
+/// The process needs its own account for other work too, so callers get only this many reads at once.
+const OWN_READS: usize = 8;
+
+/// Decides what each user sees. One implementation follows a scope that all callers share. Another
+/// applies rules to the cluster's bindings.
+pub trait ViewSource: Send + Sync {
+    /// Whether cluster-wide reads of `resource` by `user` pass through, get a synthetic answer, or
+    /// are merged. `namespaced` is what discovery says of it.
+    fn view(&self, user: &User, resource: &GroupResource, namespaced: bool) -> View;
+
+    /// What that view holds at present.
+    fn spec(&self, user: &User, key: &ViewKey) -> Arc<ViewSpec>;
+
+    /// Whether any cluster-scoped resource other than Namespaces may have a view.
+    fn has_cluster_views(&self) -> bool;
+
+    /// Counts up whenever a view or a spec may have changed.
+    fn changes(&self) -> &watch::Sender<u64>;
+
+    /// Fails if what it knows is too old to choose namespaces by.
+    fn check_current(&self) -> Result<(), Status> {
+        Ok(())
+    }
+
+    /// Fails once another process may have taken over. It is asked after a version has been read,
+    /// and before that version is sent.
+    fn check_leader(&self) -> Result<(), Status> {
+        Ok(())
+    }
+}
+
+/// The serving process's own account, for the shards that a [`ViewSpec`] does not read as the caller.
+pub struct OwnAccount {
+    /// Speaks as that account.
+    pub client: Client,
+    /// Held for each read that is made for a caller.
+    pub permits: Semaphore,
+}
+
+impl OwnAccount {
+    /// The account that `client` speaks as.
+    pub fn new(client: Client) -> Arc<Self> {
+        let permits = Semaphore::new(OWN_READS);
+        Arc::new(Self { client, permits })
+    }
+}

@@ -1,0 +1,126 @@
+//! The handler of `run` and `proxy`: a gate and a recorder before the service, and advice after a 403.
+
+use std::{collections::HashSet, sync::Arc};
+
+use corral_api::{Request, Status, Verb};
+use corral_learn::Impersonated;
+use corral_server::{Handler, Peer};
+use corral_upstream::{Body, Client};
+use http::{HeaderMap, HeaderValue, Response, header};
+use parking_lot::Mutex;
+
+use crate::{
+    gate::{caller::Caller, own::OwnGate, presented::Presented, token::TokenGate},
+    record::{Recorder, without_impersonation},
+    remedy::{self, Place},
+    service::{Reply, Service},
+    tracked::TrackedPolicy,
+};
+
+/// Callers choose what they ask for, so what we remember of it is bounded.
+const REMEDIES_REMEMBERED: usize = 1024;
+
+/// The gate for `--credentials own`, or for `caller`.
+pub(crate) enum Gate {
+    Own(OwnGate),
+    Token(TokenGate),
+}
+
+impl Gate {
+    /// Lets a request in, taking every credential out of its headers.
+    fn admit(&self, headers: &mut HeaderMap) -> Result<Caller, Status> {
+        match self {
+            Self::Own(gate) => gate.admit(Presented::take(headers)),
+            Self::Token(gate) => gate.admit(Presented::take(headers)),
+        }
+    }
+}
+
+pub(crate) struct Standalone {
+    pub(crate) gate: Gate,
+    pub(crate) recorder: Option<Arc<Recorder>>,
+    pub(crate) service: Service,
+    pub(crate) policy: Arc<TrackedPolicy>,
+    /// The remedies that have been logged.
+    pub(crate) logged: Mutex<HashSet<String>>,
+}
+
+impl Handler for Standalone {
+    async fn handle(&self, http: http::Request<Body>, _: Peer) -> Response<Body> {
+        let exchange = self.service.begin(&http);
+        let outcome = self.answer(&exchange.request, http).await;
+        self.service.finish(exchange, outcome)
+    }
+}
+
+impl Standalone {
+    async fn answer(
+        &self,
+        request: &Request,
+        mut http: http::Request<Body>,
+    ) -> Result<Response<Body>, Status> {
+        let (mut caller, other) = self.admit(http.headers_mut())?;
+        if let Some(recorder) = &self.recorder {
+            let sender = caller.sender.as_deref().unwrap_or(&caller);
+            let name = sender.identity_as(&*Box::pin(sender.user()).await?);
+            let recorder = recorder.for_request(&sender.client, name.to_string(), other);
+            caller.recorder = Some(Box::pin(recorder).await);
+        }
+        match self.service.serve(&caller, request, http).await {
+            Ok(Reply::Answered(response)) => Ok(response),
+            Ok(Reply::Refused(mut refusal)) => {
+                if let Some(warning) = Box::pin(self.explain(&caller.client, request)).await {
+                    refusal.headers_mut().append(header::WARNING, warning);
+                }
+                Ok(refusal)
+            }
+            Err(status) => {
+                if status.code == 403 {
+                    self.log_once(&status.message);
+                }
+                Err(status)
+            }
+        }
+    }
+
+    /// Lets a request in, and says whom it impersonates.
+    fn admit(&self, headers: &mut HeaderMap) -> Result<(Caller, Impersonated), Status> {
+        if !(headers.keys()).any(|name| name.as_str().starts_with("impersonate-")) {
+            return Ok((self.gate.admit(headers)?, Impersonated::default()));
+        }
+        let (mut own_headers, other) = without_impersonation(headers);
+        let mut caller = self.gate.admit(headers)?;
+        caller.sender = Some(self.gate.admit(&mut own_headers)?.into());
+        Ok((caller, other))
+    }
+
+    /// The remedy for a forwarded request that got 403, logged once. A cluster-wide read also gets
+    /// it as a `Warning`, since the caller may have expected a view.
+    async fn explain(&self, client: &Client, request: &Request) -> Option<HeaderValue> {
+        // Admission refuses writes with 403 too, and no rule would help there.
+        let (action, verb, target) = (request.action()?, request.verb, request.target.as_ref()?);
+        if client.can_i(&action).await.ok()? {
+            return None;
+        }
+        let catalog = &self.service.views.catalog;
+        let place = match &target.namespace {
+            Some(namespace) => Place::Namespace(namespace),
+            None if catalog.resource(client, target).await.ok()??.namespaced => {
+                Place::AllNamespaces
+            }
+            None => Place::Cluster,
+        };
+        let (subresource, scope) = (target.subresource.as_deref(), self.policy.scope());
+        let text = remedy::forwarded(verb, &target.resource, subresource, place, scope.policy());
+        self.log_once(&text);
+        (target.namespace.is_none() && matches!(verb, Verb::List | Verb::Watch))
+            .then(|| remedy::warning(&text))
+    }
+
+    fn log_once(&self, remedy: &str) {
+        let mut logged = self.logged.lock();
+        if logged.len() < REMEDIES_REMEMBERED && logged.insert(remedy.to_owned()) {
+            tracing::warn!("{remedy}");
+        }
+    }
+}

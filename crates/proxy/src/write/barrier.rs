@@ -1,0 +1,111 @@
+//! Refuses a write to a namespace of which its client's caches are partial.
+
+use std::{sync::Arc, time::Duration};
+
+use corral_api::{Request, Status};
+use corral_scope::{Hold, Readiness, Verdict, guarded_namespace};
+use tokio::time::{sleep, timeout};
+
+use crate::{
+    clock,
+    gate::caller::Caller,
+    views::{identities::Identity, registry::Views},
+};
+
+/// How often a write that waits asks again.
+const POLL: Duration = Duration::from_millis(10);
+/// How long a write that the barrier never stops, such as a Lease's, waits to learn who makes it.
+const EXEMPT_PATIENCE: Duration = Duration::from_millis(100);
+
+/// The identities whose caches may have led to a write by `caller`. A controller that impersonates
+/// a tenant for its writes still watches as itself.
+pub(crate) async fn writers(
+    views: &Views,
+    caller: &Caller,
+    request: &Request,
+) -> Result<Vec<Arc<Identity>>, Status> {
+    let found = identities(views, caller);
+    if guarded_namespace(request).is_some() {
+        return found.await;
+    }
+    let found = timeout(EXEMPT_PATIENCE, found).await;
+    Ok(found.ok().and_then(Result::ok).unwrap_or_default())
+}
+
+async fn identities(views: &Views, caller: &Caller) -> Result<Vec<Arc<Identity>>, Status> {
+    if views.identities.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut identities = Vec::new();
+    for caller in [Some(caller), caller.sender.as_deref()]
+        .into_iter()
+        .flatten()
+    {
+        match caller.user().await {
+            Ok(user) => {
+                identities.extend(views.identities.named(caller, &caller.identity_as(&user)))
+            }
+            Err(status) if status.is_transient() => return Err(status),
+            // Such a caller gets no view either, and the server says best what is wrong.
+            Err(_) => {}
+        }
+    }
+    Ok(identities)
+}
+
+/// Waits until `request` may go ahead, or refuses it. Returns its namespace if some cache lacks that,
+/// so that the write may be the first there.
+pub(crate) async fn pass<'a>(
+    views: &Views,
+    (caller, writers): (&Caller, &[Arc<Identity>]),
+    request: &'a Request,
+    is_kubectl: bool,
+) -> Result<Option<&'a str>, Status> {
+    let Some(namespace) = guarded_namespace(request) else {
+        return Ok(None);
+    };
+    let hold = loop {
+        let now = clock::now();
+        let caches = Vec::from_iter(writers.iter().flat_map(|one| one.readiness(namespace, now)));
+        let first_write = writers
+            .iter()
+            .filter_map(|one| one.first_write(namespace, now))
+            .min();
+        match Verdict::of(&caches, first_write, now) {
+            Verdict::Pass => {
+                return Ok((!caches.iter().all(Readiness::is_shown)).then_some(namespace));
+            }
+            Verdict::Wait => sleep(POLL).await,
+            // This hold has no end, and a person may well work in a namespace outside the scope.
+            Verdict::Refuse(Hold::Departed) if is_kubectl => return Ok(None),
+            Verdict::Refuse(hold) => break hold,
+        }
+    };
+    views.metrics.count_refused_write(hold);
+    for writer in writers {
+        if hold == Hold::Departed {
+            writer.refused_departures.lock().insert(namespace.into());
+        }
+        writer.activity.send_replace(());
+    }
+    // It is never passed on for the server to refuse, since the right may come back on the way.
+    if let Some(action) = request.action().filter(|_| hold != Hold::CatchingUp)
+        && !caller.client.can_i(&action).await?
+    {
+        let (verb, resource) = (&action.verb, &action.resource);
+        return Err(Status::new(
+            403,
+            format!(
+                "{resource} is forbidden: the caller cannot {verb} this resource in the namespace \"{namespace}\""
+            ),
+        ));
+    }
+    // client-go would repeat the same stale write after a 429, and some controllers repeat it after a 409.
+    Err(Status::new(
+        423,
+        format!(
+            "kube-corral holds back writes to namespace {namespace}, because {}",
+            hold.cause()
+        ),
+    ))
+}
