@@ -4,12 +4,11 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use corral_api::{GroupResource, LabelSelector, NamespacePattern, ResourcePattern};
-use corral_proxy::shared::Limits;
+use corral_api::{GroupResource, LabelSelector, NamespacePattern, ResourcePattern, Subject};
 use http::HeaderName;
 
-use crate::trust::Trust;
-use crate::{Subject, TrustError};
+use crate::quota::Limits;
+use crate::trust::{Trust, TrustError};
 
 /// A gateway's configuration.
 #[derive(Debug, Clone, PartialEq, Eq)]

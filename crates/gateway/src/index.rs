@@ -5,14 +5,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use corral_api::{ResourceAttributes, Rules, User};
-use corral_scope::Census;
+use corral_scope::NamespaceCache;
 
 use crate::objects::{Binding, Key, Kind, Object};
 use crate::subject::BySubject;
 
 #[derive(Debug, Default)]
 pub(crate) struct Index {
-    pub(crate) census: Census,
+    pub(crate) namespace_cache: NamespaceCache,
     roles: HashMap<Key, Rules>,
     bindings: HashMap<Key, Binding>,
     bound: BySubject<Key>,
@@ -27,8 +27,10 @@ impl Index {
         let key = object.key();
         match kind {
             Kind::Namespace => {
-                let labels = object.metadata.labels;
-                self.census.labels.insert(key.1, labels.clone()) != Some(labels)
+                let (cache, labels) = (&mut self.namespace_cache, object.metadata.labels);
+                let has_begun_to_leave = object.metadata.deletion_timestamp.is_some()
+                    && cache.leaving.insert(key.1.clone());
+                cache.labels.insert(key.1, labels.clone()) != Some(labels) || has_begun_to_leave
             }
             Kind::Role | Kind::ClusterRole => {
                 let rules = Rules {
@@ -58,7 +60,7 @@ impl Index {
         let cluster_scoped = matches!(kind, Kind::ClusterRole | Kind::ClusterRoleBinding);
         let of_kind = |key: &&Key| key.0.is_empty() == cluster_scoped;
         match kind {
-            Kind::Namespace => self.census.labels.clear(),
+            Kind::Namespace => self.namespace_cache = NamespaceCache::default(),
             Kind::Role | Kind::ClusterRole => self.roles.retain(|key, _| !of_kind(&key)),
             Kind::RoleBinding | Kind::ClusterRoleBinding => {
                 for key in Vec::from_iter(self.bindings.keys().filter(of_kind).cloned()) {
@@ -84,7 +86,10 @@ impl Index {
 
     pub(crate) fn remove(&mut self, kind: Kind, key: &Key) {
         match kind {
-            Kind::Namespace => drop(self.census.labels.remove(&key.1)),
+            Kind::Namespace => {
+                self.namespace_cache.labels.remove(&key.1);
+                self.namespace_cache.leaving.remove(&key.1);
+            }
             Kind::Role | Kind::ClusterRole => drop(self.roles.remove(key)),
             Kind::RoleBinding | Kind::ClusterRoleBinding => {
                 for subject in self

@@ -4,18 +4,21 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use corral_api::Status;
-use corral_proxy::shared::{Tenure, Term, Timing};
-use corral_proxy::{Health, bind, next_connection, serve_probes};
-use corral_upstream::Client;
+use corral_api::{Query, Status};
+use corral_proxy::{Health, Timing};
+use corral_server::{bind, next_connection, serve_probes};
+use corral_upstream::{ApiError, Client, JSON, Watcher};
 use futures_util::future::{join_all, try_join_all};
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::directory::Knowledge;
+use crate::deadline::LeaseDeadline;
 use crate::objects::Kind;
 use crate::replicas::{Replica, Replication};
-use crate::{Config, TrustError, follow};
+use crate::session::LeaderSession;
+use crate::state::GatewayState;
+use crate::{config::Config, follow::follow, trust::TrustError};
 
 /// Why a gateway did not start.
 #[derive(Debug, thiserror::Error)]
@@ -38,7 +41,7 @@ pub enum StartError {
     #[error(
         "cannot use the Lease of --lease: {0}; its namespace must exist, and the gateway's account needs get and update on it, and create on leases there until it exists"
     )]
-    Lease(Status),
+    Lease(ApiError),
     /// The server cannot say whose a token is.
     #[error("the server has no SelfSubjectReview; the gateway needs Kubernetes 1.28 or later")]
     TooOld,
@@ -47,11 +50,11 @@ pub enum StartError {
     Unreachable(Status),
 }
 
-impl From<Status> for StartError {
-    fn from(status: Status) -> Self {
-        match status.code {
-            403 => Self::Forbidden(status),
-            _ => Self::Unreachable(status),
+impl From<ApiError> for StartError {
+    fn from(error: ApiError) -> Self {
+        match error {
+            ApiError::Forbidden(status) => Self::Forbidden(status),
+            error => Self::Unreachable(error.into()),
         }
     }
 }
@@ -69,12 +72,14 @@ pub struct Options {
 
 /// A gateway that has its port and its index.
 pub struct Gateway {
-    knowledge: Arc<Knowledge>,
+    state: Arc<GatewayState>,
     cluster: corral_upstream::Config,
     timing: Timing,
     replication: Option<Replication>,
     listener: TcpListener,
     health: Arc<Health>,
+    config_rejected: Gauge,
+    lease_held: Gauge,
     _probes: Option<AbortOnDropHandle<()>>,
     _following: AbortOnDropHandle<()>,
 }
@@ -90,31 +95,49 @@ impl Gateway {
             return Err(StartError::Impersonating);
         }
         let taken = |at| move |cause| StartError::Listen(at, cause);
-        let knowledge = Arc::new(Knowledge::new(config.clone())?);
+        let state = Arc::new(GatewayState::new(config.clone())?);
         let (listener, address) = bind(config.listen).map_err(taken(config.listen))?;
-        let health = Arc::new(Health::default());
+        let (config_rejected, lease_held) = Default::default();
+        let health = Health::new(&[
+            (
+                "config_rejected",
+                "1 while a gateway keeps an older configuration, because its files are at fault",
+                &config_rejected,
+            ),
+            (
+                "lease_held",
+                "1 while this replica of a gateway holds the Lease and serves",
+                &lease_held,
+            ),
+        ]);
         let probe = |at| serve_probes(at, health.clone()).map_err(taken(at));
         let probes = options.health_listen.map(probe).transpose()?;
-        let (own, all) = (Client::own(&cluster), knowledge.clone());
+        let (own, all) = (Client::own(&cluster), state.clone());
         match own.user().await {
-            Err(status) if status.code == 404 => return Err(StartError::TooOld),
-            answer => answer.map_err(StartError::Unreachable)?,
+            Err(ApiError::NotFound(_)) => return Err(StartError::TooOld),
+            answer => answer.map_err(|error| StartError::Unreachable(error.into()))?,
         };
-        let versions = try_join_all(Kind::ALL.map(|kind| follow::list(&own, &all, kind))).await?;
-        knowledge.announce();
+        let lists = Kind::ALL.map(async |kind| {
+            let mut watcher = Watcher::new(&own, &kind.path(), Query::default(), JSON);
+            state.apply(kind, watcher.next().await?);
+            Ok::<_, ApiError>((kind, watcher))
+        });
+        let watchers = try_join_all(lists).await?.into_iter();
+        state.announce();
         let following = tokio::spawn(async move {
-            let kinds = Kind::ALL.into_iter().zip(versions);
-            let follows = kinds.map(|(kind, version)| follow::follow(&own, &all, kind, version));
+            let follows = watchers.map(|(kind, watcher)| follow(&all, kind, watcher));
             tokio::join!(join_all(follows), all.publish());
         });
         tracing::info!("serving {} on https://{address}", cluster.server());
         Ok(Self {
-            knowledge,
+            state,
             cluster,
             timing: options.timing,
             replication: options.replication,
             listener,
             health,
+            config_rejected,
+            lease_held,
             _probes: probes,
             _following: AbortOnDropHandle::new(following),
         })
@@ -123,16 +146,16 @@ impl Gateway {
     /// The means to change it while it serves.
     pub fn controls(&self) -> Controls {
         Controls {
-            knowledge: self.knowledge.clone(),
-            health: self.health.clone(),
+            state: self.state.clone(),
+            config_rejected: self.config_rejected.clone(),
         }
     }
 
     /// Serves until `stop`, and then drains.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> Result<(), StartError> {
-        let begin = async |tenure| {
-            let knowledge = self.knowledge.clone();
-            Term::begin(&self.cluster, knowledge, self.timing, &self.health, tenure).await
+        let begin = async |deadline| {
+            let state = self.state.clone();
+            LeaderSession::begin(&self.cluster, state, self.timing, &self.health, deadline).await
         };
         let stop = async {
             stop.await;
@@ -144,14 +167,16 @@ impl Gateway {
             let replica = joining.await.map_err(StartError::Lease)?;
             self.health.set_ready(true);
             let drain_timeout = self.timing.drain_timeout;
-            (replica.serve(self.listener, begin, &self.health, drain_timeout, stop)).await;
+            (replica.serve(self.listener, begin, &self.lease_held, drain_timeout, stop)).await;
             return Ok(());
         }
-        let term = begin(Tenure::default()).await?;
+        let session = begin(LeaseDeadline::default())
+            .await
+            .map_err(ApiError::from)?;
         self.health.set_ready(true);
         let accepting = async {
             loop {
-                term.serve(next_connection(&self.listener).await);
+                session.serve(next_connection(&self.listener).await);
             }
         };
         tokio::select! {
@@ -159,25 +184,25 @@ impl Gateway {
             () = accepting => {}
         }
         drop(self.listener);
-        term.end().await;
+        session.end().await;
         Ok(())
     }
 }
 
 /// Changes a gateway that serves.
 pub struct Controls {
-    knowledge: Arc<Knowledge>,
-    health: Arc<Health>,
+    state: Arc<GatewayState>,
+    config_rejected: Gauge,
 }
 
 impl Controls {
     /// Takes all of `config` but its address, and reads the files that it names; or changes nothing.
     pub fn configure(&self, config: Config) -> Result<(), TrustError> {
-        self.knowledge.configure(config)
+        self.state.configure(config)
     }
 
     /// Shows in the metrics whether the configuration on disk was refused.
     pub fn set_rejected(&self, rejected: bool) {
-        self.health.set_config_rejected(rejected);
+        self.config_rejected.set(rejected.into());
     }
 }

@@ -1,11 +1,7 @@
 //! The kinds that the index is made of, and as much of their objects as it needs.
 
-use std::collections::BTreeMap;
-
-use corral_api::ResourceRule;
+use corral_api::{ObjectMeta, ResourceRule, Subject};
 use serde::Deserialize;
-
-use crate::Subject;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Kind {
@@ -39,18 +35,10 @@ impl Kind {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Object {
-    pub(crate) metadata: Metadata,
+    pub(crate) metadata: ObjectMeta,
     pub(crate) rules: Option<Vec<ResourceRule>>,
     role_ref: Reference,
     subjects: Option<Vec<Reference>>,
-}
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default)]
-pub(crate) struct Metadata {
-    namespace: String,
-    name: String,
-    pub(crate) labels: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -80,25 +68,16 @@ impl Object {
             ""
         };
         let subjects = self.subjects.iter().flatten();
+        let read = |one: &Reference| {
+            Subject::from_binding(&one.kind, &one.namespace, &one.name, namespace)
+        };
         Binding {
             role: (home.to_owned(), self.role_ref.name.clone()),
-            subjects: subjects.filter_map(|one| one.subject(namespace)).collect(),
+            subjects: subjects.filter_map(read).collect(),
         }
     }
 
     pub(crate) fn key(&self) -> Key {
         (self.metadata.namespace.clone(), self.metadata.name.clone())
-    }
-}
-
-impl Reference {
-    fn subject(&self, binding_namespace: &str) -> Option<Subject> {
-        match (self.kind.as_str(), self.namespace.as_str()) {
-            ("User", _) => Some(Subject::User(self.name.clone())),
-            ("Group", _) => Some(Subject::Group(self.name.clone())),
-            ("ServiceAccount", "") => Some(Subject::service_account(binding_namespace, &self.name)),
-            ("ServiceAccount", namespace) => Some(Subject::service_account(namespace, &self.name)),
-            _ => None,
-        }
     }
 }

@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use corral_api::{GroupResource, LabelSelector, ResourceAttributes, User, Verb};
-use corral_scope::{Census, Homes, Policy, Portion, Reader, Snapshot, View, Window};
+use corral_scope::{
+    NamespaceCache, NamespaceSet, OnForbidden, Policy, Reader, RuleFilter, Shard, Snapshot,
+    Standing, View, ViewKey, ViewSpec,
+};
 
-use crate::Rule;
+use crate::config::Rule;
 use crate::index::{Holdings, Index};
 use crate::subject::BySubject;
 
@@ -22,11 +25,11 @@ struct Placed {
     rule: Rule,
     /// Its limits on namespaces and resources.
     policy: Policy,
-    homes: Homes,
+    namespaces: NamespaceSet,
 }
 
 impl Placed {
-    fn new(rule: &Rule, census: &Census) -> Self {
+    fn new(rule: &Rule, namespace_cache: &NamespaceCache) -> Self {
         let policy = Policy {
             namespaces: (rule.namespaces.clone()).unwrap_or_else(|| Vec::from_iter("*".parse())),
             skip_namespaces: rule.skip_namespaces.clone(),
@@ -35,18 +38,20 @@ impl Placed {
             skip_resources: rule.skip_resources.clone(),
             ..Policy::default()
         };
-        let scope = |census| Homes::Scope(Snapshot::new(policy.clone(), census).into());
-        let nothing = Census::default();
-        let homes = match (&rule.namespaces, &rule.namespace_selector) {
-            (_, Some(_)) => scope(census),
-            (None, None) if rule.skip_namespaces.is_empty() => Homes::All,
+        let scope = |namespace_cache| {
+            NamespaceSet::Scope(Snapshot::new(policy.clone(), namespace_cache).into())
+        };
+        let nothing = NamespaceCache::default();
+        let namespaces = match (&rule.namespaces, &rule.namespace_selector) {
+            (_, Some(_)) => scope(namespace_cache),
+            (None, None) if rule.skip_namespaces.is_empty() => NamespaceSet::All,
             // Patterns decide by themselves.
             (_, None) => scope(&nothing),
         };
         Self {
             rule: rule.clone(),
             policy,
-            homes,
+            namespaces,
         }
     }
 
@@ -55,17 +60,20 @@ impl Placed {
         !self.rule.resources.as_ref().is_some_and(Vec::is_empty) && self.policy.merges(resource)
     }
 
-    fn window(&self, selector: Option<LabelSelector>) -> Window {
-        let homes = self.homes.clone();
-        Window { homes, selector }
+    fn filter(&self, selector: Option<LabelSelector>) -> RuleFilter {
+        let namespaces = self.namespaces.clone();
+        RuleFilter {
+            namespaces,
+            selector,
+        }
     }
 }
 
 impl RuleSet {
-    pub(crate) fn new(rules: &[Rule], census: &Census) -> Self {
+    pub(crate) fn new(rules: &[Rule], namespace_cache: &NamespaceCache) -> Self {
         if rules.is_empty() {
             return Self {
-                rules: vec![Placed::new(&Rule::default(), census)],
+                rules: vec![Placed::new(&Rule::default(), namespace_cache)],
                 subjects: None,
             };
         }
@@ -73,7 +81,7 @@ impl RuleSet {
         for (number, rule) in rules.iter().enumerate() {
             (rule.subjects.iter()).for_each(|subject| subjects.insert(subject, number));
         }
-        let placed = rules.iter().map(|rule| Placed::new(rule, census));
+        let placed = rules.iter().map(|rule| Placed::new(rule, namespace_cache));
         Self {
             rules: placed.collect(),
             subjects: Some(subjects),
@@ -81,10 +89,10 @@ impl RuleSet {
     }
 
     /// Takes in a change of namespaces or their labels.
-    pub(crate) fn recount(&mut self, census: &Census) {
+    pub(crate) fn recount(&mut self, namespace_cache: &NamespaceCache) {
         for placed in &mut self.rules {
             if placed.rule.namespace_selector.is_some() {
-                *placed = Placed::new(&placed.rule, census);
+                *placed = Placed::new(&placed.rule, namespace_cache);
             }
         }
     }
@@ -108,52 +116,61 @@ impl RuleSet {
         (self.of(user).iter()).any(|rule| rule.policy.could_cover(namespace))
     }
 
-    pub(crate) fn portion(
-        &self,
-        index: &Index,
-        user: &User,
-        view: &View,
-        resource: &GroupResource,
-        name: &str,
-    ) -> Portion {
+    pub(crate) fn spec(&self, index: &Index, user: &User, key: &ViewKey) -> ViewSpec {
+        let ViewKey {
+            resource,
+            view,
+            name,
+        } = key;
         let (rules, holdings) = (self.of(user), index.holdings(user));
         let list = action(Verb::List, resource, name);
-        let mut portion = Portion {
-            cluster_wide: holdings.allow("", &list),
-            ..Portion::default()
+        let mut spec = ViewSpec {
+            from_bindings: true,
+            cluster_wide_binding: holdings.allow("", &list),
+            // A caller's bindings are what chooses the namespaces, so one that is lost has left the view.
+            on_forbidden: OnForbidden::Skip,
+            ..ViewSpec::default()
         };
         match view {
             View::Namespaced => {
                 let watch = action(Verb::Watch, resource, name);
                 let personal = LazyCell::new(|| index.holdings(&as_individual(user)));
                 let merging = rules.iter().filter(|rule| rule.merges(resource));
-                portion.windows = merging.map(|r| r.window(r.rule.selector.clone())).collect();
+                spec.filters = merging.map(|r| r.filter(r.rule.selector.clone())).collect();
                 let allowed = holdings
                     .namespaces()
                     .into_iter()
                     .filter(|n| holdings.allow(n, &list))
                     // A namespace that can be listed but not watched fails each watch. Its admin must not be able to do that to everybody.
                     .filter(|n| holdings.allow(n, &watch) || personal.allow(n, &list));
-                let parts = allowed.filter(|namespace| portion.contains(namespace));
-                portion.parts = parts.map(|n| (n.to_owned(), Reader::Caller)).collect();
+                let shards = allowed.filter(|namespace| spec.contains(namespace));
+                spec.shards = shards
+                    .map(|n| (n.to_owned(), Reader::Caller.into()))
+                    .collect();
             }
             View::Namespaces => {
-                portion.windows = rules.iter().map(|rule| rule.window(None)).collect();
-                portion.parts = own_namespaces(&portion, &holdings, resource);
+                spec.filters = rules.iter().map(|rule| rule.filter(None)).collect();
+                spec.shards = own_namespaces(&spec, &holdings, resource);
                 share_namespaces(
-                    &mut portion,
-                    shared_windows(&rules, resource),
-                    &index.census,
+                    &mut spec,
+                    shared_filters(&rules, resource),
+                    &index.namespace_cache,
                 );
             }
+            View::PassThrough => {}
             _ => {
-                portion.windows = shared_windows(&rules, resource);
-                if !portion.windows.is_empty() {
-                    portion.parts.insert(String::new(), Reader::Gateway);
+                spec.filters = shared_filters(&rules, resource);
+                if !spec.filters.is_empty() {
+                    spec.shards.insert(String::new(), Reader::OwnAccount.into());
                 }
             }
         }
-        portion
+        for namespace in &index.namespace_cache.leaving {
+            if let Some(shard) = spec.shards.get_mut(namespace) {
+                shard.standing = Standing::Terminating;
+            }
+        }
+        spec
     }
 
     fn of(&self, user: &User) -> Vec<&Placed> {
@@ -182,53 +199,60 @@ fn action(verb: Verb, resource: &GroupResource, name: &str) -> ResourceAttribute
     }
 }
 
-/// A caller reads their own Namespace themselves if they may, and otherwise gets it veiled.
+/// A caller reads their own Namespace themselves if they may, and otherwise gets it redacted.
 fn own_namespaces(
-    portion: &Portion,
+    spec: &ViewSpec,
     holdings: &Holdings,
     namespaces: &GroupResource,
-) -> BTreeMap<String, Reader> {
+) -> BTreeMap<String, Shard> {
     let reader = |name: &str| {
         let actions = [Verb::Get, Verb::Watch].map(|verb| action(verb, namespaces, name));
         match (actions.iter()).all(|a| holdings.allow(name, a) || holdings.allow("", a)) {
             true => Reader::Caller,
-            false => Reader::Veiled,
+            false => Reader::Redacted,
         }
     };
     let own = holdings
         .namespaces()
         .into_iter()
-        .filter(|n| portion.contains(n));
-    own.map(|name| (name.to_owned(), reader(name))).collect()
+        .filter(|n| spec.contains(n));
+    own.map(|name| (name.to_owned(), reader(name).into()))
+        .collect()
 }
 
-fn share_namespaces(portion: &mut Portion, windows: Vec<Window>, census: &Census) {
-    if windows.is_empty() {
+fn share_namespaces(
+    spec: &mut ViewSpec,
+    filters: Vec<RuleFilter>,
+    namespace_cache: &NamespaceCache,
+) {
+    if filters.is_empty() {
         return;
     }
-    let shared = Portion {
-        windows,
-        ..Portion::default()
+    let shared = ViewSpec {
+        filters,
+        ..ViewSpec::default()
     };
-    let chosen = census
+    let chosen = namespace_cache
         .labels
         .iter()
         .filter(|(name, labels)| shared.shows(name, labels));
     let names = chosen.map(|(name, _)| name.clone());
-    portion
-        .parts
-        .extend(names.clone().map(|name| (name, Reader::Gateway)));
-    portion.windows.push(Window {
-        homes: Homes::Named(Arc::new(names.collect())),
+    spec.shards
+        .extend(names.clone().map(|name| (name, Reader::OwnAccount.into())));
+    spec.filters.push(RuleFilter {
+        namespaces: NamespaceSet::Named(Arc::new(names.collect())),
         selector: None,
     });
 }
 
-fn shared_windows(rules: &[&Placed], resource: &GroupResource) -> Vec<Window> {
+fn shared_filters(rules: &[&Placed], resource: &GroupResource) -> Vec<RuleFilter> {
     let all = rules.iter().flat_map(|placed| &placed.rule.shared);
-    let windows = all.filter(|shared| shared.are_of(resource));
-    Vec::from_iter(windows.map(|shared| Window {
-        homes: (shared.names.clone()).map_or(Homes::All, |names| Homes::Named(names.into())),
-        selector: shared.selector.clone(),
+    let filters = all.filter(|shared| shared.are_of(resource));
+    Vec::from_iter(filters.map(|shared| {
+        RuleFilter {
+            namespaces: (shared.names.clone())
+                .map_or(NamespaceSet::All, |names| NamespaceSet::Named(names.into())),
+            selector: shared.selector.clone(),
+        }
     }))
 }

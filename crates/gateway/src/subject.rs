@@ -1,24 +1,8 @@
-//! Users and groups as bindings and rules name them, and finding what concerns one caller.
+//! Finding the bindings and rules that concern one caller.
 
 use std::collections::{BTreeSet, HashMap};
 
-use corral_api::User;
-
-/// Whom a binding or a rule is for.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Subject {
-    /// A user, or a service account by its user name.
-    User(String),
-    /// The members of a group.
-    Group(String),
-}
-
-impl Subject {
-    /// The service account `name` of `namespace`.
-    pub fn service_account(namespace: &str, name: &str) -> Self {
-        Self::User(format!("system:serviceaccount:{namespace}:{name}"))
-    }
-}
+use corral_api::{Subject, User};
 
 /// Things filed under their subjects. A lookup costs as much as the caller has groups.
 #[derive(Debug)]
@@ -38,17 +22,17 @@ impl<T> Default for BySubject<T> {
 
 impl<T: Ord> BySubject<T> {
     pub(crate) fn insert(&mut self, subject: &Subject, item: T) {
-        let (shelf, name) = self.shelf(subject);
-        shelf.entry(name.to_owned()).or_default().insert(item);
+        let name = subject.name().into_owned();
+        self.map_for(subject).entry(name).or_default().insert(item);
     }
 
     pub(crate) fn remove(&mut self, subject: &Subject, item: &T) {
-        let (shelf, name) = self.shelf(subject);
-        if let Some(items) = shelf.get_mut(name)
+        let (map, name) = (self.map_for(subject), subject.name());
+        if let Some(items) = map.get_mut(&*name)
             && items.remove(item)
             && items.is_empty()
         {
-            shelf.remove(name);
+            map.remove(&*name);
         }
     }
 
@@ -58,10 +42,10 @@ impl<T: Ord> BySubject<T> {
         groups.chain(self.users.get(&user.name)).flatten().collect()
     }
 
-    fn shelf<'a>(&mut self, subject: &'a Subject) -> (&mut HashMap<String, BTreeSet<T>>, &'a str) {
+    fn map_for(&mut self, subject: &Subject) -> &mut HashMap<String, BTreeSet<T>> {
         match subject {
-            Subject::User(name) => (&mut self.users, name),
-            Subject::Group(name) => (&mut self.groups, name),
+            Subject::Group(_) => &mut self.groups,
+            _ => &mut self.users,
         }
     }
 }

@@ -1,20 +1,21 @@
 //! Takes, renews and releases the Lease, and publishes this replica's role.
 //!
-//! A term is one unbroken tenure. A replica whose tenure ran out starts a new term even if nobody
+//! A term is one unbroken term. A replica whose term ran out starts a new term even if nobody
 //! else took the Lease meanwhile.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use corral_api::Status;
-use corral_proxy::shared::Tenure;
+use corral_upstream::ApiError;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::holder::Holder;
 use super::lease::Lease;
-use super::observer::{Observer, tenure_of};
+use super::observer::{Observer, renew_deadline};
+use crate::deadline::LeaseDeadline;
 
 /// The least time between two reads of the Lease, however many connections wait.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
@@ -22,15 +23,15 @@ const RELEASE_PATIENCE: Duration = Duration::from_secs(3);
 
 /// The right to serve for one term.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Mandate {
-    pub(super) tenure: Tenure,
-    /// Cancelled soon after the tenure has run out.
+pub(super) struct Leadership {
+    pub(super) deadline: LeaseDeadline,
+    /// Cancelled soon after the term has run out.
     pub(super) over: CancellationToken,
 }
 
 #[derive(Debug, Clone)]
 pub(super) enum Role {
-    Active(Mandate),
+    Active(Leadership),
     /// Another is active. The token is cancelled if it is replaced without stepping down.
     Standby(Holder, CancellationToken),
     /// No gateway is known to be active.
@@ -42,8 +43,8 @@ pub(super) struct Election {
     us: Holder,
     seconds: u32,
     observer: Observer,
-    /// The present term, and when its tenure runs out.
-    term: Option<(Mandate, Instant)>,
+    /// The present term, and when its term runs out.
+    term: Option<(Leadership, Instant)>,
     deposed: CancellationToken,
     pub(super) role: watch::Sender<Role>,
 }
@@ -103,19 +104,20 @@ impl Election {
     }
 
     /// A round that leaves time for another if its request hangs, and ends a term that has run out.
-    async fn timely_round(&mut self) -> Result<(), Status> {
-        let patience = Instant::now() + tenure_of(self.duration()) / 2;
+    async fn timely_round(&mut self) -> Result<(), ApiError> {
+        let patience = Instant::now() + renew_deadline(self.duration()) / 2;
         let limit = (self.term.as_ref()).map_or(patience, |(_, deadline)| patience.min(*deadline));
         let outcome = timeout_at(limit.into(), self.round()).await;
-        if (self.term.as_ref()).is_some_and(|(term, _)| term.tenure.check().is_err()) {
+        if (self.term.as_ref()).is_some_and(|(term, _)| term.deadline.check().is_err()) {
             tracing::warn!("the Lease was not renewed in time");
             self.end_term();
         }
-        outcome.unwrap_or_else(|_| Err(Status::new(504, "the server gave no answer in time")))
+        outcome
+            .unwrap_or_else(|_| Err(Status::new(504, "the server gave no answer in time").into()))
     }
 
     /// Reads the Lease, and takes or renews it if it may.
-    pub(super) async fn round(&mut self) -> Result<(), Status> {
+    pub(super) async fn round(&mut self) -> Result<(), ApiError> {
         let asked = Instant::now();
         let found = self.lease.read().await?;
         let us = self.us.to_string();
@@ -131,26 +133,26 @@ impl Election {
         }
         let record = found.spec.held_by(&us, self.seconds);
         match self.lease.write(&found, &record).await {
-            Err(status) if status.code == 409 => return Ok(()),
+            Err(ApiError::Conflict(_)) => return Ok(()),
             outcome => outcome?,
         }
         if self.observer.see(&record, Instant::now()) {
             std::mem::take(&mut self.deposed).cancel();
         }
-        self.serve_until(asked + tenure_of(self.duration()));
+        self.serve_until(asked + renew_deadline(self.duration()));
         Ok(())
     }
 
     fn serve_until(&mut self, deadline: Instant) {
         if let Some((term, present)) = &mut self.term
-            && term.tenure.extend(deadline)
+            && term.deadline.extend(deadline)
         {
             *present = deadline;
             return;
         }
         self.end_term();
-        let term = Mandate {
-            tenure: Tenure::until(deadline),
+        let term = Leadership {
+            deadline: LeaseDeadline::until(deadline),
             over: CancellationToken::new(),
         };
         tracing::info!("this replica is active");
@@ -179,7 +181,7 @@ impl Election {
 
     fn end_term(&mut self) {
         if let Some((term, _)) = self.term.take() {
-            term.tenure.end();
+            term.deadline.end();
             self.role.send_replace(Role::Waiting);
             term.over.cancel();
             tracing::info!("this replica is no longer active");
@@ -187,14 +189,14 @@ impl Election {
     }
 
     /// A renewal that was given up on may still land, and so make the first attempt conflict.
-    async fn release(&self) -> Result<(), Status> {
+    async fn release(&self) -> Result<(), ApiError> {
         loop {
             let found = self.lease.read().await?;
             if found.spec.holder_identity != self.us.to_string() {
                 return Ok(());
             }
             match self.lease.write(&found, &found.spec.released()).await {
-                Err(status) if status.code == 409 => {}
+                Err(ApiError::Conflict(_)) => {}
                 outcome => return outcome,
             }
         }

@@ -2,7 +2,7 @@
 //! replicas that try at once, one fails.
 
 use corral_api::{GroupResource, ResourceAttributes, Status, Verb};
-use corral_upstream::{Client, JSON};
+use corral_upstream::{ApiError, Client, JSON};
 use http::Method;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -63,15 +63,15 @@ pub(super) struct Lease {
 }
 
 impl Lease {
-    pub(super) async fn read(&self) -> Result<Found, Status> {
+    pub(super) async fn read(&self) -> Result<Found, ApiError> {
         match self.client.get_json(&self.path()).await {
-            Err(status) if status.code == 404 => Ok(Found::default()),
+            Err(ApiError::NotFound(_)) => Ok(Found::default()),
             outcome => outcome,
         }
     }
 
     /// 409 if it has changed since it was `found`.
-    pub(super) async fn write(&self, found: &Found, record: &Record) -> Result<(), Status> {
+    pub(super) async fn write(&self, found: &Found, record: &Record) -> Result<(), ApiError> {
         let (method, path, metadata) = match &found.metadata {
             Value::Null => (Method::POST, self.collection(), json!({"name": self.name})),
             metadata => (Method::PUT, self.path(), metadata.clone()),
@@ -82,13 +82,13 @@ impl Lease {
     }
 
     /// A standby writes nothing, so without this it would learn of a missing right at takeover.
-    pub(super) async fn check_rights(&self) -> Result<(), Status> {
+    pub(super) async fn check_rights(&self) -> Result<(), ApiError> {
         let mut action =
             ResourceAttributes::new(Verb::Update, &GroupResource::new(GROUP, "leases"));
         (action.namespace, action.name) = (self.namespace.clone(), self.name.clone());
         match self.client.can_i(&action).await? {
             true => Ok(()),
-            false => Err(Status::new(403, "the gateway's account may not update it")),
+            false => Err(Status::new(403, "the gateway's account may not update it").into()),
         }
     }
 

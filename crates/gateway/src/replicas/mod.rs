@@ -14,18 +14,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use corral_api::Status;
-use corral_proxy::shared::{Tenure, Term};
-use corral_proxy::{Health, next_connection};
-use corral_upstream::{Backoff, Client};
+use corral_server::next_connection;
+use corral_upstream::{ApiError, Backoff, Client};
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::election::{Election, Mandate, Role};
+use self::election::{Election, Leadership, Role};
 use self::holder::Holder;
 use self::lease::Lease;
 use self::relay::Relay;
+use crate::deadline::LeaseDeadline;
+use crate::session::LeaderSession;
 
 /// Outlasts a takeover of the default Lease.
 const LONGEST_HOLD: Duration = Duration::from_secs(25);
@@ -50,7 +52,7 @@ pub(crate) struct Replica {
 }
 
 impl Replica {
-    pub(crate) async fn join(client: Client, settings: Replication) -> Result<Self, Status> {
+    pub(crate) async fn join(client: Client, settings: Replication) -> Result<Self, ApiError> {
         let lease = Lease {
             client,
             namespace: settings.namespace,
@@ -76,8 +78,8 @@ impl Replica {
     pub(crate) async fn serve(
         self,
         listener: TcpListener,
-        begin: impl AsyncFn(Tenure) -> Result<Term, Status>,
-        health: &Health,
+        begin: impl AsyncFn(LeaseDeadline) -> Result<LeaderSession, Status>,
+        lease_held: &Gauge,
         drain_timeout: Duration,
         stop: impl Future<Output = ()>,
     ) {
@@ -86,11 +88,11 @@ impl Replica {
         // In a task of its own, so that a flood of connections does not hold up a renewal.
         let election = tokio::spawn(election.run(relay.hurry.clone(), stopping.clone()));
         let (here, connections) = mpsc::channel(1);
-        let terms = Terms {
+        let sessions = Sessions {
             role: relay.role.clone(),
             connections,
             open: open.clone(),
-            health,
+            lease_held,
         };
         let accepting = async {
             tokio::select! {
@@ -99,7 +101,7 @@ impl Replica {
             }
             stopping.cancel();
         };
-        tokio::join!(accepting, terms.serve(begin));
+        tokio::join!(accepting, sessions.serve(begin));
         _ = election.await;
         open.close();
         _ = tokio::time::timeout(drain_timeout, open.wait()).await;
@@ -124,22 +126,22 @@ async fn accept(
     }
 }
 
-/// Begins a term for each mandate, and ends it with that mandate.
-struct Terms<'a> {
+/// Begins a session each time that this replica becomes the leader, and ends it when that is over.
+struct Sessions<'a> {
     role: watch::Receiver<Role>,
     connections: mpsc::Receiver<TcpStream>,
     open: TaskTracker,
-    health: &'a Health,
+    lease_held: &'a Gauge,
 }
 
-impl Terms<'_> {
+impl Sessions<'_> {
     /// Returns when the election has ended.
-    async fn serve(mut self, begin: impl AsyncFn(Tenure) -> Result<Term, Status>) {
-        while let Some(Mandate { tenure, over }) = self.next_mandate().await {
+    async fn serve(mut self, begin: impl AsyncFn(LeaseDeadline) -> Result<LeaderSession, Status>) {
+        while let Some(Leadership { deadline, over }) = self.next_leadership().await {
             let mut backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
             let beginning = async {
                 loop {
-                    match begin(tenure.clone()).await {
+                    match begin(deadline.clone()).await {
                         Ok(term) => return term,
                         Err(status) => tracing::warn!("cannot start serving: {status}"),
                     }
@@ -147,24 +149,24 @@ impl Terms<'_> {
                 }
             };
             if let Some(term) = over.run_until_cancelled(beginning).await {
-                self.health.set_active(true);
+                self.lease_held.set(1);
                 while let Some(Some(socket)) =
                     over.run_until_cancelled(self.connections.recv()).await
                 {
                     term.serve(socket);
                 }
                 over.cancelled().await;
-                self.health.set_active(false);
+                self.lease_held.set(0);
                 self.open.spawn(term.end());
             }
             while self.connections.try_recv().is_ok() {}
         }
     }
 
-    async fn next_mandate(&mut self) -> Option<Mandate> {
+    async fn next_leadership(&mut self) -> Option<Leadership> {
         loop {
-            if let Role::Active(mandate) = &*self.role.borrow_and_update() {
-                return Some(mandate.clone());
+            if let Role::Active(leadership) = &*self.role.borrow_and_update() {
+                return Some(leadership.clone());
             }
             self.role.changed().await.ok()?;
         }

@@ -1,14 +1,14 @@
 //! When a Lease may be taken, judged by the local clock alone.
 //!
-//! A holder counts its tenure from before it sent a renewal, and an observer counts the whole
-//! duration from after it saw that renewal. So tenures never overlap, whatever the clocks read.
+//! A holder counts its term from before it sent a renewal, and an observer counts the whole
+//! duration from after it saw that renewal. So terms never overlap, whatever the clocks read.
 
 use std::time::{Duration, Instant};
 
 use super::lease::Record;
 
 /// The part of a Lease's duration that its holder uses. The rest allows for clocks' rates.
-pub(super) fn tenure_of(duration: Duration) -> Duration {
+pub(super) fn renew_deadline(duration: Duration) -> Duration {
     duration * 2 / 3
 }
 
@@ -37,7 +37,7 @@ impl Observer {
             return false;
         }
         let deposed = record.holder_identity != self.record.holder_identity
-            && now >= self.since + tenure_of(self.duration);
+            && now >= self.since + renew_deadline(self.duration);
         if record.is_released() {
             self.duration = Duration::ZERO;
         } else if !record.holder_identity.is_empty() {

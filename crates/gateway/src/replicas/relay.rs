@@ -8,7 +8,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use corral_proxy::as_stranger;
+use corral_server::while_unauthenticated;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy};
 use tokio::net::TcpStream;
 use tokio::sync::{Notify, watch};
@@ -43,7 +43,7 @@ enum Destination {
 impl Relay {
     /// Gives the connection back if this replica is to serve it. Otherwise returns when it has ended.
     pub(super) async fn route(mut self, mut client: TcpStream) -> Option<TcpStream> {
-        match as_stranger(client.peer_addr().ok(), self.choose(&mut client)).await?? {
+        match while_unauthenticated(client.peer_addr().ok(), self.choose(&mut client)).await?? {
             Destination::Here => Some(client),
             Destination::There(active, deposed) => {
                 deposed.run_until_cancelled(carry(client, active)).await;
@@ -76,7 +76,7 @@ impl Relay {
         let Role::Active(term) = self.role.borrow().clone() else {
             return None;
         };
-        if heard != expected || term.tenure.check().is_err() {
+        if heard != expected || term.deadline.check().is_err() {
             return None;
         }
         standby.write_u8(WELCOME).await.ok()
@@ -86,7 +86,7 @@ impl Relay {
         loop {
             let role = self.role.borrow_and_update().clone();
             match role {
-                Role::Active(term) if term.tenure.check().is_ok() => return Destination::Here,
+                Role::Active(term) if term.deadline.check().is_ok() => return Destination::Here,
                 Role::Standby(active, deposed) => tokio::select! {
                     greeted = greet(active) => match greeted {
                         Ok(socket) => return Destination::There(socket, deposed),
@@ -146,7 +146,7 @@ mod tests {
     use tokio::sync::mpsc;
 
     use super::*;
-    use crate::replicas::election::Mandate;
+    use crate::replicas::election::Leadership;
 
     const HELLO: &[u8] = b"\x16\x03\x01 and the rest";
 
@@ -208,7 +208,7 @@ mod tests {
         let mut client = a.call().await;
         assert!(b.routed.recv().await.unwrap().is_none());
 
-        b.role.send_replace(Role::Active(Mandate::default()));
+        b.role.send_replace(Role::Active(Leadership::default()));
         let mut served = loop {
             if let Some(socket) = b.routed.recv().await.unwrap() {
                 break socket;
@@ -231,7 +231,7 @@ mod tests {
             Replica::start(patience).await,
             Replica::start(patience).await,
         );
-        b.role.send_replace(Role::Active(Mandate::default()));
+        b.role.send_replace(Role::Active(Leadership::default()));
         a.follow(b.us);
         let _client = a.call().await;
         let mut served = b.routed.recv().await.unwrap().unwrap();
@@ -246,7 +246,7 @@ mod tests {
             Replica::start(patience).await,
             Replica::start(patience).await,
         );
-        b.role.send_replace(Role::Active(Mandate::default()));
+        b.role.send_replace(Role::Active(Leadership::default()));
         a.follow(Holder { run: 0, ..b.us });
         assert!(a.call().await.read_u8().await.is_err());
         while let Ok(routed) = b.routed.try_recv() {

@@ -1,21 +1,18 @@
-//! All that the gateway knows, kept current, and the proxy's questions answered from it.
+//! All that the gateway knows, kept current, which outlives each session.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use corral_api::{GroupResource, Status, User};
-use corral_proxy::shared::{Directory, Limits};
-use corral_scope::{Portion, View};
-use http::HeaderMap;
+use corral_scope::{View, ViewKey, ViewSpec};
+use corral_upstream::WatchEvent;
 use parking_lot::{Mutex, RwLock};
-use rustls::pki_types::CertificateDer;
 use tokio::sync::{Notify, watch};
-use tokio_rustls::TlsAcceptor;
 
-use crate::Config;
+use crate::config::Config;
 use crate::index::Index;
-use crate::objects::Kind;
+use crate::objects::{Kind, Object};
 use crate::rules::RuleSet;
 use crate::trust::{Trust, TrustError};
 
@@ -24,13 +21,14 @@ const SETTLE: Duration = Duration::from_millis(100);
 /// After this long without news of a kind, a list could lack a namespace, so none is served.
 const STALE_AFTER: Duration = Duration::from_secs(30);
 
-pub(crate) struct Knowledge {
+pub(crate) struct GatewayState {
     settings: RwLock<Arc<(Config, Trust)>>,
     state: RwLock<State>,
     /// Since when, and why, each kind could not be followed.
     faults: Mutex<HashMap<Kind, (Instant, Status)>>,
-    news: Notify,
-    changes: watch::Sender<u64>,
+    changed: Notify,
+    /// Counts up whenever a view may have changed.
+    pub(crate) changes: watch::Sender<u64>,
 }
 
 struct State {
@@ -40,10 +38,10 @@ struct State {
     recount: bool,
 }
 
-impl Knowledge {
+impl GatewayState {
     pub(crate) fn new(config: Config) -> Result<Self, TrustError> {
         let (index, trust) = (Index::default(), Trust::load(&config)?);
-        let rules = RuleSet::new(&config.rules, &index.census);
+        let rules = RuleSet::new(&config.rules, &index.namespace_cache);
         Ok(Self {
             settings: RwLock::new((config, trust).into()),
             state: RwLock::new(State {
@@ -52,7 +50,7 @@ impl Knowledge {
                 recount: false,
             }),
             faults: Mutex::default(),
-            news: Notify::new(),
+            changed: Notify::new(),
             changes: watch::Sender::new(0),
         })
     }
@@ -63,24 +61,32 @@ impl Knowledge {
         let old = std::mem::replace(&mut *self.settings.write(), new);
         if old.0.rules != config.rules {
             let mut state = self.state.write();
-            state.rules = RuleSet::new(&config.rules, &state.index.census);
+            state.rules = RuleSet::new(&config.rules, &state.index.namespace_cache);
             drop(state);
             self.announce();
         }
         Ok(())
     }
 
-    /// `change` says whether it changed anything.
-    pub(crate) fn update(&self, kind: Kind, change: impl FnOnce(&mut Index) -> bool) {
+    /// Applies one event of the watcher of `kind` to the index.
+    pub(crate) fn apply(&self, kind: Kind, event: WatchEvent<Object>) {
         let mut state = self.state.write();
-        if change(&mut state.index) {
-            state.recount |= kind == Kind::Namespace;
-            self.news.notify_one();
+        match event {
+            WatchEvent::Listed(objects) => state.index.replace(kind, objects),
+            WatchEvent::Deleted(object) => state.index.remove(kind, &object.key()),
+            WatchEvent::Applied(object) => {
+                if !state.index.put(kind, object) {
+                    return;
+                }
+            }
+            WatchEvent::Opened | WatchEvent::Closed => return,
         }
+        state.recount |= kind == Kind::Namespace;
+        self.changed.notify_one();
     }
 
     /// Notes why `kind` cannot be followed. It counts from the first fault since a recovery.
-    pub(crate) fn note_fault(&self, kind: Kind, fault: Status) {
+    pub(crate) fn note_failure(&self, kind: Kind, fault: Status) {
         let mut faults = self.faults.lock();
         let since = faults.get(&kind).map_or_else(Instant::now, |first| first.0);
         faults.insert(kind, (since, fault));
@@ -93,7 +99,7 @@ impl Knowledge {
     /// Announces the changes of the index, for ever.
     pub(crate) async fn publish(&self) {
         loop {
-            self.news.notified().await;
+            self.changed.notified().await;
             self.announce();
             tokio::time::sleep(SETTLE).await;
         }
@@ -103,32 +109,19 @@ impl Knowledge {
         let mut guard = self.state.write();
         let state = &mut *guard;
         if std::mem::take(&mut state.recount) {
-            state.rules.recount(&state.index.census);
+            state.rules.recount(&state.index.namespace_cache);
         }
         drop(guard);
         self.changes.send_modify(|count| *count += 1);
     }
-}
 
-impl Directory for Knowledge {
-    fn tls(&self) -> TlsAcceptor {
-        self.settings.read().1.acceptor.clone()
+    /// The configuration as it is now, and the certificates that it names.
+    pub(crate) fn settings(&self) -> Arc<(Config, Trust)> {
+        self.settings.read().clone()
     }
 
-    fn limits(&self) -> Limits {
-        self.settings.read().0.limits
-    }
-
-    fn vouch(
-        &self,
-        chain: &[CertificateDer<'static>],
-        headers: &mut HeaderMap,
-    ) -> Result<Option<User>, Status> {
-        let settings = self.settings.read().clone();
-        settings.1.vouch(chain, headers)
-    }
-
-    fn check(&self) -> Result<(), Status> {
+    /// 503 if the index is too old to choose namespaces by.
+    pub(crate) fn check_current(&self) -> Result<(), Status> {
         let faults = self.faults.lock();
         match faults
             .iter()
@@ -145,26 +138,22 @@ impl Directory for Knowledge {
         }
     }
 
-    fn view(&self, user: &User, resource: &GroupResource, namespaced: bool) -> Option<View> {
-        self.state.read().rules.view(user, resource, namespaced)
+    pub(crate) fn view(&self, user: &User, resource: &GroupResource, namespaced: bool) -> View {
+        let view = self.state.read().rules.view(user, resource, namespaced);
+        view.unwrap_or(View::PassThrough)
     }
 
-    fn portion(&self, user: &User, resource: &GroupResource, view: &View, name: &str) -> Portion {
+    pub(crate) fn spec(&self, user: &User, key: &ViewKey) -> ViewSpec {
         let state = self.state.read();
-        state
-            .rules
-            .portion(&state.index, user, view, resource, name)
+        state.rules.spec(&state.index, user, key)
     }
 
-    fn admits_missing(&self, user: &User, namespace: &str) -> bool {
+    /// Whether `user` is to get 404 for an object in `namespace`, which seems not to exist.
+    pub(crate) fn admits_missing(&self, user: &User, namespace: &str) -> bool {
         let reveal = self.settings.read().0.reveal_missing_namespaces;
         let state = self.state.read();
         reveal
-            && !state.index.census.labels.contains_key(namespace)
+            && !state.index.namespace_cache.labels.contains_key(namespace)
             && state.rules.could_cover(user, namespace)
-    }
-
-    fn changes(&self) -> &watch::Sender<u64> {
-        &self.changes
     }
 }
