@@ -3,7 +3,7 @@
 //! A name cannot be edited, so the name says whose a binding is. Putting the label on another
 //! binding does not get that one deleted, and taking it off ours does not save ours.
 
-use corral_rbac::RBAC;
+use corral_api::{RBAC, Subject};
 use serde_json::{Value, json};
 
 const PREFIX: &str = "corral:grant:";
@@ -17,13 +17,15 @@ pub struct Grant {
     pub(crate) name: String,
     pub(crate) role: String,
     subjects: Vec<Value>,
+    /// The `ownerReferences` that its bindings must have, if it has an owner.
+    pub(crate) owners: Option<Value>,
 }
 
 /// How a binding with a grant's name compares with the one that it wants.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Found {
     Exact,
-    /// Its subjects or its label were edited.
+    /// Its subjects, its label or its owner differ.
     Drifted,
     /// It refers to another role, which no edit can change.
     OtherRole,
@@ -36,13 +38,13 @@ pub(crate) enum Found {
 }
 
 impl Grant {
-    /// `name` tells this grant from all others, and holds neither `/` nor `%`. `subjects` are
-    /// entries of a binding's `subjects`, written as the server stores them.
-    pub fn new(name: &str, role: &str, subjects: Vec<Value>) -> Self {
+    /// `name` tells this grant from all others, and holds neither `/` nor `%`.
+    pub fn new(name: &str, role: &str, subjects: &[Subject]) -> Self {
         Self {
             name: format!("{PREFIX}{name}"),
             role: role.into(),
-            subjects,
+            subjects: subjects.iter().map(Subject::to_value).collect(),
+            owners: None,
         }
     }
 
@@ -60,10 +62,13 @@ impl Grant {
         }))
     }
 
-    /// `binding` with our label and subjects. What others added to its metadata stays.
+    /// `binding` with our label, subjects and owner. What others added to its metadata stays.
     pub(crate) fn repaired(&self, mut binding: Value) -> Value {
         binding["metadata"]["labels"][LABEL] = FORMAT.into();
         binding["subjects"] = self.subjects.clone().into();
+        if let Some(owners) = &self.owners {
+            binding["metadata"]["ownerReferences"] = owners.clone();
+        }
         binding
     }
 
@@ -83,7 +88,7 @@ impl Grant {
             }
         } else if !same_role {
             Found::OtherRole
-        } else if marked && subjects == self.subjects {
+        } else if self.repaired(binding.clone()) == *binding {
             Found::Exact
         } else {
             Found::Drifted

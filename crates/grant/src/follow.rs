@@ -1,16 +1,17 @@
 //! `--watch`: a pass whenever the scope or one of the bindings changes, and every few minutes.
 //!
-//! The proxy's tracker follows the namespaces and their file. We take from it when to look and what
+//! The tracker follows the namespaces and their file. We take from it when to look and what
 //! the file holds, and never which namespaces exist: it makes do where a list is refused.
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
-use corral_proxy::{serve_probes, tracker};
+use corral_namespaces as tracker;
 use corral_scope::{OnForbidden, Policy, Snapshot};
-use corral_upstream::Backoff;
+use corral_server::serve_probes;
+use corral_upstream::{ApiError, Backoff};
 use tokio::{sync::watch::Receiver, time::sleep};
 
-use crate::{Error, Keeper, Outcome, journal::Journal, metrics::Metrics, survey};
+use crate::{Error, Outcome, Reconciler, journal::Journal, metrics::Metrics, survey};
 
 /// The least time between passes, in which a burst of changes becomes one.
 const PACE: Duration = Duration::from_millis(250);
@@ -18,7 +19,7 @@ const LONGEST_RETRY: Duration = Duration::from_secs(30);
 /// How often we look when the bindings cannot be watched.
 const POLL: Duration = Duration::from_secs(10);
 
-impl Keeper {
+impl Reconciler {
     /// Keeps the cluster in agreement with the scope until told to stop.
     ///
     /// # Errors
@@ -40,6 +41,7 @@ impl Keeper {
             return Ok(());
         };
         let (mut scope, mut journal) = (scope?, Journal::new());
+        self.ensure_hold().await;
         let mut retry = Backoff::new(2 * PACE, LONGEST_RETRY);
         while !self.stop.is_cancelled() {
             let policy = scope.borrow_and_update().policy().clone();
@@ -72,7 +74,7 @@ impl Keeper {
     ) -> Result<Receiver<Arc<Snapshot>>, Error> {
         // A missing right is a mistake to report at once, in our own words.
         if let Err(Error::List { what, cause }) = self.preview(&policy).await
-            && matches!(cause.code, 401 | 403)
+            && matches!(cause, ApiError::Unauthorized(_) | ApiError::Forbidden(_))
         {
             return Err(Error::List { what, cause });
         }
@@ -83,7 +85,7 @@ impl Keeper {
                 ..policy
             },
             namespaces_file,
-            state_dir: None,
+            ..tracker::Settings::default()
         };
         Ok(tracker::start(settings, self.client.clone()).await?)
     }

@@ -4,6 +4,7 @@
 
 mod binding;
 mod follow;
+mod hold;
 mod journal;
 mod metrics;
 mod pass;
@@ -11,10 +12,10 @@ mod plan;
 mod survey;
 mod write;
 
-use corral_api::Status;
+use corral_upstream::ApiError;
 
 pub use binding::Grant;
-pub use pass::{Keeper, Outcome};
+pub use pass::{Outcome, Reconciler};
 pub use plan::{Action, Change};
 pub use tokio_util::sync::CancellationToken;
 
@@ -25,7 +26,7 @@ pub enum Error {
     #[error(
         "cannot ask the API server who we are: {0}; check the kubeconfig, and that the server is up"
     )]
-    Unreachable(Status),
+    Unreachable(ApiError),
     /// A list failed.
     #[error(
         "cannot list {what}, so nothing was changed: {cause}{}",
@@ -35,7 +36,7 @@ pub enum Error {
         /// The resource.
         what: &'static str,
         /// What the server said.
-        cause: Status,
+        cause: ApiError,
     },
     /// We were told to stop before the lists were in.
     #[error("stopped before anything was changed")]
@@ -43,6 +44,11 @@ pub enum Error {
     /// The role does not exist.
     #[error("there is no ClusterRole {0:?}; check its name, or create it first")]
     NoRole(String),
+    /// The ClusterRole that is to own the bindings cannot be used.
+    #[error(
+        "the ClusterRole {0:?} cannot own the bindings, so nothing was changed: {1}; it must exist, and grant needs get on it"
+    )]
+    Owner(String, String),
     /// The scope names the namespace of our own service account.
     #[error(
         "the scope names {0}, where grant's own service account lives; whoever gains rights there could take its token and bind the role anywhere, so run grant from a namespace outside the scope"
@@ -50,15 +56,17 @@ pub enum Error {
     InsideScope(String),
     /// The scope cannot be followed.
     #[error(transparent)]
-    Scope(#[from] corral_proxy::tracker::Error),
+    Scope(#[from] corral_namespaces::Error),
     /// The address for probes cannot be listened on.
     #[error("cannot listen on {0}: {1}; choose another address with --health-listen")]
     Listen(std::net::SocketAddr, std::io::Error),
 }
 
-fn remedy(what: &str, cause: &Status) -> String {
-    match cause.code {
-        403 => format!("; grant needs list and watch on {what} across the cluster"),
+fn remedy(what: &str, cause: &ApiError) -> String {
+    match cause {
+        ApiError::Forbidden(_) => {
+            format!("; grant needs list and watch on {what} across the cluster")
+        }
         _ => String::new(),
     }
 }

@@ -3,17 +3,17 @@
 
 use std::{collections::BTreeSet, future::ready, time::Duration};
 
-use corral_api::Status;
+use corral_api::split_account;
 use corral_scope::Policy;
-use corral_upstream::Client;
+use corral_upstream::{ApiError, Client};
 use futures_util::{StreamExt, stream};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Change, Error, Grant,
+    Change, Error, Grant, hold,
     plan::Plan,
-    survey::Survey,
+    survey::{Survey, owners},
     write::{Writer, lacks_role},
 };
 
@@ -23,10 +23,12 @@ const ATTEMPTS: u32 = 4;
 const RETRY_PAUSE: Duration = Duration::from_millis(300);
 
 /// Keeps one grant true in one cluster.
-pub struct Keeper {
+pub struct Reconciler {
     pub(crate) client: Client,
     pub(crate) grant: Grant,
     pub(crate) stop: CancellationToken,
+    /// The ClusterRole with which the garbage collector is to delete the bindings.
+    owner: Option<String>,
     /// Where our own service account lives, if we are one.
     own_namespace: Option<String>,
 }
@@ -48,23 +50,23 @@ pub struct Outcome {
     pub(crate) version: String,
 }
 
-impl Keeper {
+impl Reconciler {
     /// Learns who we are, and refuses a scope that names our own namespace or a role that is
     /// known to be missing. Once `stop` is cancelled, no further write begins.
     pub async fn new(
         client: Client,
         grant: Grant,
+        owner: Option<String>,
         policy: &Policy,
         stop: CancellationToken,
     ) -> Result<Self, Error> {
         let user = match client.username().await {
-            Err(status) if !matches!(status.code, 403 | 404) => {
-                return Err(Error::Unreachable(status));
+            Err(error) if !error.is_forbidden_or_not_found() => {
+                return Err(Error::Unreachable(error));
             }
             user => user.unwrap_or_default(),
         };
-        let account = user.strip_prefix("system:serviceaccount:");
-        let own = account.and_then(|account| Some(account.split_once(':')?.0));
+        let own = split_account(&user).map(|(namespace, _)| namespace);
         if let Some(own) = own.filter(|own| policy.names().contains(own)) {
             return Err(Error::InsideScope(own.into()));
         }
@@ -75,6 +77,7 @@ impl Keeper {
             client,
             grant,
             stop,
+            owner,
             own_namespace: own.map(Into::into),
         })
     }
@@ -99,14 +102,37 @@ impl Keeper {
             next.changes.splice(..0, outcome.changes);
             outcome = next;
         }
+        if outcome.selected > 0 {
+            self.ensure_hold().await;
+        }
         Ok(outcome)
     }
 
-    async fn look(&self, policy: &Policy) -> Result<(Outcome, Survey), Error> {
-        let survey = Survey::take(&self.client, &self.grant);
+    /// A grant works without the policy, so its absence is only a warning.
+    pub(crate) async fn ensure_hold(&self) {
+        let ensured = self.stop.run_until_cancelled(hold::ensure(&self.client));
+        if let Some(Err(cause)) = ensured.await {
+            tracing::warn!(
+                "a terminating namespace may lose its binding before an operator has removed its finalizers: {cause}"
+            );
+        }
+    }
+
+    /// What must change, the survey that shows it, and the grant with its owner as that is now.
+    async fn look(&self, policy: &Policy) -> Result<(Outcome, Survey, Grant), Error> {
+        let mut grant = self.grant.clone();
+        let survey = async {
+            let survey = Survey::take(&self.client, &self.grant).await?;
+            // The owner is read last, so that a binding which its deletion has just orphaned is
+            // never given back to it.
+            if let Some(owner) = &self.owner {
+                grant.owners = Some(owners(&self.client, owner).await?);
+            }
+            Ok::<_, Error>(survey)
+        };
         let survey = self.stop.run_until_cancelled(survey).await;
         let survey = survey.ok_or(Error::Stopped)??;
-        let plan = Plan::new(&self.grant, policy, self.own_namespace.as_deref(), &survey);
+        let plan = Plan::new(&grant, policy, self.own_namespace.as_deref(), &survey);
         let outcome = Outcome {
             changes: plan.changes,
             selected: plan.selected,
@@ -115,24 +141,24 @@ impl Keeper {
             transient: false,
             version: survey.version.clone(),
         };
-        Ok((outcome, survey))
+        Ok((outcome, survey, grant))
     }
 
     pub(crate) async fn pass(&self, policy: &Policy) -> Result<Outcome, Error> {
-        let (mut outcome, survey) = self.look(policy).await?;
+        let (mut outcome, survey, grant) = self.look(policy).await?;
         let planned = std::mem::take(&mut outcome.changes);
         let mut undone = planned.len();
         let mut results = stream::iter(planned)
             .take_while(|_| ready(!self.stop.is_cancelled()))
-            .map(|change| self.write(change, &survey))
+            .map(|change| self.write(&grant, change, &survey))
             .buffered(AT_ONCE);
         while let Some((change, result)) = results.next().await {
             undone -= 1;
             match result {
                 Ok(()) => outcome.changes.push(change),
-                Err(status) => {
-                    outcome.transient |= may_pass(&status);
-                    outcome.failures.push(self.explain(&change, &status));
+                Err(error) => {
+                    outcome.transient |= is_retryable(&error);
+                    outcome.failures.push(self.explain(&change, &error));
                 }
             }
         }
@@ -141,10 +167,15 @@ impl Keeper {
         Ok(outcome)
     }
 
-    async fn write(&self, change: Change, survey: &Survey) -> (Change, Result<(), Status>) {
+    async fn write(
+        &self,
+        grant: &Grant,
+        change: Change,
+        survey: &Survey,
+    ) -> (Change, Result<(), ApiError>) {
         let writer = Writer {
             client: &self.client,
-            grant: &self.grant,
+            grant,
             namespace: &change.namespace,
         };
         let found = survey.bindings.get(&change.namespace);
@@ -152,24 +183,25 @@ impl Keeper {
         (change, result)
     }
 
-    fn explain(&self, change: &Change, status: &Status) -> String {
+    fn explain(&self, change: &Change, error: &ApiError) -> String {
         let (verb, namespace) = (change.action.verb(), &change.namespace);
         // The server goes on to list every rule of the role.
-        let cause = if status.message.contains("attempting to grant RBAC") {
+        let cause = if error.status().message.contains("attempting to grant RBAC") {
             format!(
                 "this identity needs bind on the ClusterRole {:?}",
                 self.grant.role
             )
         } else {
-            status.message.clone()
+            error.to_string()
         };
         format!("cannot {verb} {namespace}/{}: {cause}", self.grant.name)
     }
 }
 
 /// Whether the server was busy, or the cluster changed between the survey and the write.
-fn may_pass(status: &Status) -> bool {
-    status.is_transient()
-        || matches!(status.code, 404 | 409)
-        || status.message.contains("being terminated")
+fn is_retryable(error: &ApiError) -> bool {
+    matches!(
+        error,
+        ApiError::Transient(_) | ApiError::NotFound(_) | ApiError::Conflict(_)
+    ) || error.status().message.contains("being terminated")
 }

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use corral_scope::{Census, Policy, Snapshot};
+use corral_scope::{NamespaceCache, Policy, Snapshot};
 
 use crate::{Grant, binding::Found, survey::Survey};
 
@@ -102,13 +102,13 @@ impl Plan {
 
     fn select(&mut self, policy: &Policy, own: Option<&str>, survey: &Survey) -> BTreeSet<String> {
         let labels = survey.namespaces.iter();
-        let census = Census {
+        let namespace_cache = NamespaceCache {
             labels: labels
                 .map(|(name, metadata)| (name.clone(), metadata.labels.clone()))
                 .collect(),
-            ..Census::default()
+            ..NamespaceCache::default()
         };
-        let snapshot = Snapshot::new(policy.clone(), &census);
+        let snapshot = Snapshot::new(policy.clone(), &namespace_cache);
         let mut selected: BTreeSet<_> = snapshot.candidates().keys().cloned().collect();
         for name in policy.names() {
             if !survey.namespaces.contains_key(name) {
@@ -128,14 +128,14 @@ impl Plan {
 
 #[cfg(test)]
 mod tests {
+    use corral_api::{ObjectMeta, Subject};
     use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
-    use serde_json::{Value, json};
+    use serde_json::Value;
 
     use super::*;
-    use crate::survey::Metadata;
 
     fn grant() -> Grant {
-        Grant::new("g", "edit", vec![json!({"kind": "User", "name": "ada"})])
+        Grant::new("g", "edit", &[Subject::User("ada".into())])
     }
 
     /// Our binding with any mix of edits, or none at all.
@@ -151,7 +151,7 @@ mod tests {
             let names = [("ada", ours), ("eve", theirs)];
             let names = names.iter().filter(|(_, there)| *there);
             binding["subjects"] = names
-                .map(|(name, _)| json!({"kind": "User", "name": name}))
+                .map(|(name, _)| Subject::User((*name).into()).to_value())
                 .collect();
             binding
         }))
@@ -168,7 +168,7 @@ mod tests {
             let policy = Policy { namespaces: vec!["in-*".parse().unwrap()], ..Policy::default() };
             for (index, ([inside, listed], binding)) in cluster.into_iter().enumerate() {
                 let name = format!("{}-{index}", if inside { "in" } else { "out" });
-                survey.namespaces.extend(listed.then(|| (name.clone(), Metadata::default())));
+                survey.namespaces.extend(listed.then(|| (name.clone(), ObjectMeta::default())));
                 survey.bindings.extend(binding.map(|binding| (name, binding)));
             }
             for Change { action, namespace } in Plan::new(&grant, &policy, None, &survey).changes {

@@ -2,31 +2,16 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use corral_api::{FieldSelector, Query, Status};
-use corral_proxy::Changes;
-use corral_rbac::RBAC;
-use corral_upstream::{Client, JSON, METADATA_LIST};
-use serde::{Deserialize, de::IgnoredAny};
-use serde_json::Value;
+use corral_api::{FieldSelector, ObjectMeta, Query, RBAC};
+use corral_upstream::{ApiError, Client, JSON, Watcher};
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
 
-use crate::{Error, Grant};
-
-#[derive(Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(crate) struct Metadata {
-    name: String,
-    pub(crate) labels: BTreeMap<String, String>,
-    pub(crate) deletion_timestamp: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Namespace {
-    metadata: Metadata,
-}
+use crate::{Error, Grant, write::cluster_role_path};
 
 #[derive(Debug, Default)]
 pub(crate) struct Survey {
-    pub(crate) namespaces: BTreeMap<String, Metadata>,
+    pub(crate) namespaces: BTreeMap<String, ObjectMeta>,
     /// The bindings that have the grant's name, by namespace.
     pub(crate) bindings: BTreeMap<String, Value>,
     /// The version of the list of bindings.
@@ -42,7 +27,7 @@ impl Survey {
             .await
             .map_err(failed("rolebindings"))?;
         let namespaces = client
-            .list::<Namespace>("/api/v1/namespaces", Query::default(), METADATA_LIST)
+            .list_metadata("/api/v1/namespaces", Query::default())
             .await
             .map_err(failed("namespaces"))?;
         let ours = bindings
@@ -50,13 +35,28 @@ impl Survey {
             .into_iter()
             .filter(|binding| binding["metadata"]["name"] == grant.name.as_str())
             .filter_map(|one| Some((one["metadata"]["namespace"].as_str()?.to_owned(), one)));
-        let namespaces = namespaces.items.into_iter().map(|one| one.metadata);
         Ok(Self {
-            namespaces: namespaces.map(|one| (one.name.clone(), one)).collect(),
+            namespaces: namespaces
+                .into_iter()
+                .map(|one| (one.name.clone(), one))
+                .collect(),
             bindings: ours.collect(),
             version: bindings.version,
         })
     }
+}
+
+/// The `ownerReferences` that name the ClusterRole `name`. Each pass reads them again, since the
+/// garbage collector would delete every binding that names an earlier role of that name.
+pub(crate) async fn owners(client: &Client, name: &str) -> Result<Value, Error> {
+    let failed = |cause: String| Error::Owner(name.into(), cause);
+    let role = client.get_json::<Value>(&cluster_role_path(name)).await;
+    let metadata = &role.map_err(|error| failed(error.to_string()))?["metadata"];
+    if !metadata["deletionTimestamp"].is_null() {
+        return Err(failed("it is being deleted".into()));
+    }
+    let (version, uid) = (format!("{RBAC}/v1"), &metadata["uid"]);
+    Ok(json!([{"apiVersion": version, "kind": "ClusterRole", "name": name, "uid": uid}]))
 }
 
 fn all_bindings() -> String {
@@ -74,11 +74,13 @@ pub(crate) async fn await_change(
     client: &Client,
     grant: &Grant,
     version: &str,
-) -> Result<(), Status> {
-    let path = format!("{}?{}", all_bindings(), named(grant));
-    let mut changes = Changes::open(client, &path, JSON, version.to_owned()).await?;
+) -> Result<(), ApiError> {
+    let mut watcher = Watcher::new(client, &all_bindings(), named(grant), JSON);
+    watcher.restart_from(Some(version.to_owned()));
+    // The first step opens the watch.
+    watcher.next::<IgnoredAny>().await?;
     // An event, an error, the end of the stream and a long silence all call for new lists.
     let patience = Duration::from_secs(fastrand::u64(120..240));
-    _ = tokio::time::timeout(patience, changes.next::<IgnoredAny>()).await;
+    _ = tokio::time::timeout(patience, watcher.next::<IgnoredAny>()).await;
     Ok(())
 }

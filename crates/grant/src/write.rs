@@ -1,8 +1,7 @@
 //! The writes. One to an existing binding holds only if that is still as the survey saw it.
 
-use corral_api::{GroupResource, ResourceAttributes, Status, Verb};
-use corral_rbac::RBAC;
-use corral_upstream::{Client, JSON};
+use corral_api::{GroupResource, RBAC, ResourceAttributes, Verb};
+use corral_upstream::{ApiError, Client, JSON};
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -20,7 +19,7 @@ pub(crate) struct Writer<'a> {
 
 impl Writer<'_> {
     /// `found` is the binding as the survey saw it.
-    pub(crate) async fn carry_out(&self, action: Action, found: &Value) -> Result<(), Status> {
+    pub(crate) async fn carry_out(&self, action: Action, found: &Value) -> Result<(), ApiError> {
         match action {
             Action::Create => self.create("").await,
             Action::Repair => self
@@ -32,26 +31,26 @@ impl Writer<'_> {
                 // The server checks our right to bind before it sees that the name is taken, so
                 // this keeps the old binding where the new one would be refused.
                 match self.create("?dryRun=All").await {
-                    Err(refusal) if refusal.code != 409 => return Err(refusal),
-                    _ => self.delete(found).await?,
+                    Ok(()) | Err(ApiError::Conflict(_)) => self.delete(found).await?,
+                    refusal => return refusal,
                 }
                 self.create("").await
             }
         }
     }
 
-    async fn create(&self, query: &str) -> Result<(), Status> {
+    async fn create(&self, query: &str) -> Result<(), ApiError> {
         let binding = self.grant.binding(self.namespace);
         self.send(Method::POST, query, &binding).await.map(drop)
     }
 
-    async fn update(&self, binding: Value) -> Result<Value, Status> {
+    async fn update(&self, binding: Value) -> Result<Value, ApiError> {
         self.send(Method::PUT, &self.item(), &binding).await
     }
 
     /// Anyone who may edit a binding can add a finalizer, and a binding that waits for one still
     /// grants. So such a binding loses its subjects too.
-    async fn delete(&self, found: &Value) -> Result<(), Status> {
+    async fn delete(&self, found: &Value) -> Result<(), ApiError> {
         let metadata = &found["metadata"];
         let seen = json!({"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]});
         let options = json!({"preconditions": seen});
@@ -67,7 +66,7 @@ impl Writer<'_> {
         format!("/{}", utf8_percent_encode(&self.grant.name, ESCAPED))
     }
 
-    async fn send(&self, method: Method, suffix: &str, body: &Value) -> Result<Value, Status> {
+    async fn send(&self, method: Method, suffix: &str, body: &Value) -> Result<Value, ApiError> {
         let namespace = self.namespace;
         let path = format!("/apis/{RBAC}/v1/namespaces/{namespace}/rolebindings{suffix}");
         (self.client.write(method, &path, JSON, body)).await
@@ -80,8 +79,15 @@ pub(crate) async fn lacks_role(client: &Client, role: &str) -> bool {
         name: role.into(),
         ..ResourceAttributes::new(Verb::Get, &GroupResource::new(RBAC, "clusterroles"))
     };
-    let role = utf8_percent_encode(role, ESCAPED);
-    let path = format!("/apis/{RBAC}/v1/clusterroles/{role}");
+    let path = cluster_role_path(role);
     client.can_i(&get).await == Ok(true)
-        && (client.get_json::<Value>(&path).await).is_err_and(|status| status.code == 404)
+        && matches!(
+            client.get_json::<Value>(&path).await,
+            Err(ApiError::NotFound(_))
+        )
+}
+
+pub(crate) fn cluster_role_path(name: &str) -> String {
+    let name = utf8_percent_encode(name, ESCAPED);
+    format!("/apis/{RBAC}/v1/clusterroles/{name}")
 }
