@@ -4,11 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use corral_rbac::{Catalog, Reach, Right, Rights};
+use serde::{Deserialize, Serialize};
 
-use crate::{Binding, Object, RoleRef, Roles, Subject, csv, roles::RBAC, sidecar, yaml::Error};
+use crate::{
+    Binding, Object, RoleRef, Roles, Subject, csv, object::ROLE_KINDS, roles::RBAC, sidecar,
+    yaml::Error,
+};
 
 const OPENSHIFT: &str = "authorization.openshift.io";
-const ROLE_KINDS: [&str; 4] = ["Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"];
 
 /// The roles and bindings of a set of objects, resolved.
 #[derive(Debug)]
@@ -26,7 +29,7 @@ pub struct Access {
 }
 
 /// What one subject holds.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Held {
     /// In every namespace, and on cluster-scoped resources and URLs.
     pub cluster: Rights,
@@ -37,6 +40,20 @@ pub struct Held {
 }
 
 impl Held {
+    /// What is held in any place at all.
+    pub fn anywhere(&self) -> Rights {
+        let local = self.namespaces.values().flatten();
+        local.chain(&self.cluster).cloned().collect()
+    }
+
+    /// What the bindings of one namespace give, or else the cluster-wide ones.
+    pub fn at_mut(&mut self, namespace: Option<&str>) -> &mut Rights {
+        match namespace {
+            Some(namespace) => self.namespaces.entry(namespace.into()).or_default(),
+            None => &mut self.cluster,
+        }
+    }
+
     /// Everything that applies to a request in `namespace`.
     pub fn within(&self, namespace: &str) -> Rights {
         match self.namespaces.get(namespace) {
@@ -50,9 +67,9 @@ impl Access {
     /// Resolves `objects`. What states no namespace is in `home`, and so is every CSV, installed
     /// in the widest mode that it supports.
     pub fn read(objects: &[Object], home: &str) -> Result<Self, Error> {
-        let servers = csv::server_bindings(objects, home)?;
+        let additions = csv::additions(objects, home)?;
         let mut objects = csv::unfold(objects, home, csv::Mode::Widest)?;
-        objects.extend(servers);
+        objects.extend(additions);
         let mut catalog = Catalog::builtin();
         let mut bindings = BTreeMap::new();
         for (index, object) in objects.iter().enumerate() {
@@ -67,8 +84,8 @@ impl Access {
                 // server refuses a change of role, so then either may be the one that stands.
                 let generated = object.text_at("/metadata/name").is_empty().then_some(index);
                 let (namespace, role) = (binding.namespace.clone(), binding.role.clone());
-                let phase = crate::hook::phase(object);
-                bindings.insert((namespace, object.name(), generated, role, phase), binding);
+                let events = crate::hook::events(object);
+                bindings.insert((namespace, object.name(), generated, role, events), binding);
             }
         }
         let bindings = bindings.into_values().collect();
@@ -81,8 +98,8 @@ impl Access {
         })
     }
 
-    /// The namespace that the objects seem to be rendered for: the one that most of their service
-    /// accounts are in or are bound in, or else `default`.
+    /// The namespace that the objects seem to be rendered for: the one that a CSV suggests if it
+    /// states none, or the one that most service accounts are in or are bound in, or else `default`.
     pub fn likely_home(objects: &[Object]) -> String {
         let accounts = objects
             .iter()
@@ -102,14 +119,12 @@ impl Access {
             )
         };
         let csvs = objects.iter().filter(|object| csv::is_csv(object));
-        stated(own)
+        (csvs.clone())
+            .filter(|found| csv::stated_namespace(found).is_none())
+            .find_map(csv::suggested_namespace)
+            .or_else(|| stated(own))
             .or_else(|| commonest(placed.iter().filter_map(|account| account.namespace())))
-            .or_else(|| {
-                commonest(
-                    csvs.filter_map(Object::namespace)
-                        .filter(|name| *name != "placeholder"),
-                )
-            })
+            .or_else(|| commonest(csvs.filter_map(csv::stated_namespace)))
             .or_else(|| stated(others).filter(|_| !objects.iter().any(csv::is_csv)))
             .unwrap_or_else(|| "default".into())
     }

@@ -1,6 +1,6 @@
 //! A binding of either kind. One that the server would refuse is an error with its position.
 
-use crate::{Object, RoleRef, Subject, yaml::Error};
+use crate::{Object, RoleRef, Subject, list::items, yaml::Error};
 
 /// A RoleBinding or ClusterRoleBinding.
 #[derive(Debug, Clone)]
@@ -21,51 +21,29 @@ impl Binding {
         let namespace =
             (object.kind() == "RoleBinding").then(|| object.namespace().unwrap_or(home).to_owned());
         let name = object.text_at("/roleRef/name").to_owned();
+        let refuse = |pointer: &str, cause| Error::within(&object, pointer, cause);
         let role = match (object.text_at("/roleRef/kind"), &namespace) {
-            _ if name.is_empty() => {
-                return Err(Error::within(
-                    &object,
-                    "/roleRef",
-                    "roleRef.name is missing",
-                ));
-            }
-            ("ClusterRole", _) => RoleRef {
-                namespace: None,
-                name,
-            },
+            _ if name.is_empty() => return Err(refuse("/roleRef", "roleRef.name is missing")),
+            ("ClusterRole", _) => RoleRef::cluster(&name),
             ("Role", Some(_)) => RoleRef {
                 namespace: namespace.clone(),
                 name,
             },
             _ => {
-                return Err(Error::within(
-                    &object,
-                    "/roleRef",
-                    "roleRef.kind must be ClusterRole, or Role in a RoleBinding",
-                ));
+                let cause = "roleRef.kind must be ClusterRole, or Role in a RoleBinding";
+                return Err(refuse("/roleRef", cause));
             }
         };
         let listed = &object.value()["subjects"];
         if !listed.is_array() && !listed.is_null() {
-            return Err(Error::within(
-                &object,
-                "/subjects",
-                "subjects must be a list",
-            ));
+            return Err(refuse("/subjects", "subjects must be a list"));
         }
-        let read = |(index, subject)| {
-            Subject::from_value(subject, namespace.as_deref().unwrap_or(home)).ok_or_else(|| {
-                let cause = "a subject needs a name, and the kind ServiceAccount, User or Group";
-                Error::within(&object, &format!("/subjects/{index}"), cause)
-            })
-        };
-        let subjects = listed
-            .as_array()
-            .into_iter()
-            .flatten()
-            .enumerate()
-            .map(read)
-            .collect::<Result<_, _>>()?;
+        let mut subjects = Vec::new();
+        for (index, subject) in items(listed).enumerate() {
+            let subject = Subject::from_value(subject, namespace.as_deref().unwrap_or(home));
+            let cause = "a subject needs a name, and the kind ServiceAccount, User or Group";
+            subjects.push(subject.ok_or_else(|| refuse(&format!("/subjects/{index}"), cause))?);
+        }
         Ok(Self {
             object,
             namespace,
@@ -75,7 +53,7 @@ impl Binding {
     }
 
     /// The binding less the subjects that `leaves` picks, unless that takes its last one.
-    pub(crate) fn without(mut self, leaves: impl Fn(&Subject) -> bool) -> Option<Self> {
+    pub fn without(mut self, leaves: impl Fn(&Subject) -> bool) -> Option<Self> {
         if !self.subjects.iter().any(&leaves) {
             return Some(self);
         }

@@ -1,18 +1,20 @@
-//! When an object is installed, for Helm and Argo CD. Objects of one name that belong to different
-//! phases do not replace each other: each is applied in its turn.
+//! When an object is installed, for Helm and Argo CD. Objects of one name that are hooks for
+//! different events do not replace each other: each is applied in its turn.
 
 use crate::Object;
 
-pub(crate) const HELM: &str = "helm.sh/hook";
-pub(crate) const ARGO: &str = "argocd.argoproj.io/hook";
+/// The annotation that makes an object a Helm hook.
+pub const HELM: &str = "helm.sh/hook";
+/// The annotation that makes an object an Argo CD hook.
+pub const ARGO: &str = "argocd.argoproj.io/hook";
 
 /// The events for which a hook runs, as written. `None` for an ordinary object.
-pub(crate) fn phase(object: &Object) -> Option<&str> {
+pub fn events(object: &Object) -> Option<&str> {
     object.annotation(HELM).or(object.annotation(ARGO))
 }
 
 /// Whether `object` is a Helm hook and each of its events passes `test`. Helm ignores their case.
-pub(crate) fn runs_only(object: &Object, test: impl Fn(&str) -> bool) -> bool {
+pub fn runs_only(object: &Object, test: impl Fn(&str) -> bool) -> bool {
     object.annotation(HELM).is_some_and(|events| {
         let mut events = events.split(',');
         events.all(|event| test(&event.trim().to_lowercase()))
@@ -21,7 +23,7 @@ pub(crate) fn runs_only(object: &Object, test: impl Fn(&str) -> bool) -> bool {
 
 /// Whether one of the events of `object` is unknown to Helm, such as Helm 2's `crd-install`. Helm
 /// then leaves a template out altogether, and takes a file of `crds/` for what it is.
-pub(crate) fn is_unknown(object: &Object) -> bool {
+pub fn is_unknown(object: &Object) -> bool {
     let is_known = |event: &str| match event.split_once('-') {
         Some(("pre" | "post", action)) => {
             matches!(action, "install" | "upgrade" | "rollback" | "delete")

@@ -1,23 +1,45 @@
-//! Manifests as kubectl reads them, and the rewrite that confines an install.
+//! Manifests as kubectl reads them, and the rights that they grant.
 //!
 //! Nothing here touches a file, socket or clock, so the same input always gives the same output.
+//!
+//! ```
+//! use corral_manifest::{Access, Subject, yaml};
+//! use corral_rbac::Right;
+//!
+//! let text = "
+//! apiVersion: rbac.authorization.k8s.io/v1
+//! kind: RoleBinding
+//! metadata: {name: operator}
+//! roleRef: {kind: ClusterRole, name: view}
+//! subjects: [{kind: ServiceAccount, name: operator, namespace: ops}]
+//! ";
+//! let access = Access::read(&yaml::read("install.yaml", text.as_bytes())?, "ops")?;
+//!
+//! let held = access.of(&Subject::account("ops", "operator"));
+//! let list_pods = Right::new("list", "", "pods");
+//! assert!(held.within("ops").allows(&list_pods));
+//! assert!(!held.within("other").allows(&list_pods));
+//! # Ok::<(), yaml::Error>(())
+//! ```
 
 mod access;
-pub mod adapt;
 mod binding;
-pub mod confine;
 pub mod csv;
-mod hook;
+pub mod hold;
+pub mod hook;
+mod list;
 mod object;
-pub mod report;
+mod quantity;
 mod roles;
 pub mod sidecar;
-mod subject;
+pub mod text;
 pub mod yaml;
 
 pub use access::{Access, Held};
 pub use binding::Binding;
-pub use object::{Ambiguity, Object, Position};
-pub use report::Report;
+pub use corral_api::Subject;
+pub use list::{items, items_mut};
+pub use object::{Object, Position};
+pub use quantity::Quantity;
 pub use roles::{RoleRef, Roles};
-pub use subject::{Subject, SubjectError};
+pub use yaml::fault::Ambiguity;

@@ -5,9 +5,13 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
+use corral_api::RBAC;
 use serde_json::{Map, Value, json};
 
-use crate::{roles::RBAC, yaml};
+use crate::yaml::{emit, fault::Ambiguity, locate::Lines, splice::splice};
+
+pub(crate) const ROLE_KINDS: [&str; 4] =
+    ["Role", "ClusterRole", "RoleBinding", "ClusterRoleBinding"];
 
 /// A line of an input file.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,29 +28,13 @@ impl fmt::Display for Position {
     }
 }
 
-/// YAML that kubectl and kustomize read differently.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Ambiguity {
-    /// The line in the file.
-    pub line: usize,
-    /// What is written there.
-    pub what: &'static str,
-}
-
-impl Ambiguity {
-    /// Whether tools disagree on which objects the document holds, not only on a field of one.
-    pub fn hides_objects(&self) -> bool {
-        [yaml::IGNORED_CONTENT, yaml::HIDDEN_LIST].contains(&self.what)
-    }
-}
-
 /// The document that an object was read from. The items of a list share one.
 #[derive(Debug)]
 pub(crate) struct Document {
     pub(crate) start: Position,
     pub(crate) text: Arc<str>,
     pub(crate) ambiguities: Vec<Ambiguity>,
-    pub(crate) lines: OnceLock<yaml::Lines>,
+    pub(crate) lines: OnceLock<Lines>,
 }
 
 /// A Kubernetes object. Fields that we know nothing of survive reading and writing.
@@ -90,7 +78,7 @@ impl Object {
     }
 
     /// An object made from the list entry at a JSON pointer, whose positions lie within that entry.
-    pub(crate) fn part(&self, pointer: &str, value: Value) -> Self {
+    pub fn part(&self, pointer: &str, value: Value) -> Self {
         let (list, index) = pointer.rsplit_once('/').unwrap_or_default();
         let list = list.rsplit('/').next().unwrap_or_default();
         Self {
@@ -121,7 +109,7 @@ impl Object {
     }
 
     /// Makes every tool read it as kubectl does, by writing it afresh if its text is ambiguous.
-    pub(crate) fn disambiguate(&mut self) {
+    pub fn disambiguate(&mut self) {
         if !self.ambiguities().is_empty() {
             self.text = None;
         }
@@ -197,7 +185,8 @@ impl Object {
         self.annotate_all([(key, text)]);
     }
 
-    pub(crate) fn annotate_all<'a>(&mut self, all: impl IntoIterator<Item = (&'a str, &'a str)>) {
+    /// Sets several annotations, as [`annotate`](Self::annotate) sets one.
+    pub fn annotate_all<'a>(&mut self, all: impl IntoIterator<Item = (&'a str, &'a str)>) {
         let new = all
             .into_iter()
             .filter(|(key, text)| self.annotation(key) != Some(text));
@@ -220,11 +209,11 @@ impl Object {
             parent[key] = value.clone();
         }
         let text = self.text.take();
-        self.text = text.and_then(|text| yaml::splice(&text, parents, &fields, &self.value));
+        self.text = text.and_then(|text| splice(&text, parents, &fields, &self.value));
     }
 
     /// The comment lines that open its document, such as Helm's `# Source:`.
-    pub(crate) fn opening_comments(&self) -> impl Iterator<Item = &str> {
+    pub fn opening_comments(&self) -> impl Iterator<Item = &str> {
         let text = self.document.as_ref().map_or("", |document| &document.text);
         let lines = text.lines().filter(|line| !line.trim().is_empty());
         lines.take_while(|line| line.starts_with('#') && !line.contains('\r'))
@@ -234,9 +223,7 @@ impl Object {
     /// parent; `""` is the object itself. The first call parses the document again. `None` if generated.
     pub fn position(&self, pointer: &str) -> Option<Position> {
         let document = self.document.as_ref()?;
-        let lines = document
-            .lines
-            .get_or_init(|| yaml::Lines::new(&document.text));
+        let lines = document.lines.get_or_init(|| Lines::new(&document.text));
         let line = lines.find(&format!("{}{pointer}", self.pointer));
         Some(Position {
             file: document.start.file.clone(),
@@ -259,7 +246,7 @@ impl Object {
             return out.push_str(text);
         }
         out.extend(self.opening_comments().flat_map(|line| [line, "\n"]));
-        out.push_str(&yaml::to_string(&self.value));
+        out.push_str(&emit::to_string(&self.value));
     }
 }
 

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use corral_rbac::{ClusterRole, PolicyRule, Rights, aggregate, builtin};
+use serde::{Deserialize, Serialize};
 
-use crate::{Object, yaml::Error};
+use crate::{Object, list::items, yaml::Error};
 
 pub(crate) use corral_rbac::RBAC;
 
 /// The role that a binding names.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct RoleRef {
     /// The namespace of a Role; `None` for a ClusterRole.
     pub namespace: Option<String>,
@@ -50,23 +51,18 @@ impl Roles {
     pub fn read(objects: &[Object], home: &str) -> Result<Self, Error> {
         let mut cluster_roles = builtin::cluster_roles();
         let (mut own, mut rights) = (BTreeSet::new(), BTreeMap::new());
-        let mut by_phase = BTreeMap::<_, BTreeMap<_, _>>::new();
+        let mut by_events = BTreeMap::<_, BTreeMap<_, _>>::new();
         for role in objects.iter().filter(|object| object.is_role()) {
-            for (index, rule) in role.value()["rules"]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .enumerate()
-            {
+            for (index, rule) in items(&role.value()["rules"]).enumerate() {
                 PolicyRule::from_value(rule)
                     .map_err(|error| Error::within(role, &format!("/rules/{index}"), error))?;
             }
             let mut parsed = ClusterRole::from_object(role.value())
                 .map_err(|error| Error::within(role, "", error))?;
             let reference = RoleRef::to(role, home);
-            let phases = by_phase.entry(reference.clone()).or_default();
-            phases.insert(crate::hook::phase(role), parsed.rules);
-            parsed.rules = phases.values().flatten().cloned().collect();
+            let versions = by_events.entry(reference.clone()).or_default();
+            versions.insert(crate::hook::events(role), parsed.rules);
+            parsed.rules = versions.values().flatten().cloned().collect();
             if reference.namespace.is_some() {
                 rights.insert(reference.clone(), Rights::from_rules(&parsed.rules));
             } else {
@@ -99,7 +95,7 @@ impl Roles {
     }
 
     /// Whether the role takes its rules from other roles.
-    pub(crate) fn is_aggregated(&self, role: &RoleRef) -> bool {
+    pub fn is_aggregated(&self, role: &RoleRef) -> bool {
         role.namespace.is_none()
             && self
                 .cluster_roles
@@ -137,7 +133,7 @@ impl Roles {
                 let parts = self.cluster_roles.values();
                 let parts = Vec::from_iter(parts.filter(|part| selector.matches(&part.labels)));
                 if found
-                    .insert(selector.describe(), !parts.is_empty())
+                    .insert(selector.to_string(), !parts.is_empty())
                     .is_none()
                 {
                     pending.extend(parts);
@@ -150,20 +146,11 @@ impl Roles {
     /// For each ClusterRole that gives its rules to others directly, the names of those others.
     pub fn aggregation(&self) -> BTreeMap<String, Vec<String>> {
         let mut parents = BTreeMap::<_, Vec<_>>::new();
-        for parent in self
-            .cluster_roles
-            .values()
-            .filter(|role| !role.selectors.is_empty())
-        {
-            for part in self
-                .cluster_roles
-                .values()
-                .filter(|part| parent.selects(part))
-            {
-                parents
-                    .entry(part.name.clone())
-                    .or_default()
-                    .push(parent.name.clone());
+        let all = || self.cluster_roles.values();
+        for parent in all().filter(|role| !role.selectors.is_empty()) {
+            for part in all().filter(|part| parent.selects(part)) {
+                let above = parents.entry(part.name.clone()).or_default();
+                above.push(parent.name.clone());
             }
         }
         parents

@@ -1,14 +1,19 @@
 //! A ClusterServiceVersion as the objects that OLM makes of it. Each keeps its position inside the
 //! CSV, so a message about a rule names the line on which the rule was written.
 
+mod provided;
 mod serving;
 
 use std::collections::BTreeSet;
 
+use corral_api::NamespacePattern;
 use serde_json::{Value, json};
 
 pub use self::serving::server_bindings;
 use crate::{Object, Subject, roles::RBAC, yaml::Error};
+
+/// The annotation in which OLM tells an operator's pods their namespaces, separated by commas.
+pub const TARGETS: &str = "olm.targetNamespaces";
 
 const INSTALL: &str = "/spec/install/spec";
 
@@ -31,6 +36,42 @@ pub fn supports(csv: &Object, mode: &str) -> bool {
     let modes = csv.value()["spec"]["installModes"].as_array();
     let mut modes = modes.into_iter().flatten();
     modes.any(|entry| entry["type"] == mode && entry["supported"] == true)
+}
+
+/// The namespace that a CSV states. Bundles are built with a placeholder there.
+pub(crate) fn stated_namespace(csv: &Object) -> Option<&str> {
+    csv.namespace().filter(|name| *name != "placeholder")
+}
+
+/// The namespace that a CSV's annotations suggest, by a template for it or else by its name.
+pub(crate) fn suggested_namespace(csv: &Object) -> Option<String> {
+    let template = csv.annotation("operatorframework.io/suggested-namespace-template");
+    let template: Value = serde_json::from_str(template.unwrap_or_default()).unwrap_or_default();
+    let name = template["metadata"]["name"].as_str();
+    let name = name.or(csv.annotation("operatorframework.io/suggested-namespace"))?;
+    Some(name.parse::<NamespacePattern>().ok()?.name()?.into())
+}
+
+/// Whether this object of a bundle bears on rights, and OLM puts it in the operator's namespace
+/// whichever it states.
+pub fn follows_operator(object: &Object) -> bool {
+    matches!(
+        (object.group(), object.kind()),
+        (RBAC, "Role" | "RoleBinding") | ("", "ServiceAccount")
+    )
+}
+
+/// The roles and bindings that OLM adds for each CSV among `objects`, beyond its lists of
+/// permissions.
+///
+/// The right to its own OperatorCondition is left out. It is harmless, and it bears the CSV's
+/// version in its name, so every upgrade would seem to gain a right.
+pub fn additions(objects: &[Object], home: &str) -> Result<Vec<Object>, Error> {
+    let mut all = server_bindings(objects, home)?;
+    all.extend(serving::certificate_roles(objects, home)?);
+    let csvs = objects.iter().filter(|object| is_csv(object));
+    all.extend(csvs.flat_map(provided::roles));
+    Ok(all)
 }
 
 /// `objects`, with each CSV replaced by its accounts, roles, bindings and Deployments in `home`.
@@ -105,15 +146,17 @@ fn grant(name: &str, namespace: Option<&str>, rules: Value, subject: &Subject) -
         Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
         None => ("ClusterRole", json!({"name": name})),
     };
-    let version = format!("{RBAC}/v1");
-    vec![
-        json!({"apiVersion": version, "kind": kind, "metadata": metadata, "rules": rules}),
-        json!({
-            "apiVersion": version,
-            "kind": format!("{kind}Binding"),
-            "metadata": metadata,
-            "roleRef": {"apiGroup": RBAC, "kind": kind, "name": name},
-            "subjects": [subject.to_value()],
-        }),
-    ]
+    let role = json!({"apiVersion": format!("{RBAC}/v1"), "kind": kind, "metadata": metadata, "rules": rules});
+    vec![role, binding(kind, metadata, name, subject)]
+}
+
+/// A binding to the role `role`, which is of the kind `kind`.
+fn binding(kind: &str, metadata: Value, role: &str, subject: &Subject) -> Value {
+    json!({
+        "apiVersion": format!("{RBAC}/v1"),
+        "kind": format!("{kind}Binding"),
+        "metadata": metadata,
+        "roleRef": {"apiGroup": RBAC, "kind": kind, "name": role},
+        "subjects": [subject.to_value()],
+    })
 }

@@ -7,14 +7,17 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{lists::entries, own_containers, pod_spec};
+use super::{
+    lists::{entries, own_containers},
+    workload::pod_spec,
+};
 use crate::yaml;
 
 /// The `data` of a ConfigMap in the workload's namespace, by its name.
-pub(crate) type ConfigMaps<'a> = &'a dyn Fn(&str) -> Option<&'a Value>;
+pub(super) type ConfigMaps<'a> = &'a dyn Fn(&str) -> Option<&'a Value>;
 
 /// A warning for each container of a workload that may go around the sidecar.
-pub(crate) fn bypasses(workload: &Value, config_maps: ConfigMaps) -> Vec<String> {
+pub fn bypasses(workload: &Value, config_maps: ConfigMaps) -> Vec<String> {
     let Some(pod) = pod_spec(workload) else {
         return Vec::new();
     };

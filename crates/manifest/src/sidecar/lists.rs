@@ -2,13 +2,13 @@
 
 use serde_json::{Value, json};
 
-use super::Error;
+use super::settings::{Error, NAME};
 
 pub(super) fn entries<'a>(
     parent: &'a Value,
     key: &str,
 ) -> impl Iterator<Item = &'a Value> + use<'a> {
-    parent[key].as_array().into_iter().flatten()
+    crate::items(&parent[key])
 }
 
 /// The field `key`, set to `empty` if it is absent or null.
@@ -43,4 +43,15 @@ pub(super) fn upsert(list: &mut Vec<Value>, key: &str, entry: Value) {
         Some(old) => *old = entry,
         None => list.push(entry),
     }
+}
+
+pub(super) fn is_sidecar(container: &Value) -> bool {
+    container["name"] == NAME && container["restartPolicy"] == "Always"
+}
+
+/// The pod's own containers, init containers included.
+pub(super) fn own_containers(pod: &Value) -> impl Iterator<Item = &Value> {
+    entries(pod, "initContainers")
+        .filter(|container| !is_sidecar(container))
+        .chain(entries(pod, "containers"))
 }

@@ -5,8 +5,9 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use super::lists::{entries, field_mut, list_mut, upsert};
-use super::{API_HOST, Error, client, own_containers};
+use super::environment;
+use super::lists::{entries, field_mut, list_mut, own_containers, upsert};
+use super::settings::{API_HOSTS, Error};
 
 /// Above what operators tend to use, below node ports and ephemeral ports.
 const CANDIDATES: Range<u16> = 18_443..20_443;
@@ -54,7 +55,8 @@ fn mentioned_numbers(pod: &Value) -> BTreeSet<u16> {
             .into_iter()
             .flatten()
             .filter(|(key, _)| *key != "env");
-        let variables = entries(container, "env").filter(|variable| !client::is_address(variable));
+        let variables =
+            entries(container, "env").filter(|variable| !environment::is_address(variable));
         text.extend(
             fields
                 .map(|(_, value)| value)
@@ -69,12 +71,15 @@ fn mentioned_numbers(pod: &Value) -> BTreeSet<u16> {
 
 /// Points the API server's name at loopback, and lets a process without root listen on 443.
 pub(super) fn alias_api_host(pod: &mut Value) -> Result<(), Error> {
-    let alias = json!({"ip": "127.0.0.1", "hostnames": [API_HOST]});
+    let alias = json!({"ip": "127.0.0.1", "hostnames": API_HOSTS});
     // Server-side apply refuses two aliases with one address.
     let aliases = list_mut(pod, "hostAliases")?;
     match aliases.iter_mut().find(|old| old["ip"] == alias["ip"]) {
-        Some(old) if entries(old, "hostnames").any(|name| name == API_HOST) => {}
-        Some(old) => list_mut(old, "hostnames")?.push(API_HOST.into()),
+        Some(old) => {
+            let names = list_mut(old, "hostnames")?;
+            names.retain(|name| !API_HOSTS.iter().any(|ours| name == ours));
+            names.extend(API_HOSTS.map(Value::from));
+        }
         None => aliases.push(alias),
     }
     let sysctls = list_mut(field_mut(pod, "securityContext", json!({}))?, "sysctls")?;

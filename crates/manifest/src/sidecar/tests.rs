@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
-const ACCOUNT_DIR: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+mod fitting;
 
 fn settings() -> Settings {
     Settings {
@@ -12,6 +12,8 @@ fn settings() -> Settings {
         arguments: Vec::new(),
         host_alias: false,
         account_automounts: true,
+        sizing: Sizing::default(),
+        known_keys: KnownKeys::new(),
     }
 }
 
@@ -128,23 +130,6 @@ fn the_pods_own_api_address_moves_to_the_sidecar() {
 }
 
 #[test]
-fn the_sidecar_never_inherits_root_and_has_the_limits_that_the_pod_has() {
-    let app = json!({"name": "app", "resources": {"limits": {"memory": "1Gi"}}});
-    let (pod, _) = injected(
-        pod(json!({"securityContext": {"runAsUser": 0}, "containers": [app]})),
-        &settings(),
-    );
-    assert_eq!(
-        pod["initContainers"][0]["securityContext"]["runAsUser"],
-        65_532
-    );
-    assert_eq!(
-        pod["initContainers"][0]["resources"]["limits"],
-        json!({"memory": "512Mi"})
-    );
-}
-
-#[test]
 fn a_container_that_mounts_single_token_files_is_reported() {
     let mount = json!({"name": "t", "mountPath": format!("{ACCOUNT_DIR}/token")});
     let spec = json!({"containers": [{"name": "a"}, {"name": "b", "volumeMounts": [mount]}]});
@@ -211,7 +196,7 @@ fn the_host_alias_joins_an_existing_one() {
     );
     assert_eq!(
         pod["hostAliases"],
-        json!([{"ip": "127.0.0.1", "hostnames": ["me", API_HOST]}])
+        json!([{"ip": "127.0.0.1", "hostnames": ([&["me"], &API_HOSTS[..]].concat())}])
     );
     assert_eq!(pod["containers"][0]["env"][1]["value"], "443");
 }

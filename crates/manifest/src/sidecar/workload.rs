@@ -21,8 +21,13 @@ pub(super) fn pod_spec_pointer(object: &Value) -> Option<&'static str> {
 }
 
 /// A workload's pod spec.
-pub(crate) fn pod_spec(object: &Value) -> Option<&Value> {
+pub fn pod_spec(object: &Value) -> Option<&Value> {
     object.pointer(pod_spec_pointer(object)?)
+}
+
+/// How many pods a workload asks for.
+pub(super) fn replicas(object: &Value) -> u64 {
+    object["spec"]["replicas"].as_u64().unwrap_or(1).max(1)
 }
 
 /// The account that a workload's pods run as: `default` if it names none.
@@ -36,7 +41,7 @@ pub fn service_account(object: &Value) -> Option<&str> {
 
 /// In a built-in workload, the first field on the way to its containers and its account that has
 /// the wrong type, and the type that it needs. Such a workload would otherwise pass for none.
-pub(crate) fn malformed(object: &Value) -> Option<(String, &'static str)> {
+pub fn malformed(object: &Value) -> Option<(String, &'static str)> {
     let pod = match object["kind"].as_str().filter(|_| is_builtin(object))? {
         "Pod" => "/spec",
         "PodTemplate" => "/template/spec",

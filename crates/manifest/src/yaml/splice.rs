@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{to_string, tree};
+use super::{emit::to_string, tree};
 
 /// `text` with the mapping `field` added under the keys `parents`, if that reads as `expected`.
 pub(crate) fn splice(

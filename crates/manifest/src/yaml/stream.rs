@@ -2,13 +2,17 @@
 
 use std::sync::{Arc, OnceLock};
 
+use corral_api::RBAC;
 use serde_json::Value;
 
 use super::{
-    Error, Fault, MAX_BYTES, locate,
+    Error,
+    fault::{Ambiguity, Fault, HIDDEN_LIST, MAX_BYTES, REPEATED_KEY},
+    joined,
+    locate::locate,
     tree::{self, Tree},
 };
-use crate::{Object, Position, object::Document};
+use crate::object::{Document, Object, Position, ROLE_KINDS};
 
 const UNRENDERED: &str = "this is an unrendered template; render it first, as with `helm template`";
 
@@ -37,11 +41,11 @@ pub fn read(file: &str, bytes: &[u8]) -> Result<Vec<Object>, Error> {
 
 /// The entries of a file that is one bare list, alone or under `key`, each with its line. `None`
 /// for any other file.
-pub(crate) fn read_list(bytes: &[u8], key: &str) -> Option<Vec<(usize, Value)>> {
+pub fn read_list(bytes: &[u8], key: &str) -> Option<Vec<(usize, Value)>> {
     let text = decode(bytes).ok()?;
     let tree = tree::parse(&text, &mut Default::default()).ok()?;
     let at = match &tree.value {
-        _ if tree.cut_short => return None,
+        _ if tree.cut_short || tree.repeated_key().is_some() => return None,
         Value::Object(fields) if fields.len() == 1 => format!("/{key}"),
         _ => String::new(),
     };
@@ -101,18 +105,48 @@ fn line_at(text: &str, offset: usize) -> usize {
 
 /// Holds JSON to the limit on values before any is built. Each but the first follows one of `,:[{`.
 fn count_json_values(text: &str) -> Result<(), Fault> {
-    let (mut spent, mut line, mut quoted) = (tree::Spent::default(), 1, false);
-    let mut bytes = text.bytes();
-    while let Some(byte) = bytes.next() {
+    let mut spent = tree::Spent::default();
+    json_marks(text).try_for_each(|(_, line)| spent.count_value(line))
+}
+
+/// Each of `,:[{` that is not in a string, with its line.
+fn json_marks(text: &str) -> impl Iterator<Item = (u8, usize)> {
+    let (mut line, mut quoted, mut escaped) = (1, false, false);
+    text.bytes().filter_map(move |byte| {
         match byte {
+            _ if escaped => escaped = false,
             b'\n' => line += 1,
             b'"' => quoted = !quoted,
-            b'\\' => _ = bytes.next(),
-            b',' | b':' | b'[' | b'{' if !quoted => spent.count_value(line)?,
+            b'\\' => escaped = true,
+            b',' | b':' | b'[' | b'{' if !quoted => return Some((byte, line)),
             _ => {}
         }
+        None
+    })
+}
+
+/// The keys that `text` repeats, which `value` no longer shows. Only the YAML parser can say where
+/// they are, and it is slow, so it runs only if keys have gone missing.
+fn json_ambiguities(text: &str, value: &Value) -> Result<Vec<Ambiguity>, Fault> {
+    fn keys(value: &Value) -> usize {
+        match value {
+            Value::Object(fields) => fields.len() + fields.values().map(keys).sum::<usize>(),
+            Value::Array(items) => items.iter().map(keys).sum(),
+            _ => 0,
+        }
     }
-    Ok(())
+    if json_marks(text).filter(|(mark, _)| *mark == b':').count() == keys(value) {
+        return Ok(Vec::new());
+    }
+    match tree::parse(text, &mut Default::default()) {
+        Ok(tree) => Ok(tree.ambiguities),
+        Err(fault) if fault.cause.ends_with(joined::REMEDY) => Err(fault),
+        // Not quite all JSON is YAML.
+        Err(_) => Ok(vec![Ambiguity {
+            line: 1,
+            what: REPEATED_KEY,
+        }]),
+    }
 }
 
 fn json_values(
@@ -147,12 +181,14 @@ impl Reader {
                 self.error(1, Fault::new(error.line(), format!("broken JSON: {error}")))
             })?;
             let own = &text[start..values.byte_offset()];
+            let ambiguities =
+                json_ambiguities(own, &value).map_err(|fault| self.error(line, fault))?;
             self.document(
                 own,
                 line,
                 Tree {
                     value,
-                    ambiguities: Vec::new(),
+                    ambiguities,
                     cut_short: false,
                 },
             )?;
@@ -201,10 +237,14 @@ impl Reader {
             return Ok(());
         }
         let kind = tree.value["kind"].as_str().unwrap_or_default();
+        if let Some(line) = tree.repeated_key().filter(|_| kind.is_empty()) {
+            let cause = "a key is repeated, and its first value would be lost; write it once";
+            return Err(self.error(first_line, Fault::new(line, cause)));
+        }
         if tree.value.get("items").is_some() && !kind.ends_with("List") {
-            tree.ambiguities.push(crate::Ambiguity {
+            tree.ambiguities.push(Ambiguity {
                 line: locate(text, "/items"),
-                what: super::HIDDEN_LIST,
+                what: HIDDEN_LIST,
             });
         }
         for ambiguity in &mut tree.ambiguities {
@@ -298,6 +338,14 @@ fn check(value: &Value) -> Result<(), (&'static str, &'static str)> {
             Some(Value::String(_) | Value::Null) | None => {}
             Some(_) => return Err((field, "this must be a string; quote it")),
         }
+    }
+    // Under a misspelt kind a role would pass for some other object, and its rights go unread.
+    let [version, kind] = ["apiVersion", "kind"].map(|key| value[key].as_str().unwrap_or_default());
+    if version.split('/').next() == Some(RBAC) && !ROLE_KINDS.contains(&kind) {
+        return Err((
+            "/kind",
+            "in this API group the kind must be Role, ClusterRole, RoleBinding or ClusterRoleBinding",
+        ));
     }
     Ok(())
 }

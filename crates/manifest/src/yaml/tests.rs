@@ -116,6 +116,10 @@ fn bad_input_is_refused_with_its_line_and_cause() {
         ("a: &a [*a]\n", "in.yaml:4: an alias refers"),
         ("a: &a 1\n---\nb: *a\n", "in.yaml:6: broken YAML"),
         ("a: 1\r---\rb: 2\r", "in.yaml:4: lines end in a bare CR"),
+        (
+            "---\napiVersion: rbac.authorization.k8s.io/v1\nkind: Clusterrole\nmetadata: {name: a}\n",
+            "in.yaml:6: in this API group the kind must be",
+        ),
         ("--- a\n", "in.yaml:4: only a comment"),
         ("---\nreplicas: 1\n", "in.yaml:5: not a Kubernetes object"),
         (
@@ -138,6 +142,51 @@ fn bad_input_is_refused_with_its_line_and_cause() {
     assert!(latin.to_string().contains("in.yaml:2: not UTF-8"));
     let large = read("in.yaml", &vec![b' '; MAX_BYTES + 1]).unwrap_err();
     assert!(large.cause.contains("64 MiB"));
+}
+
+#[test]
+fn objects_that_run_together_are_refused_at_the_second_kind() {
+    let list =
+        "apiVersion: v1\nkind: List\nitems:\n- {apiVersion: v1, kind: A, metadata: {name: a}}\n";
+    let no_dash = "apiVersion: v1\nkind: List\nitems:\n- apiVersion: v1\n  kind: A\n  metadata: {name: a}\n  kind: A\n  metadata: {name: b}\n";
+    let json = "{\"apiVersion\": \"v1\", \"kind\": \"A\", \"metadata\": {\"name\": \"a\"},\n\"kind\": \"A\", \"metadata\": {\"name\": \"b\"}}";
+    for (text, line) in [
+        (format!("{HEAD}{HEAD}{HEAD}"), 5),
+        (format!("{HEAD}---\n{HEAD}\n# Source: b\n{HEAD}"), 11),
+        (format!("{HEAD}a: no line end---\n{HEAD}"), 6),
+        (format!("{HEAD}a: |\n  text\n  ---\n{HEAD}"), 8),
+        (format!("{HEAD}kind: Other\n"), 4),
+        (format!("{HEAD}{list}"), 5),
+        (format!("{list}{list}"), 6),
+        (no_dash.into(), 7),
+        (json.into(), 2),
+    ] {
+        let message = refusal(&text);
+        let expected = format!("in.yaml:{line}: `kind` is repeated");
+        assert!(message.starts_with(&expected), "{text}: {message}");
+    }
+    let rules = "rules:\n- verbs: [get]\nrules:\n- verbs: [list]\n";
+    assert_eq!(read_list(rules.as_bytes(), "rules"), None);
+    assert!(refusal(rules).starts_with("in.yaml:3: a key is repeated"));
+}
+
+#[test]
+fn a_repeat_that_loses_no_object_is_only_noted_in_json_too() {
+    let json = "\n{\"apiVersion\": \"v1\", \"kind\": \"A\", \"metadata\": {\"name\": \"a:\\\"\"},\n\"x\": 1,\n\"x\": 2}";
+    let merged = "x: &x {kind: A, metadata: {name: a}}\nz: {<<: *x, kind: B, metadata: {}}\n";
+    for (text, line) in [
+        (format!("{HEAD}kind: Thing\n"), 4),
+        (format!("{HEAD}subjects:\n- kind: A\n  kind: B\n"), 6),
+        (format!("{HEAD}{merged}"), 5),
+        (json.into(), 4),
+    ] {
+        assert_eq!(objects(&text)[0].ambiguities()[0].line, line, "{text}");
+    }
+    assert!(
+        objects(&json.replacen('x', "z", 1))[0]
+            .ambiguities()
+            .is_empty()
+    );
 }
 
 fn values() -> impl Strategy<Value = Value> {

@@ -6,8 +6,13 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 use serde_json::{Map, Value};
 
-use super::{Fault, IGNORED_CONTENT, MAX_ALIAS_BYTES, MAX_DEPTH, MAX_VALUES, scalar};
-use crate::Ambiguity;
+use super::{
+    fault::{
+        Ambiguity, Fault, IGNORED_CONTENT, MAX_ALIAS_BYTES, MAX_DEPTH, MAX_VALUES, REPEATED_KEY,
+    },
+    joined::Repeats,
+    scalar,
+};
 
 /// A parsed document. Lines are counted from its start.
 pub(super) struct Tree {
@@ -15,6 +20,14 @@ pub(super) struct Tree {
     pub(super) ambiguities: Vec<Ambiguity>,
     /// Whether the text goes on after the part that kubectl reads.
     pub(super) cut_short: bool,
+}
+
+impl Tree {
+    /// The line of the first key that is written twice.
+    pub(super) fn repeated_key(&self) -> Option<usize> {
+        let found = self.ambiguities.iter().find(|one| one.what == REPEATED_KEY);
+        found.map(|one| one.line)
+    }
 }
 
 /// What one file has used of its limits.
@@ -207,11 +220,11 @@ impl<'a> Builder<'a, '_> {
     }
 
     fn mapping(&mut self, depth: usize) -> Result<Value, Fault> {
-        let mut fields = Map::new();
+        let (mut fields, mut repeats) = (Map::new(), Repeats::default());
         loop {
             let event = self.next()?;
             if let Event::MappingEnd { .. } = event {
-                return Ok(fields.into());
+                return repeats.check().map(|()| fields.into());
             }
             let merges = match (event.scalar(), event.tag()) {
                 (Some(("<<", style)), None) => matches!(style, ScalarStyle::Plain { .. }),
@@ -219,16 +232,19 @@ impl<'a> Builder<'a, '_> {
                 _ => false,
             };
             let key = self.key(event, depth)?;
+            let line = self.line;
             if fields.contains_key(&key) {
-                self.ambiguous("a repeated key, of which kubectl keeps the last");
+                self.ambiguous(REPEATED_KEY);
             }
             let event = self.next()?;
             let value = self.node(event, depth + 1)?;
             if merges {
                 self.merge(&mut fields, value)?;
-            } else {
-                fields.insert(key, value);
+                continue;
             }
+            let is_changed = fields.get(&key).is_some_and(|old| *old != value);
+            repeats.note(&key, line, depth == 0 && is_changed);
+            fields.insert(key, value);
         }
     }
 

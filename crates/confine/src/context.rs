@@ -1,0 +1,150 @@
+//! What every pass may read about the run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use corral_api::{GroupResource, RBAC};
+use corral_manifest::{Object, RoleRef, Roles};
+use corral_rbac::{Catalog, Resource, Right, Rights, builtin};
+
+use crate::outcome::{Applier, Outcome};
+use crate::report::{Caution, Reason};
+use crate::{Error, Installer, Options, Selection, generate::Generator, group::group, helm};
+
+pub(crate) const CRDS: &str = "apiextensions.k8s.io";
+pub(crate) const ADMISSION: &str = "admissionregistration.k8s.io";
+pub(crate) const API_SERVICES: &str = "apiregistration.k8s.io";
+
+/// The facts of one run.
+///
+/// They are fixed once `--rules` has cut the input, and describe that input and the cluster as they
+/// are. What a pass grants or removes never shows here.
+pub(crate) struct Context<'a> {
+    pub(crate) options: &'a Options,
+    /// The namespace that is installed into.
+    pub(crate) home: &'a str,
+    /// The namespaces that are in the scope by name, in order. They include `home`.
+    pub(crate) scope: Vec<String>,
+    /// The rest of the scope, which only the cluster can resolve.
+    pub(crate) selection: Option<Selection>,
+    pub(crate) generator: Generator<'a>,
+    pub(crate) installer: Installer,
+    /// What the tenant may grant throughout the scope.
+    pub(crate) grantable: Rights,
+    /// The cluster's resources and the install's own.
+    pub(crate) catalog: Catalog,
+    pub(crate) roles: Roles,
+    /// For each ClusterRole that is a part of others, the names of those others.
+    pub(crate) parents: BTreeMap<String, Vec<String>>,
+    /// The names of the install's cluster-scoped objects.
+    pub(crate) own_names: BTreeMap<GroupResource, BTreeSet<String>>,
+    pub(crate) hooks: helm::HookOrder,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(
+        objects: &[Object],
+        options: &'a Options,
+        installer: Installer,
+    ) -> Result<(Self, Outcome), Error> {
+        let mut out = Outcome::default();
+        let (home, scope) = (options.namespace.as_str(), options.scope());
+        let roles = Roles::read(objects, home)?;
+        let mut catalog = installer.catalog.clone();
+        for crd in objects.iter().filter(|object| object.is_crd()) {
+            catalog.add_crd(crd.value());
+        }
+        for resource in options.check_resources(&mut catalog)? {
+            out.warn(Caution::TakenAsClusterScoped, resource);
+        }
+        for namespace in scope.iter().filter(|name| !installer.may_write_rbac(name)) {
+            out.warn(Caution::TenantCannotWriteRbac, namespace);
+        }
+        let own_names = group(objects.iter().filter_map(|object| {
+            let known = catalog.by_kind(object.group(), object.kind())?;
+            let resource = GroupResource::new(&known.group, &known.name);
+            (!known.namespaced).then(|| (resource, [object.name().to_owned()]))
+        }));
+        let context = Self {
+            options,
+            home,
+            scope,
+            selection: options.selection(),
+            generator: Generator(home),
+            grantable: installer.grantable(),
+            installer,
+            catalog,
+            parents: roles.aggregation(),
+            roles,
+            own_names,
+            hooks: helm::HookOrder::of(objects),
+        };
+        Ok((context, out))
+    }
+
+    pub(crate) fn in_scope(&self, namespace: &str) -> bool {
+        self.scope.iter().any(|name| name == namespace)
+    }
+
+    pub(crate) fn resource_of(&self, object: &Object) -> Option<&Resource> {
+        self.catalog.by_kind(object.group(), object.kind())
+    }
+
+    /// The resources that the install's CRDs define.
+    pub(crate) fn custom_resources(&self) -> impl Iterator<Item = &Resource> {
+        let crds = GroupResource::new(CRDS, "customresourcedefinitions");
+        let names = self.own_names.get(&crds).into_iter().flatten();
+        names.filter_map(|name| {
+            let (resource, group) = name.split_once('.')?;
+            self.catalog.get(group, resource)
+        })
+    }
+
+    /// Whether one of the install's CRDs defines `resource`.
+    pub(crate) fn defines(&self, resource: &GroupResource) -> bool {
+        let mut own = self.custom_resources();
+        own.any(|own| own.group == resource.group && own.name == resource.resource)
+    }
+
+    /// The ClusterRole `name`, and every role that aggregates its rules, at any depth.
+    pub(crate) fn family<'n>(&'n self, name: &'n str) -> BTreeSet<&'n str> {
+        let (mut family, mut pending) = (BTreeSet::from([name]), vec![name]);
+        while let Some(name) = pending.pop() {
+            let above = self.parents.get(name).into_iter().flatten();
+            pending.extend(above.map(String::as_str).filter(|up| family.insert(up)));
+        }
+        family
+    }
+
+    /// Whether the ClusterRole `name` is one of `roles`, or a part of one.
+    pub(crate) fn feeds(&self, name: &str, roles: &BTreeSet<String>) -> bool {
+        self.family(name).iter().any(|name| roles.contains(*name))
+    }
+
+    /// Whether `role` is built in, and the tenant holds all of it in `namespace`.
+    pub(crate) fn holds_built_in(&self, namespace: &str, role: &RoleRef) -> bool {
+        let rights = builtin::cluster_role(&role.name).filter(|_| role.namespace.is_none());
+        rights.is_some_and(|rights| self.installer.may_grant(namespace, &rights))
+    }
+
+    /// Who applies a binding in `namespace` to a role whose rights the tenant may lack.
+    pub(crate) fn binder(&self, namespace: &str, role: &RoleRef, otherwise: Reason) -> Applier {
+        let options = self.options;
+        let resource = match role.namespace {
+            Some(_) => "roles",
+            None => "clusterroles",
+        };
+        let bind = Rights::from_iter([Right::new("bind", RBAC, resource).named(&role.name)]);
+        let vouched =
+            options.no_cluster_objects && options.cluster_role.as_ref() == Some(&role.name);
+        let may_bind = || self.installer.holds(namespace, &bind);
+        if !self.installer.may_write_rbac(namespace) {
+            Applier::Admin(otherwise)
+        } else if options.delegate_to.is_some() && role.namespace.is_none() {
+            Applier::Delegate
+        } else if vouched || may_bind() || self.holds_built_in(namespace, role) {
+            Applier::Tenant
+        } else {
+            Applier::Admin(otherwise)
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! The part of a scope that only the cluster can resolve. `grant`, the sidecar and the webhooks
+//! each get it in their own terms from here, so they agree on it.
+
+use std::collections::BTreeMap;
+
+use corral_api::{LabelSelector, NamespacePattern};
+use serde_json::{Value, json};
+
+use crate::Error;
+use crate::generate::{LONGEST_LABEL, dns_label};
+
+pub(crate) const NAME_LABEL: &str = "kubernetes.io/metadata.name";
+/// Every install's scope leaves out the namespaces that start so, or one tenant could take the
+/// token of another's `grant`, or of the gateway.
+const RESERVED: &str = "kube-corral";
+
+/// The namespaces that a glob or a selector chooses, beside those of
+/// [`Options::scope`](crate::Options::scope).
+///
+/// There is at least one pattern. The namespace in which `grant` runs is never selected, nor is any
+/// other install's default one.
+#[derive(Debug, Clone)]
+pub struct Selection {
+    /// The globs. Under a selector, the names are here too.
+    pub(crate) patterns: Vec<NamespacePattern>,
+    pub(crate) skip: Vec<NamespacePattern>,
+    pub(crate) selector: Option<LabelSelector>,
+    /// The namespace in which `grant` runs.
+    pub grant_namespace: String,
+    /// Whether the output creates that namespace, because no option names one.
+    pub(crate) makes_grant_namespace: bool,
+}
+
+impl Selection {
+    pub(super) fn default_grant_namespace(home: &str) -> String {
+        match format!("{RESERVED}-{home}") {
+            name if name.len() <= LONGEST_LABEL => name,
+            name => dns_label(&name),
+        }
+    }
+
+    /// Every name and glob that is left out.
+    pub(crate) fn skips(&self) -> Vec<String> {
+        let mut skips = Vec::from_iter(self.skip.iter().map(ToString::to_string));
+        skips.push(format!("{RESERVED}*"));
+        skips.extend((!self.makes_grant_namespace).then(|| self.grant_namespace.clone()));
+        skips
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        self.patterns.iter().map(ToString::to_string).collect()
+    }
+
+    /// The flags that narrow [`names`](Self::names).
+    pub(crate) fn narrowing_flags(&self) -> Vec<String> {
+        let mut flags = vec![format!("--skip-namespaces={}", self.skips().join(","))];
+        flags.extend((self.selector.iter()).map(|labels| format!("--namespace-selector={labels}")));
+        flags
+    }
+
+    /// Whether it selects `namespace` while that has no labels of anybody's.
+    pub(crate) fn covers(&self, namespace: &str) -> bool {
+        let among = |all: &[NamespacePattern]| all.iter().any(|one| one.matches(namespace));
+        let labels = BTreeMap::from([(NAME_LABEL.into(), namespace.into())]);
+        among(&self.patterns)
+            && !among(&self.skip)
+            && self.selector.as_ref().is_none_or(|s| s.matches(&labels))
+    }
+
+    /// The selector, as the `matchExpressions` of a `namespaceSelector`.
+    pub(crate) fn expressions(&self) -> Result<Vec<Value>, Error> {
+        let Some(selector) = &self.selector else {
+            return Ok(Vec::new());
+        };
+        let all = selector.expressions().ok_or_else(|| {
+            Error::Options(format!(
+                "a namespaceSelector cannot compare numbers, so the install's admission checks cannot be kept to {selector}; use `in (…)`"
+            ))
+        })?;
+        let expression = |(key, operator, values): (&str, &str, &[String])| match values {
+            [] => json!({"key": key, "operator": operator}),
+            _ => json!({"key": key, "operator": operator, "values": values}),
+        };
+        Ok(all.into_iter().map(expression).collect())
+    }
+
+    /// A webhook's match condition for the names, which no label selector can express. Like a
+    /// `namespaceSelector`, it lets cluster-scoped objects through.
+    pub(crate) fn condition(&self, fixed: &[String]) -> Value {
+        // A pattern holds only letters, digits, `-`, `*` and `?`.
+        let any_of = |patterns: &[String]| {
+            let regex = patterns.join("|").replace('?', ".").replace('*', ".*");
+            format!("request.namespace.matches('^({regex})$')")
+        };
+        let expression = format!(
+            "!has(request.namespace) || request.namespace == '' || {} || ({} && !{})",
+            any_of(fixed),
+            any_of(&self.names()),
+            any_of(&self.skips())
+        );
+        json!({"name": "kube-corral/scope", "expression": expression})
+    }
+}

@@ -1,0 +1,66 @@
+//! Places the input's own ClusterRoles. One that only fed a replaced binding is left out. Every
+//! other goes to the admin, and none to the tenant.
+
+use std::collections::BTreeSet;
+
+use corral_api::RBAC;
+use corral_manifest::{Object, RoleRef};
+use corral_rbac::{Right, risk::Where};
+
+use super::role_bindings::BoundRoles;
+use crate::report::{Caution, Findings, Reason, granted_by_admin};
+use crate::rights::{Target, escaping, restrict};
+use crate::{context::Context, generate, outcome::Outcome};
+
+/// `bound_before` names the roles that the input binds, and `bound` those that the output does.
+pub(crate) fn place(
+    cx: &Context,
+    roles: Vec<Object>,
+    bound_before: &BTreeSet<String>,
+    bound: &BoundRoles,
+    findings: &Findings,
+) -> Outcome {
+    let mut out = Outcome::default();
+    let granted = granted_by_admin(findings);
+    let on_roles = granted.filter(|right| right.resource() == Some("clusterroles"));
+    let named = BTreeSet::from_iter(on_roles.iter().filter_map(Right::name).map(String::from));
+    // A program that makes cluster-wide bindings as it runs refers to its roles by name.
+    let binds_later = granted.contains(&Right::new("create", RBAC, "clusterrolebindings"));
+
+    for mut role in roles {
+        let (name, family) = (role.name(), cx.family(role.name()));
+        let extends_built_in = (family.iter()).any(|up| !cx.roles.is_own(&RoleRef::cluster(up)));
+        let mut tops = family.iter().filter(|up| !cx.parents.contains_key(**up));
+        let reason = if cx.feeds(name, &bound.own) {
+            Reason::TenantLacksRights
+        } else if cx.feeds(name, &bound.existing) {
+            Reason::ExtendsBoundRole
+        } else if extends_built_in {
+            Reason::AggregatedRole
+        } else if generate::is_generated(&role) && bound_before.contains(name) {
+            continue;
+        } else if binds_later || cx.feeds(name, &named) {
+            Reason::RoleUsedAtRunTime
+        } else if bound_before.contains(name) || tops.all(|top| bound_before.contains(*top)) {
+            // Its label may make it a part of a role that is in the cluster but not in the input.
+            if cx.roles.joins_unknown(name).is_empty() {
+                continue;
+            }
+            Reason::AggregatedRole
+        } else {
+            Reason::UnboundRole
+        };
+        // A role that extends `admin` reaches the tenant too, so an escape in it must be seen.
+        let rights = cx.roles.rights(&RoleRef::cluster(name)).unwrap_or_default();
+        if extends_built_in && !escaping(cx, &rights, Where::Namespace).is_empty() {
+            if cx.options.strict {
+                let safe = out.take(restrict(cx, &[], rights, Target::InScope));
+                generate::set_rules(&mut role, &safe);
+            } else {
+                out.warn(Caution::DangerousAggregate, &role);
+            }
+        }
+        out.ask([role], reason);
+    }
+    out
+}

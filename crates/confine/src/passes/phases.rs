@@ -1,0 +1,72 @@
+//! Divides the placed objects into phases. This is the only way into the admin's phases, and it
+//! records each object's reason, so the request lists exactly what the files hold.
+
+use corral_api::RBAC;
+use corral_manifest::Object;
+
+use crate::context::{ADMISSION, API_SERVICES, CRDS, Context};
+use crate::outcome::{Applier, Outcome};
+use crate::report::{Caution, Finding, ObjectName, Reason, spare_bindings};
+use crate::{Phase, Phases, generate, helm};
+
+/// Returns the objects of `all` in phases, and its findings together with those of this pass.
+pub(crate) fn divide(cx: &Context, mut all: Outcome) -> (Phases, Outcome) {
+    let mut phases = Phases::default();
+    for (mut object, applier) in std::mem::take(&mut all.placed) {
+        let Applier::Admin(reason) = applier else {
+            phases[Phase::Tenant].push(object);
+            continue;
+        };
+        if cx.options.no_cluster_objects {
+            all.note(Finding::LeftOut(reason, ObjectName::of(&object)));
+        } else if helm::is_not_for_installing(&object) && helm::acts(&object) {
+            all.warn(Caution::HookSetAside, &object);
+            phases[Phase::Hooks].push(object);
+        } else {
+            if helm::is_hook(&object) {
+                all.warn(Caution::FormerHook, &object);
+                helm::unhook(&mut object);
+            }
+            if !generate::is_generated(&object) && reason != Reason::Hold {
+                all.note(Finding::MovesObjects);
+                if may_be_shared(&object, reason) {
+                    all.warn(Caution::Shared, &object);
+                }
+            }
+            all.note(Finding::Asked(reason, ObjectName::of(&object)));
+            phases[Phase::of(reason)].push(object);
+        }
+    }
+    for phase in Phase::ALL {
+        phases[phase].sort_by_cached_key(order);
+        // Confined input already holds the tenant's own grants, which the options make again.
+        phases[phase].dedup_by(|a, b| generate::is_generated(a) && a.value() == b.value());
+    }
+    spare_bindings(&mut all.findings, phases.installed(), cx.home);
+    (phases, all)
+}
+
+/// Whether a second install of the same chart would put the same object into its `admin.yaml`.
+fn may_be_shared(object: &Object, reason: Reason) -> bool {
+    match reason {
+        Reason::TenantLacksRights => object.kind() == "ClusterRole",
+        Reason::LiveAggregate | Reason::ExtendsBoundRole | Reason::RoleUsedAtRunTime => true,
+        Reason::Admission | Reason::ApiService | Reason::ClusterScoped => true,
+        _ => reason == Reason::ForeignNamespace,
+    }
+}
+
+/// An order in which objects can be applied. Those of one stage, other than RBAC, keep the input's.
+fn order(object: &Object) -> (u8, Option<String>) {
+    let stage = match (object.group(), object.kind()) {
+        ("", "Namespace") => 0,
+        (CRDS, _) => 1,
+        // The server refuses a tenant's binding to a role that is not there yet.
+        (RBAC, "Role" | "ClusterRole") => 2,
+        (RBAC, _) => 3,
+        // These refuse requests until the tenant's pods run.
+        (ADMISSION | API_SERVICES, _) => 5,
+        _ => 4,
+    };
+    (stage, (object.group() == RBAC).then(|| object.to_string()))
+}

@@ -1,0 +1,47 @@
+//! What the request says of an install that is already there: what to protect, and what to delete.
+
+use std::{collections::BTreeSet, path::Path};
+
+use super::shell::{delete_bindings, list_bindings_outside, stop_grant};
+use super::steps::admin_commands;
+use super::text::{block, code, left_out};
+use crate::generate::GRANT_PREFIX;
+use crate::report::{Caution, Finding, ObjectName, Report, select};
+
+pub(super) fn steps(report: &Report) -> Vec<String> {
+    let (mut body, findings, home) = (Vec::new(), &report.findings, &report.options.namespace);
+    if findings.contains(&Finding::MovesObjects) {
+        let commands = admin_commands(report, Path::new(""), " --force-conflicts");
+        let commands = block("sh", commands);
+        body.push(format!("Some of the install's objects move out of the tenant's files, and an upgrade would delete them. Deleting a CRD deletes every object of its kind, and deleting a claim deletes its data. Your files mark each such object so that Helm, Flux and Argo CD keep it. Pause any automatic sync, and run these commands **before** the upgrade. Keep the field manager, because Flux undoes what kubectl's default manager has written.\n{commands}"));
+    }
+    if !left_out(report).is_empty() || report.warns_of(Caution::AlreadyThere) {
+        body.push("Some of the install's objects are in no file of the output. An upgrade that prunes would delete them, and deleting a CRD deletes every object of its kind. First annotate them with `helm.sh/resource-policy=keep`, or as your tool requires.".into());
+    }
+    let replaced = Vec::from_iter(select!(findings, Finding::ReplacedBinding(name) => name));
+    if !replaced.is_empty() {
+        let own = select!(findings, Finding::OwnAccount(account) => account).collect();
+        let (names, commands) = (names(&replaced), delete_bindings(&replaced, &own));
+        let commands = block("sh", commands.lines());
+        body.push(format!("Nothing is confined until the old bindings are gone: {names}. The first command deletes each of them, but only if all of its subjects in the cluster are this install's accounts. The second prints those that remain. They still grant what they did, so remove the install's accounts from them, and review their other subjects.\n{commands}"));
+    }
+    let obsolete = select!(findings, Finding::ObsoleteBinding(name, subjects) => (name, subjects));
+    let (obsolete, subjects): (Vec<_>, Vec<_>) = obsolete.unzip();
+    if !obsolete.is_empty() {
+        // A grant that still runs would make its bindings again, so it is stopped first.
+        let grants = (obsolete.iter()).filter(|binding| binding.name.starts_with(GRANT_PREFIX));
+        let mut commands = String::from_iter(grants.map(|one| stop_grant(&one.name, home)));
+        commands += &delete_bindings(&obsolete, &subjects.into_iter().flatten().collect());
+        let (names, commands) = (names(&obsolete), block("sh", commands.lines()));
+        body.push(format!("An earlier run made bindings that are no longer wanted: {names}. These commands delete each of them, unless it has gained another subject since.\n{commands}"));
+    }
+    if !report.options.cluster_wide {
+        let command = block("sh", [list_bindings_outside(&report.options.scope(), home)]);
+        body.push(format!("If the install's scope was once wider, delete those of its bindings that this command lists.\n{command}"));
+    }
+    body
+}
+
+fn names(bindings: &[&ObjectName]) -> String {
+    code(BTreeSet::from_iter(bindings.iter().map(|one| &one.name)))
+}

@@ -1,0 +1,100 @@
+//! The commands that we ask people to paste. Names stay exact in them, whatever they hold, and the
+//! commands hold nothing that a Markdown code block or a terminal would have to escape.
+
+use std::collections::BTreeSet;
+
+use corral_api::{FieldSelector, Subject};
+use corral_manifest::text::printable;
+
+use crate::generate::{INSTALL_LABEL, grant_deployment};
+use crate::report::ObjectName;
+
+/// One word of a shell command.
+pub(super) fn word(text: &str) -> String {
+    if !text.is_empty() && (text.chars()).all(|c| c.is_ascii_alphanumeric() || "-_.:/=".contains(c))
+    {
+        text.into()
+    } else if printable(text) == text && !text.contains('`') {
+        format!("'{}'", text.replace('\'', r"'\''"))
+    } else {
+        let escape = |byte: u8| match byte {
+            _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
+            _ => format!("\\{byte:03o}"),
+        };
+        let escaped = String::from_iter(text.bytes().map(escape));
+        format!("\"$(printf '{escaped}')\"")
+    }
+}
+
+/// A string literal of a Go template, which is safe between a shell's single quotes.
+fn literal(text: &str) -> String {
+    let escape = |c: char| match u32::from(c) {
+        _ if c.is_ascii_graphic() && !"'\"`\\".contains(c) => c.to_string(),
+        code @ ..=0xffff => format!("\\u{code:04x}"),
+        code => format!("\\U{code:08x}"),
+    };
+    format!("\"{}\"", String::from_iter(text.chars().map(escape)))
+}
+
+/// A command that lists the RoleBindings of the install in `home` that are outside `scope`.
+pub(super) fn list_bindings_outside(scope: &[String], home: &str) -> String {
+    let outside = Vec::from_iter(scope.iter().map(|one| format!("metadata.namespace!={one}")));
+    let outside = word(&outside.join(","));
+    format!("kubectl get rolebindings -A -l {INSTALL_LABEL}={home} --field-selector {outside}")
+}
+
+/// Commands that stop the `grant` that maintains the bindings called `binding`, and then delete
+/// those. The labels keep the commands from anything else of the same name.
+pub(super) fn stop_grant(binding: &str, home: &str) -> String {
+    let named = |name: &str| word(&FieldSelector::narrow("", "metadata.name", name));
+    let (deployment, binding) = (named(&grant_deployment(binding)), named(binding));
+    format!(
+        "kubectl delete deployments -A -l {INSTALL_LABEL}={home} --field-selector {deployment} --cascade=foreground
+kubectl delete rolebindings -A -l kube-corral/grant --field-selector {binding}\n"
+    )
+}
+
+/// Two commands. The first deletes each of `bindings` that, in the cluster, has subjects and none
+/// but `subjects`. The second prints those that are left. The names come from the input, and may be
+/// those of the cluster's own bindings, or another install's.
+pub(super) fn delete_bindings(bindings: &[&ObjectName], subjects: &BTreeSet<&Subject>) -> String {
+    let kinds = BTreeSet::from_iter(bindings.iter().map(|one| one.kind.to_lowercase() + "s"));
+    let kinds = Vec::from_iter(kinds).join(",");
+    let names = bindings.iter().map(|binding| {
+        let namespace = binding.namespace.as_deref().unwrap_or_default();
+        literal(&format!("{namespace}/{}", binding.name))
+    });
+    let names = Vec::from_iter(names).join(" ");
+    let each = format!(
+        r#"kubectl get {kinds} --all-namespaces -o go-template='
+  {{{{- range .items}}}}{{{{$namespace := or .metadata.namespace ""}}}}
+  {{{{- if eq (print $namespace "/" .metadata.name) {names}}}}}"#
+    );
+    // RBAC takes a service account, and the user of its name, for the same subject.
+    let allowed = subjects.iter().map(|subject| match subject {
+        Subject::Group(name) => format!("Group {name}"),
+        user => format!("User {}", user.name()),
+    });
+    let allowed = allowed.map(|text| literal(&text).replacen(r"\u0020", " ", 1));
+    let allowed = Vec::from_iter(allowed).join(" ");
+    let delete = format!(
+        r#"{each}
+    {{{{- $ours := .subjects}}}}
+    {{{{- range .subjects}}}}{{{{$who := print .kind " " .name}}}}
+      {{{{- if eq .kind "ServiceAccount"}}}}{{{{$who = print "User system:serviceaccount:" (or .namespace $namespace) ":" .name}}}}{{{{end}}}}
+      {{{{- if not (eq $who {allowed})}}}}{{{{$ours = false}}}}{{{{end}}}}
+    {{{{- end}}}}
+    {{{{- if $ours}}}}{{{{printf "---\napiVersion: %s\nkind: %s\nmetadata: {{name: %q, namespace: %q}}\n" .apiVersion .kind .metadata.name $namespace}}}}{{{{end}}}}
+  {{{{- end}}}}{{{{end}}}}' | kubectl delete --ignore-not-found -f -"#
+    );
+    let left = format!(
+        r#"{each}
+    {{{{- printf "KEPT: %s %q binds" .kind .metadata.name}}}}
+    {{{{- range .subjects}}}}{{{{printf " %s:%q" .kind (print (or .namespace "") "/" .name)}}}}{{{{end}}}}{{{{"\n"}}}}
+  {{{{- end}}}}{{{{end}}}}'"#
+    );
+    match subjects.is_empty() {
+        true => left,
+        false => format!("{delete}\n{left}"),
+    }
+}

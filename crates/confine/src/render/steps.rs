@@ -1,0 +1,53 @@
+//! The commands that apply the output, in order. The request and the terminal both show these.
+
+use std::{collections::BTreeSet, path::Path};
+
+use corral_manifest::Object;
+
+use super::shell::word;
+use crate::Phase;
+use crate::report::{Caution, Finding, Report, select};
+
+/// Half of the server's limit on an object's annotations, since kubectl's JSON escapes more than ours.
+const LARGE_OBJECT: usize = 128 << 10;
+
+/// The phases that hold something for the admin.
+pub fn admin_phases(report: &Report) -> BTreeSet<Phase> {
+    select!(report.findings, Finding::Asked(reason, _) => Phase::of(*reason)).collect()
+}
+
+/// What the admin runs, for files in `dir`, before the tenant's phase. `flags` go to `kubectl apply`.
+///
+/// Flux's kustomize-controller takes over the fields of each manager whose name starts with
+/// `kubectl`, and then removes the prune marks, so the manager has another name. It is one
+/// install's, so that the server reports a conflict when a second would change a shared object.
+pub fn admin_commands(report: &Report, dir: &Path, flags: &str) -> Vec<String> {
+    let (mut commands, home) = (Vec::new(), &report.options.namespace);
+    let crds = select!(report.findings, Finding::AwaitedCrd(name) => word(&format!("crd/{name}")));
+    let crds = Vec::from_iter(crds).join(" ");
+    for phase in admin_phases(report) {
+        if phase == Phase::Optional && report.warns_of(Caution::DangerousAggregate) {
+            continue;
+        }
+        let manager = format!("--field-manager=kube-corral-{home}");
+        let flags = format!(" --server-side {manager}{flags}");
+        commands.push(apply(phase, dir, &flags));
+        if phase == Phase::Shared && !crds.is_empty() {
+            commands.push(format!("kubectl wait --for=condition=Established {crds}"));
+        }
+    }
+    commands
+}
+
+/// The command that applies the tenant's `objects` from their file in `dir`. A client-side apply
+/// copies each object into an annotation, which the server refuses for a large one.
+pub fn tenant_command(objects: &[Object], dir: &Path) -> String {
+    let is_large = (objects.iter()).any(|object| object.value().to_string().len() > LARGE_OBJECT);
+    let flags = if is_large { " --server-side" } else { "" };
+    apply(Phase::Tenant, dir, flags)
+}
+
+fn apply(phase: Phase, dir: &Path, flags: &str) -> String {
+    let file = word(&dir.join(phase.file()).to_string_lossy());
+    format!("kubectl apply{flags} -f {file}")
+}

@@ -1,0 +1,167 @@
+//! The few lines for the terminal: rights before and after, what is asked, and the verdict.
+
+use std::collections::BTreeSet;
+
+use corral_manifest::text::printable;
+use corral_rbac::{Right, Rights};
+
+use super::text::{self, join, plural};
+use super::wording;
+use crate::Phase;
+use crate::report::{Basis, DropReason, Finding, Holding, Report, Verdict, held, select};
+
+/// The most names that one line lists.
+const MAX_NAMES: usize = 3;
+
+/// How a line should stand out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[expect(missing_docs, reason = "the names say it")]
+pub enum Tone {
+    Plain,
+    Heading,
+    Good,
+    Warning,
+    Bad,
+}
+
+/// A short account of the run for the tenant. Each line is safe to print.
+pub fn summary(report: &Report) -> Vec<(Tone, String)> {
+    let mut lines = Vec::new();
+    let mut section = |tone, heading: &str, details: Vec<String>| {
+        let details = details.iter().map(|line| format!("  {}", printable(line)));
+        lines.push((tone, printable(heading)));
+        lines.extend(details.map(|line| (Tone::Plain, line)));
+    };
+    let assumed =
+        "No cluster was asked, so we are assuming that you hold the built-in admin role there.";
+    let basis = Vec::from_iter((report.basis == Basis::Assumed).then(|| assumed.into()));
+    let scope = format!("Scope: {}", join(text::reach(report)));
+    section(Tone::Heading, &scope, basis);
+    let rights = rights(report);
+    if !rights.is_empty() {
+        section(Tone::Heading, "Rights", rights);
+    }
+    section(
+        Tone::Heading,
+        &text::tenant_share(report, "You apply"),
+        Vec::new(),
+    );
+
+    let count = plural(report.asked(), "object");
+    let (tone, asked) = match (report.asked(), &report.options.cluster_role) {
+        (0, None) => (Tone::Good, "nothing".into()),
+        (_, None) => (Tone::Heading, count),
+        (_, Some(role)) => (Tone::Heading, format!("{count}, and to check {role}")),
+    };
+    let reasons = text::asked(report).into_iter();
+    let reasons = reasons.map(|(why, all)| format!("{:>3}  {}", all.len(), wording::reason(why)));
+    let asked = format!("The admin is asked for {asked}.");
+    section(tone, &asked, reasons.collect());
+
+    for (note, names) in notes(report).iter().filter(|(_, names)| !names.is_empty()) {
+        section(
+            Tone::Warning,
+            &format!("Note: {note}"),
+            vec![first_few(names)],
+        );
+    }
+
+    let tone = match report.verdict() {
+        Verdict::CanEscape => Tone::Bad,
+        Verdict::ClusterWide => Tone::Warning,
+        _ => Tone::Good,
+    };
+    let (verdict, _) = wording::verdict(report.verdict());
+    let escapes = text::escapes(report).into_iter();
+    let escapes = escapes.map(|((title, _), _)| format!("It can {title}."));
+    section(tone, &format!("Verdict: {verdict}"), escapes.collect());
+    lines
+}
+
+/// A line for each thing that `--no-cluster-objects` cost, and that the user must accept.
+pub fn losses(report: &Report) -> Vec<String> {
+    let mut losses = Vec::new();
+    if !report.options.no_cluster_objects {
+        return losses;
+    }
+    for (reason, objects) in text::left_out(report) {
+        if Phase::of(reason) != Phase::Optional {
+            losses.extend(text::objects(&objects));
+        }
+    }
+    for (why, losers) in text::dropped(report) {
+        let effect = match why {
+            DropReason::Empty => " (lists come back empty)",
+            _ => "",
+        };
+        for (who, rights) in losers.iter().filter(|_| why.is_loss()) {
+            let rules = text::rules(rights).into_iter();
+            losses.extend(rules.map(|rule| format!("{who}: {rule}{effect}")));
+        }
+    }
+    losses.iter().map(|loss| printable(loss)).collect()
+}
+
+fn rights(report: &Report) -> Vec<String> {
+    let changed = select!(report.findings, Finding::Held(who, Holding::Before, _) => who);
+    let described = BTreeSet::from_iter(changed).into_iter().map(|subject| {
+        let of = |test: fn(&Holding) -> bool| {
+            let rights = held(&report.findings, |who, how| who == subject && test(how));
+            extent(report, &rights)
+        };
+        let mut after = format!("{} cluster-wide", of(|how| *how == Holding::ClusterWide));
+        if !report.options.cluster_wide {
+            after = format!("{} in the scope, and {after}", of(Holding::is_scoped));
+        }
+        (subject, (of(|how| *how == Holding::Before), after))
+    });
+    let mut lines = Vec::new();
+    for (who, (before, after)) in text::alike(report, described) {
+        let before = format!("  before: {before} cluster-wide");
+        lines.extend([who, before, format!("  after:  {after}")]);
+    }
+    for (why, losers) in text::dropped(report) {
+        let all = losers.into_iter().flat_map(|(_, rights)| rights).collect();
+        let (extent, why) = (extent(report, &all), wording::dropped(why));
+        lines.push(format!("Some rights on {extent} were dropped. {why}"));
+    }
+    lines
+}
+
+/// Each warning, and the names that it is about.
+fn notes(report: &Report) -> Vec<(&'static str, Vec<String>)> {
+    let outsiders = select!(report.findings, Finding::Outsider(who, _) => who.to_string());
+    let foreign = select!(report.findings, Finding::Gain(name, ..) => name.clone());
+    let of_outsiders = "These subjects get rights, and are not the install's own accounts.";
+    let of_foreign =
+        "You do not administer these namespaces. The request says what you would gain there.";
+    let mut notes = vec![
+        (of_outsiders, outsiders.collect()),
+        (of_foreign, foreign.collect()),
+    ];
+    for (caution, names) in text::cautions(report) {
+        notes.push((wording::caution(caution), names));
+    }
+    notes
+}
+
+/// How much `rights` touch, in a few words.
+fn extent(report: &Report, rights: &Rights) -> String {
+    let expanded = report.catalog.expand(rights);
+    let resources = (expanded.iter()).filter_map(|right| right.group().zip(right.base_resource()));
+    match BTreeSet::from_iter(resources).len() {
+        _ if rights.covers(&Right::new("*", "*", "*")) => "everything".into(),
+        0 if rights.is_empty() => "nothing".into(),
+        0 if rights.iter().all(|right| right.group().is_none()) => "URLs".into(),
+        count if text::reads_secrets(rights) => plural(count, "resource") + " (including Secrets)",
+        count => plural(count.max(1), "resource"),
+    }
+}
+
+fn first_few(names: &[String]) -> String {
+    let shown = join(names.iter().take(MAX_NAMES));
+    match names.len().saturating_sub(MAX_NAMES) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}

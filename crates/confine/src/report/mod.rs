@@ -1,0 +1,11 @@
+//! What a run did, as data that can be serialized. The sentences for it are in
+//! [`render`](crate::render).
+
+mod finding;
+mod kinds;
+mod verdict;
+
+pub use finding::{Finding, Findings, Holding, ObjectName};
+pub(crate) use finding::{granted_by_admin, held, select, spare_bindings};
+pub use kinds::{Caution, DropReason, Escape, Reason};
+pub use verdict::{Basis, Report, Verdict};

@@ -1,0 +1,11 @@
+//! The arithmetic on rights that several passes share. Nothing here makes an object.
+
+mod narrow;
+mod restrict;
+mod sidecar_needs;
+mod split;
+
+pub(crate) use narrow::narrow;
+pub(crate) use restrict::{Target, admit_unread, escaping, restrict, without_urls};
+pub(crate) use sidecar_needs::SidecarNeeds;
+pub(crate) use split::{SplitRights, namespaces, resource_of};

@@ -1,0 +1,21 @@
+//! The rewrite pipeline, through its public function, on small installs of our own.
+
+#![expect(clippy::unwrap_used, reason = "a failed step should fail the test")]
+
+mod bundles;
+mod deletions;
+mod flags;
+mod hooks;
+mod install;
+mod laws;
+mod objects;
+mod options;
+mod ordering;
+mod phases;
+mod report;
+mod rights;
+mod selections;
+mod shrinking;
+mod sidecars;
+mod subjects;
+mod text;
