@@ -66,7 +66,7 @@ impl Family {
         Self::all().take_while(|other| other.id != self.id).count()
     }
 
-    /// Whether it only says that a right reaches far, which is no news about a role alone.
+    /// Whether it only says that a right reaches far, which a role alone does not decide.
     pub(crate) fn is_about_reach(self) -> bool {
         matches!(
             self.id,

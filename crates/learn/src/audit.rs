@@ -7,12 +7,12 @@ use std::borrow::Cow;
 use std::collections::HashSet;
 use std::hash::BuildHasher;
 
-use corral_api::{Request, Verb};
+use corral_api::{REVISION_PROBE, Request, Verb};
 use corral_wire::owners;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::{Call, Impersonated};
+use crate::{Call, Impersonated, Mode};
 
 /// If a policy leaves out the last stage, open requests would pile up for ever.
 const MOST_OPEN: usize = 200_000;
@@ -41,6 +41,7 @@ pub(crate) struct Event<'a> {
     #[serde(borrow)]
     user: Option<User<'a>>,
     impersonated_user: Option<Box<Impersonated>>,
+    authentication_metadata: Option<Authentication>,
     response_status: Option<Response>,
     #[serde(borrow)]
     request_object: Option<&'a RawValue>,
@@ -58,6 +59,12 @@ struct User<'a> {
 #[serde(default)]
 struct Response {
     code: u16,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Authentication {
+    impersonation_constraint: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -101,6 +108,14 @@ impl Event<'_> {
         self.request_uri.starts_with('/') && self.user.is_some()
     }
 
+    /// Whether the proxy sent it to learn the store's revision. The proxy does so with its caller's
+    /// credentials, on any resource that the caller may list, so it shows nothing about the program.
+    pub(crate) fn is_revision_probe(&self) -> bool {
+        self.verb == "list"
+            && self.request_uri.contains(REVISION_PROBE)
+            && (self.call("")).is_some_and(|call| call.name == REVISION_PROBE)
+    }
+
     /// Who sent it; empty if the server could not tell.
     pub(crate) fn sender(&self) -> &str {
         self.user.as_ref().map_or("", |user| &user.username)
@@ -108,6 +123,13 @@ impl Event<'_> {
 
     pub(crate) fn impersonated(&self) -> Option<&Impersonated> {
         self.impersonated_user.as_deref()
+    }
+
+    /// How the impersonation was allowed. The server names only a constrained mode.
+    pub(crate) fn mode(&self) -> Mode<'_> {
+        let metadata = self.authentication_metadata.as_ref();
+        let constraint = metadata.and_then(|found| found.impersonation_constraint.as_deref());
+        (constraint.filter(|verb| !verb.is_empty())).map_or(Mode::PLAIN, Mode)
     }
 
     /// The request, made as `username`. `None` if it was turned away before the authorizer saw it.

@@ -1,8 +1,6 @@
 //! One request as the authorizer saw it, which is also one line of a recording. It holds no
 //! query and no body, but for the owners that a write named.
 
-use std::collections::BTreeMap;
-
 use corral_api::{FieldSelector, Query, Request, Verb};
 use corral_wire::owners::Owner;
 use percent_encoding::percent_decode_str;
@@ -39,7 +37,7 @@ pub struct Call {
     /// Whether the authorizer refused it. A 403 may also come from admission.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub denied: bool,
-    /// Whether it is one part of a merged list or watch.
+    /// Whether it is one shard of a merged list or watch.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub merged: bool,
     /// Whether it is a watch that starts with a list.
@@ -122,53 +120,4 @@ impl Call {
 
     /// How every line of a recording starts.
     pub const LINE_START: &str = r#"{"corralRecording":"#;
-}
-
-/// Somebody whom a caller acts as.
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-#[expect(missing_docs, reason = "the fields are those of the API's UserInfo")]
-pub struct Impersonated {
-    pub username: String,
-    pub uid: String,
-    pub groups: Vec<String>,
-    pub extra: BTreeMap<String, Vec<String>>,
-}
-
-impl Impersonated {
-    /// The checks that `caller` passes to act as this user.
-    pub fn calls(&self, caller: &str) -> Vec<Call> {
-        const AUTHENTICATION: &str = "authentication.k8s.io";
-        let check = |group: &str, resource: &str, name: &str| Call {
-            username: caller.into(),
-            verb: "impersonate".into(),
-            group: group.into(),
-            resource: resource.into(),
-            name: name.into(),
-            ..Call::default()
-        };
-        let account = self.username.strip_prefix("system:serviceaccount:");
-        let account = account.and_then(|rest| rest.split_once(':'));
-        let mut calls = vec![match account {
-            Some((namespace, name)) => Call {
-                namespace: namespace.into(),
-                ..check("", "serviceaccounts", name)
-            },
-            None => check("", "users", &self.username),
-        }];
-        // The server adds these by itself, and a log does not tell them from those asked for.
-        let implicit = |group: &str| {
-            matches!(group, "system:authenticated" | "system:unauthenticated")
-                || (account.is_some() && group.starts_with("system:serviceaccounts"))
-        };
-        let groups = self.groups.iter().filter(|group| !implicit(group));
-        calls.extend(groups.map(|group| check("", "groups", group)));
-        calls.push(check(AUTHENTICATION, "uids", &self.uid));
-        for (key, values) in &self.extra {
-            let resource = format!("userextras/{key}");
-            calls.extend((values.iter()).map(|value| check(AUTHENTICATION, &resource, value)));
-        }
-        calls.retain(|call| !call.name.is_empty());
-        calls
-    }
 }

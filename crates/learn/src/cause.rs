@@ -4,6 +4,7 @@
 use corral_wire::owners::Owner;
 
 use crate::Call;
+use crate::impersonation::request_verb;
 
 /// Why a right is needed.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -67,7 +68,7 @@ impl Claim {
         let words = [&self.group, &self.resource, &self.verb];
         !words.iter().any(|word| word.contains('*'))
             && !self.resource.is_empty()
-            && !matches!(self.verb.as_str(), "" | "other")
+            && !matches!(request_verb(&self.verb), "" | "other")
             && self.namespace.len() <= 63
             && self.namespace.bytes().all(is_label)
     }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use corral_rbac::{Right, Rights, builtin};
 
 use crate::cause::{Cause, Claim};
+use crate::impersonation::{names_identity, request_verb};
 use crate::owner;
 use crate::usage::{Activity, Evidence};
 
@@ -150,12 +151,14 @@ fn drop_passing_names(needs: &mut Needs) {
     let kind = |right: &Right| Some((right.group()?.to_owned(), right.base_resource()?.to_owned()));
     let listed: BTreeSet<_> = needs
         .values()
-        .filter(|need| need.names.is_none() && matches!(&*need.right.verb, "list" | "watch"))
+        .filter(|need| {
+            need.names.is_none() && matches!(request_verb(&need.right.verb), "list" | "watch")
+        })
         .map(|need| (need.namespace.clone(), kind(&need.right)))
         .collect();
     for need in needs
         .values_mut()
-        .filter(|need| need.right.verb != "impersonate")
+        .filter(|need| !names_identity(&need.right.verb))
     {
         let is_listed = |place: &str| listed.contains(&(place.into(), kind(&need.right)));
         if is_listed("") || is_listed(&need.namespace) || need.right.resource() == Some("events") {
@@ -236,7 +239,7 @@ fn warnings(activity: &Activity, needs: &[Need], guessed: &BTreeSet<String>) -> 
     if activity.ungrantable > 0 {
         warnings.push(format!(
             "left out {} of its requests, which no rule can allow exactly: \
-             they hold a `*`, an unknown method or an impossible namespace",
+             they hold a `*`, an unknown method or mode of impersonation, or an impossible namespace",
             activity.ungrantable
         ));
     }

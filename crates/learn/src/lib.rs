@@ -3,10 +3,27 @@
 //! Each line becomes [`Call`]s, which a [`Usage`] sums up in memory that grows with the rights
 //! used and not with the log. [`Usage::learn`] then gives each user's [`Need`]s. Bytes come in as
 //! arguments: nothing here opens a file.
+//!
+//! ```
+//! use corral_learn::{Log, Names, Usage};
+//! use corral_rbac::Right;
+//!
+//! let mut usage = Usage::new(None, Names::Auto);
+//! let mut log = Log::new(&mut usage, "audit.log");
+//! log.feed(br#"{"verb": "list", "user": {"username": "operator"}, "#)?;
+//! log.feed(br#""requestURI": "/api/v1/namespaces/shop/pods"}"#)?;
+//! log.finish()?;
+//!
+//! let needs = usage.learn("operator", false).unwrap().needs;
+//! assert_eq!(needs[0].namespace, "shop");
+//! assert_eq!(needs[0].right, Right::new("list", "", "pods"));
+//! # Ok::<(), corral_learn::NewerFormat>(())
+//! ```
 
 mod audit;
 mod call;
 mod cause;
+mod impersonation;
 mod learned;
 mod lines;
 mod owner;
@@ -14,7 +31,8 @@ mod owner;
 mod tests;
 mod usage;
 
-pub use call::{Call, Impersonated};
+pub use call::Call;
+pub use impersonation::{Impersonated, Mode};
 pub use learned::{Learned, Names, Need};
 pub use lines::{Log, NewerFormat, Skipped, Tally};
 pub use usage::Usage;

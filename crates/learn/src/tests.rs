@@ -81,6 +81,21 @@ fn a_streaming_list_needs_list_too_and_counts_once() {
 }
 
 #[test]
+fn the_proxys_revision_probe_adds_no_right_and_widens_none() {
+    let name = corral_api::REVISION_PROBE;
+    let list = |query: &str| event("list", &format!("{MAPS}?{query}{name}"), 200);
+    let get = event("get", &format!("{MAPS}/x"), 200);
+    let probe = list("fieldSelector=metadata.name%3D");
+    let impersonated = with(probe.clone(), "impersonatedUser", json!({"username": "v"}));
+    assert_eq!(
+        shown(&learn(&[probe, impersonated, get]).needs),
+        ["a: get configmaps named x"]
+    );
+    let all_others = list("fieldSelector=metadata.name%21%3D");
+    assert_eq!(shown(&learn(&[all_others]).needs), ["a: list configmaps"]);
+}
+
+#[test]
 fn names_are_kept_unless_they_are_many_or_found_by_listing() {
     let get = |n: usize| event("get", &format!("{MAPS}/m{n}"), 200);
     let gets = |count| Vec::from_iter((0..count).map(get));
@@ -182,6 +197,94 @@ fn an_impersonated_request_is_the_other_users_and_the_right_to_it_stays_named() 
         ]
     );
     assert_eq!(needs("system:serviceaccount:b:s"), ["a: list configmaps"]);
+}
+
+fn constrained(request: Value, mode: &str, other: Value) -> Value {
+    let metadata = json!({"impersonationConstraint": format!("impersonate:{mode}")});
+    let request = with(request, "authenticationMetadata", metadata);
+    with(request, "impersonatedUser", other)
+}
+
+#[test]
+fn constrained_impersonation_is_learned_as_its_own_verbs() {
+    let node =
+        json!({"username": "system:node:n1", "groups": ["system:nodes", "system:authenticated"]});
+    let account =
+        json!({"username": "system:serviceaccount:b:s", "groups": ["system:serviceaccounts:b"]});
+    let user =
+        json!({"username": "ines", "uid": "7", "groups": ["g", "*"], "extra": {"x.io/k": ["v"]}});
+    let user_needs = [
+        ": @ groups.% named g",
+        ": @ uids.% named 7",
+        ": @ userextras.%/x.io/k named v",
+        ": @ users.% named ines",
+    ];
+    for (mode, other, identity) in [
+        ("associated-node", &node, &[": @ nodes.%"][..]),
+        ("arbitrary-node", &node, &[": @ nodes.% named n1"]),
+        (
+            "serviceaccount",
+            &account,
+            &["b: @ serviceaccounts.% named s"],
+        ),
+        ("user-info", &user, &user_needs),
+    ] {
+        let log = text(&[constrained(event("list", MAPS, 200), mode, other.clone())]);
+        let (usage, _) = read(log.as_bytes(), 4096, Names::Never);
+        let needs = |user: &str| shown(&usage.learn(user, false).unwrap().needs);
+        let spell = |line: &&str| {
+            let line = line.replace('@', &format!("impersonate:{mode}"));
+            line.replace('%', "authentication.k8s.io")
+        };
+        let mut expected = Vec::from_iter(identity.iter().map(spell));
+        expected.push(format!("a: impersonate-on:{mode}:list configmaps"));
+        expected.sort();
+        let mut learned = needs("u");
+        learned.sort();
+        assert_eq!(learned, expected);
+        assert_eq!(
+            needs(other["username"].as_str().unwrap()),
+            ["a: list configmaps"]
+        );
+    }
+}
+
+#[test]
+fn a_constrained_request_is_limited_as_the_request_itself_would_be() {
+    let as_ines = |verb, uri: &str| {
+        constrained(
+            event(verb, uri, 200),
+            "user-info",
+            json!({"username": "ines"}),
+        )
+    };
+    let learned = learn(&[
+        as_ines("watch", &format!("{MAPS}?watch=1&sendInitialEvents=true")),
+        as_ines("get", &format!("{MAPS}/found")),
+        as_ines("get", "/api/v1/namespaces/a/secrets/fixed"),
+        as_ines("get", "/api"),
+    ]);
+    let mut needs = shown(&learned.needs);
+    needs.sort();
+    assert_eq!(
+        needs,
+        [
+            ": impersonate-on:user-info:get /api",
+            ": impersonate:user-info users.authentication.k8s.io named ines",
+            "a: impersonate-on:user-info:get configmaps",
+            "a: impersonate-on:user-info:get secrets named fixed",
+            "a: impersonate-on:user-info:list configmaps",
+            "a: impersonate-on:user-info:watch configmaps",
+        ]
+    );
+}
+
+#[test]
+fn an_unknown_mode_of_impersonation_grants_nothing_and_is_reported() {
+    let request = event("list", MAPS, 200);
+    let learned = learn(&[constrained(request, "novel", json!({"username": "ines"}))]);
+    assert_eq!(learned.needs, []);
+    assert!(learned.warnings[0].contains("mode of impersonation"));
 }
 
 #[test]

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::audit::{Event, Open};
 use crate::cause::{Claim, claims};
-use crate::{Call, Learned, Names};
+use crate::impersonation::names_identity;
+use crate::{Call, Impersonated, Learned, Names};
 
 /// A line of one of the logs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,15 +106,12 @@ impl Usage {
 
     pub(crate) fn audited(&mut self, event: &Event, place: Place) {
         let mut user = event.sender();
-        if user.is_empty() || !self.open.is_first_answer(event) {
+        if user.is_empty() || event.is_revision_probe() || !self.open.is_first_answer(event) {
             return;
         }
         if let Some(other) = event.impersonated() {
             if self.count(user) {
-                other
-                    .calls(user)
-                    .into_iter()
-                    .for_each(|call| self.add(call, place));
+                self.impersonated(event, other, place);
             }
             user = &other.username;
         }
@@ -122,6 +120,18 @@ impl Usage {
         {
             self.add(call, place);
         }
+    }
+
+    /// Adds what the sender of `event` needed in order to act as `other`.
+    fn impersonated(&mut self, event: &Event, other: &Impersonated, place: Place) {
+        let (sender, mode) = (event.sender(), event.mode());
+        let mut calls = other.calls(sender, mode);
+        if calls.is_empty() {
+            self.users.entry(sender.into()).or_default().ungrantable += 1;
+        } else if let Some(request) = event.call(&other.username) {
+            calls.extend(mode.calls(sender, &request));
+        }
+        calls.into_iter().for_each(|call| self.add(call, place));
     }
 
     /// Counts a request, and says whether its user is wanted.
@@ -141,13 +151,15 @@ impl Usage {
             activity.written_unseen.insert(call.resource.clone());
         }
         // Leaving out whom one may impersonate would be to allow anybody.
-        let most_names = match call.verb.as_str() {
-            "impersonate" => usize::MAX,
-            _ => self.names.most(),
+        let is_identity = names_identity(&call.verb);
+        let most_names = match is_identity {
+            true => usize::MAX,
+            false => self.names.most(),
         };
         let mut grantable = true;
         claims(call, |claim, name| {
-            if !claim.can_be_granted() {
+            // Constrained impersonation takes the name `*` for every group or extra.
+            if !claim.can_be_granted() || (is_identity && name == "*") {
                 grantable = false;
                 return;
             }

@@ -5,18 +5,32 @@ use std::collections::BTreeMap;
 use corral_manifest::{Access, Held, Subject, sidecar};
 
 use super::{Change, Selectors, compare};
-use crate::{Holder, context::Context};
+use crate::{Holder, context::Context, holder::beyond};
 
 /// What each workload gains and loses by a change of account. A new workload gains all that its
-/// account holds if that was there before, unused: otherwise a new name would hide a move.
+/// account holds if that was there before, unused. Otherwise it may be a workload that went, under a
+/// new name, and it is compared with those: a new name must not hide a move.
 pub(super) fn moved(old: &Access, context: &Context) -> Vec<Change> {
     let (earlier, known) = (accounts(old), old.subjects());
+    let mut later = accounts(context.access);
+    let gone = take_renamed(&earlier, &mut later);
+    let gone = Vec::from_iter(gone.into_iter().map(|account| old.of(account)));
     let mut changes = Vec::new();
-    for (workload, account) in accounts(context.access) {
+    for (workload, account) in later {
         let was_idle = || known.contains(&account) && !earlier.values().any(|one| *one == account);
         let before = match earlier.get(&workload) {
             Some(former) if *former != account => old.of(former),
             None if was_idle() => Held::default(),
+            None if known.contains(&account) => {
+                let held = old.of(&account);
+                match gone
+                    .iter()
+                    .find(|former| beyond(&held, former) != Held::default())
+                {
+                    Some(weaker) => weaker.clone(),
+                    None => continue,
+                }
+            }
             _ => continue,
         };
         let after = context.access.of(&account);
@@ -33,6 +47,24 @@ pub(super) fn moved(old: &Access, context: &Context) -> Vec<Change> {
         }));
     }
     changes
+}
+
+/// Takes out of `later` each new workload that stands in for one that went and had its account.
+/// Returns the accounts of the others that went.
+fn take_renamed<'a>(
+    earlier: &'a BTreeMap<String, Subject>,
+    later: &mut BTreeMap<String, Subject>,
+) -> Vec<&'a Subject> {
+    let gone = earlier
+        .iter()
+        .filter(|(name, _)| !later.contains_key(*name));
+    let mut gone = Vec::from_iter(gone.map(|(_, account)| account));
+    later.retain(|name, account| {
+        let former = gone.iter().position(|one| *one == account);
+        let former = former.filter(|_| !earlier.contains_key(name));
+        former.map(|index| gone.remove(index)).is_none()
+    });
+    gone
 }
 
 /// The account of each workload, by a name such as `Deployment ops/web`.

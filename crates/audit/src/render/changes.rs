@@ -1,7 +1,7 @@
 //! A comparison for a terminal, and for a pull request.
 
 use anstyle::AnsiColor;
-use corral_manifest::report::{block, code};
+use corral_manifest::text::{block, code};
 
 use super::text::{BOLD, FAINT, Lines, colour};
 use crate::{Diff, Family, Holder, diff::Change};

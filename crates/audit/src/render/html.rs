@@ -1,6 +1,6 @@
 //! An audit as one HTML page that loads nothing and runs no script.
 
-use corral_manifest::{Held, report::printable};
+use corral_manifest::{Held, text::printable};
 use corral_rbac::risk::Where;
 
 use super::{picture::picture, tally};

@@ -1,6 +1,6 @@
 //! An audit and a comparison as JSON. Within one `version`, fields are only ever added.
 
-use corral_manifest::{Held, report::printable};
+use corral_manifest::{Held, text::printable};
 use corral_rbac::{PolicyRule, Rights};
 use serde_json::{Map, Value, json};
 

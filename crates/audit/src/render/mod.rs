@@ -14,7 +14,7 @@ pub use json::{diff_json, json};
 pub use sarif::sarif;
 pub use text::text;
 
-use corral_manifest::report::plural;
+use corral_manifest::text::plural;
 
 use crate::Audit;
 

@@ -148,7 +148,7 @@ fn curve((from, start): (usize, usize), (to, end): (usize, usize), severity: Sev
 fn label((column, text): &Node, middle: usize, severity: Option<Severity>) -> String {
     let (_, x, width, most) = COLUMNS[*column];
     // Generated names differ at their ends, so it is the middle that goes.
-    let letters: Vec<_> = corral_manifest::report::printable(text).chars().collect();
+    let letters: Vec<_> = corral_manifest::text::printable(text).chars().collect();
     let short: String = match letters.len() > most {
         true => [&letters[..8], &['…'], &letters[letters.len() + 9 - most..]].concat(),
         false => letters,

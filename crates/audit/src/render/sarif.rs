@@ -1,6 +1,6 @@
 //! An audit as SARIF 2.1.0: a rule for each family, and a result for each finding.
 
-use corral_manifest::report::printable;
+use corral_manifest::text::printable;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 

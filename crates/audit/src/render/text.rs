@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anstyle::{AnsiColor, Style};
-use corral_manifest::report::printable;
+use corral_manifest::text::printable;
 
 use super::tally;
 use crate::{Audit, Family, Finding, Holder, Place, Severity, holder::places};

@@ -188,6 +188,13 @@ fn a_workload_that_moves_to_a_stronger_account_is_growth() {
         assert!(text.contains(expected), "{text}");
     }
     assert!(grows(&weak, &running("renamed", "strong")));
+    let beside = |name, account| [running("operator", "strong"), running(name, account)].concat();
+    assert!(grows(&beside("web", "weak"), &beside("renamed", "strong")));
+    assert!(!grows(&beside("web", "weak"), &beside("renamed", "weak")));
+    assert!(!grows(
+        &beside("web", "strong"),
+        &beside("renamed", "strong")
+    ));
     assert_eq!(verdict(&strong, &weak), (false, "shrink".into()));
     for alike in [running("web", "same"), running("renamed", "weak")] {
         assert_eq!(verdict(&weak, &alike), (false, "are unchanged".into()));

@@ -42,6 +42,7 @@ fn each_dangerous_right_is_found_at_its_rule() {
             "api-extensions",
             "update apiextensions.k8s.io customresourcedefinitions",
         ),
+        ("olm", "create operators.coreos.com subscriptions"),
         ("volumes", "create - persistentvolumes"),
         ("namespaces", "patch - namespaces"),
         ("traffic", "patch - pods/status"),

@@ -5,4 +5,5 @@
 mod diff;
 mod findings;
 mod install;
+mod olm;
 mod rendering;
