@@ -1,6 +1,6 @@
 //! Starting etcd, kube-apiserver and kube-controller-manager, each ready before the next.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -14,22 +14,26 @@ use crate::scratch::{free_port, scratch_dir, scratch_file};
 use crate::store::Store;
 use crate::tools::{Tool, tool};
 
+/// The addresses that Services get.
+pub(crate) const SERVICES: &str = "10.96.0.0/16";
+
 /// The three processes, in the order in which they stop.
 pub(crate) struct ControlPlane {
     _controllers: Process,
     pub(crate) apiserver: ApiServer,
-    etcd: Process,
+    etcd: Etcd,
     pub(crate) store: Store,
 }
 
 impl ControlPlane {
-    /// `tokens` is a static token file; `admin_token` is an administrator's in it.
-    pub(crate) fn start(ca: &Authority, tokens: &str, admin_token: &str, flags: &[&str]) -> Self {
+    /// `tokens` is a static token file; `admin` is an administrator's in it.
+    pub(crate) fn start(ca: &Authority, tokens: &str, admin: Credential, flags: &[&str]) -> Self {
         allow_many_connections();
-        let (etcd, store) = start_etcd();
+        let etcd = Etcd::start();
+        let store = Store(etcd.client.clone());
         let mut command = apiserver_command(ca, tokens);
-        command.args(flags);
-        let admin = Credential::Token(admin_token.into());
+        // The modes add up, so an authorizer in `flags` is asked ahead of RBAC.
+        command.args(flags).arg("--authorization-mode=RBAC");
         let apiserver =
             ApiServer::start(command, store.0.endpoint.address(), ca.certificate(), admin);
         Self {
@@ -41,7 +45,32 @@ impl ControlPlane {
     }
 
     pub(crate) fn server_ids(&self) -> [u32; 2] {
-        [self.apiserver.process.id(), self.etcd.id()]
+        [self.apiserver.process.id(), self.etcd.process.id()]
+    }
+
+    pub(crate) fn back_up(&mut self) -> PathBuf {
+        let backup = scratch_dir().join("backup");
+        self.etcd.process.signal(crate::Signal::STOP);
+        crate::run(
+            Command::new("cp")
+                .arg("-a")
+                .arg(&self.etcd.data)
+                .arg(&backup),
+        )
+        .success();
+        self.etcd.process.signal(crate::Signal::CONT);
+        backup
+    }
+
+    pub(crate) fn restore(&mut self, backup: &Path) {
+        for process in [&mut self.apiserver.process, &mut self.etcd.process] {
+            process.signal(crate::Signal::KILL);
+            process.wait();
+        }
+        std::fs::remove_dir_all(&self.etcd.data).expect("remove the store");
+        std::fs::rename(backup, &self.etcd.data).expect("move the backup into place");
+        self.etcd.process = start_etcd(&self.etcd.command, &self.etcd.client);
+        self.apiserver.process = start_apiserver(&self.apiserver.command, &self.apiserver.admin);
     }
 }
 
@@ -100,66 +129,94 @@ fn allow_many_connections() {
     }
 }
 
-fn start_etcd() -> (Process, Store) {
-    let mut command = Command::new(program(Program::Etcd));
-    let [client, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
-    command.arg("--data-dir").arg(scratch_dir());
-    command.args([
-        "--listen-client-urls",
-        &client,
-        "--advertise-client-urls",
-        &client,
-    ]);
-    command.args([
-        "--listen-peer-urls",
-        &peer,
-        "--initial-advertise-peer-urls",
-        &peer,
-    ]);
-    command.args(["--initial-cluster", &format!("default={peer}")]);
-    command.args(["--unsafe-no-fsync", "--log-level=warn"]);
-    let mut etcd = Process::spawn(&command);
-    let probe = Client::plain(client.trim_start_matches("http://"));
-    etcd.until("health", |_| is_ok(&probe, "/health"));
-    (etcd.into_background(), Store(probe))
+struct Etcd {
+    process: Process,
+    command: Command,
+    data: PathBuf,
+    client: Client,
 }
 
-fn apiserver_command(ca: &Authority, tokens: &str) -> Command {
-    let (certificate, key) = ca.server(&["127.0.0.1", "localhost"]).files();
-    let signer = new_key();
-    let signing_key = scratch_file("sa.key", signer.serialize_pem());
-    let public_key = scratch_file("sa.pub", signer.public_key_pem());
-    let front_ca = Authority::generate();
-    let (front_certificate, front_key) = front_ca.client("aggregator", None).files();
-    let files: [(&str, PathBuf); 9] = [
-        ("--tls-cert-file", certificate),
-        ("--tls-private-key-file", key),
-        ("--client-ca-file", scratch_file("ca.crt", ca.certificate())),
-        ("--token-auth-file", scratch_file("tokens.csv", tokens)),
-        ("--service-account-key-file", public_key),
-        ("--service-account-signing-key-file", signing_key),
-        (
-            "--requestheader-client-ca-file",
-            scratch_file("ca.crt", front_ca.certificate()),
-        ),
-        ("--proxy-client-cert-file", front_certificate),
-        ("--proxy-client-key-file", front_key),
-    ];
-    let mut command = Command::new(tool(Tool::KubeApiserver));
-    for (flag, path) in files {
-        command.arg(flag).arg(path);
+impl Etcd {
+    fn start() -> Self {
+        let data = scratch_dir();
+        let mut command = Command::new(program(Program::Etcd));
+        let [client, peer] = [(); 2].map(|()| format!("http://127.0.0.1:{}", free_port()));
+        command.arg("--data-dir").arg(&data);
+        command.args([
+            "--listen-client-urls",
+            &client,
+            "--advertise-client-urls",
+            &client,
+        ]);
+        command.args([
+            "--listen-peer-urls",
+            &peer,
+            "--initial-advertise-peer-urls",
+            &peer,
+        ]);
+        command.args(["--initial-cluster", &format!("default={peer}")]);
+        command.args(["--unsafe-no-fsync", "--log-level=warn"]);
+        let client = Client::plain(client.trim_start_matches("http://"));
+        Self {
+            process: start_etcd(&command, &client),
+            command,
+            data,
+            client,
+        }
     }
-    command.args([
-        "--bind-address=127.0.0.1",
-        "--advertise-address=127.0.0.1",
-        "--endpoint-reconciler-type=none",
-        "--authorization-mode=RBAC",
+}
+
+fn start_etcd(command: &Command, probe: &Client) -> Process {
+    let mut etcd = Process::spawn(command);
+    etcd.until("health", |_| is_ok(probe, "/health"));
+    etcd.into_background()
+}
+
+/// The files that every API server needs: the name of each one's flag, and its contents.
+pub(crate) fn apiserver_files(
+    ca: &Authority,
+    hosts: &[&str],
+    tokens: &str,
+) -> [(&'static str, String); 9] {
+    let (server, signer, front_ca) = (ca.server(hosts), new_key(), Authority::generate());
+    let front = front_ca.client("aggregator", None);
+    [
+        ("tls-cert-file", server.certificate),
+        ("tls-private-key-file", server.key),
+        ("client-ca-file", ca.certificate()),
+        ("token-auth-file", tokens.into()),
+        ("service-account-key-file", signer.public_key_pem()),
+        ("service-account-signing-key-file", signer.serialize_pem()),
+        ("requestheader-client-ca-file", front_ca.certificate()),
+        ("proxy-client-cert-file", front.certificate),
+        ("proxy-client-key-file", front.key),
+    ]
+}
+
+/// The other flags that every API server gets.
+pub(crate) fn apiserver_flags() -> Vec<String> {
+    let flags = [
         "--allow-privileged",
         "--service-account-issuer=https://kubernetes.default.svc",
-        "--service-cluster-ip-range=10.96.0.0/16",
+        &format!("--service-cluster-ip-range={SERVICES}"),
         "--kubelet-preferred-address-types=InternalIP",
         "--requestheader-username-headers=X-Remote-User",
         "--requestheader-group-headers=X-Remote-Group",
+    ];
+    flags.map(String::from).into()
+}
+
+fn apiserver_command(ca: &Authority, tokens: &str) -> Command {
+    let mut command = Command::new(tool(Tool::KubeApiserver));
+    for (flag, contents) in apiserver_files(ca, &["127.0.0.1", "localhost"], tokens) {
+        command
+            .arg(format!("--{flag}"))
+            .arg(scratch_file(flag, contents));
+    }
+    command.args(apiserver_flags()).args([
+        "--bind-address=127.0.0.1",
+        "--advertise-address=127.0.0.1",
+        "--endpoint-reconciler-type=none",
     ]);
     command
 }
@@ -180,17 +237,19 @@ fn start_controllers(admin: &Client) -> Process {
         "--kube-api-burst=400",
     ]);
     let mut controllers = Process::spawn(&command);
-    // `view` flows into `edit` and then `admin`; only `view` has controller revisions.
-    controllers.until("the built-in roles", |_| {
-        let role = admin
-            .get("/apis/rbac.authorization.k8s.io/v1/clusterroles/admin")
-            .text();
-        let parts = ["controllerrevisions", "pods/exec", "rolebindings"];
-        parts.iter().all(|part| role.contains(part)).then_some(())
-    });
+    controllers.until("the built-in roles", |_| has_built_in_roles(admin));
     controllers.into_background()
 }
 
-fn is_ok(client: &Client, path: &str) -> Option<()> {
+/// `view` flows into `edit` and then `admin`; only `view` has controller revisions.
+pub(crate) fn has_built_in_roles(admin: &Client) -> Option<()> {
+    let role = admin
+        .get("/apis/rbac.authorization.k8s.io/v1/clusterroles/admin")
+        .text();
+    let parts = ["controllerrevisions", "pods/exec", "rolebindings"];
+    parts.iter().all(|part| role.contains(part)).then_some(())
+}
+
+pub(crate) fn is_ok(client: &Client, path: &str) -> Option<()> {
     (client.request("GET", path).try_send().ok()?.status == 200).then_some(())
 }

@@ -67,7 +67,7 @@ impl Seen {
 }
 
 /// A running front. Faults apply to the requests whose path and query contain a given text, or
-/// whose token is that text. A `$` in a failure's text stands for the end of the query.
+/// whose token is that text. A `$` in that text stands for the end of the query.
 pub struct Front {
     endpoint: Endpoint,
     options: FrontOptions,
@@ -139,6 +139,11 @@ impl Front {
     /// Holds back the bodies of matching responses, also those already open, until [`heal`](Self::heal).
     pub fn hold(&self, text: &str) {
         self.shared.held.send_modify(|held| held.push(text.into()));
+    }
+
+    /// Ends the one [hold](Self::hold) on `text`.
+    pub fn release(&self, text: &str) {
+        (self.shared.held).send_modify(|held| held.retain(|one| one != text));
     }
 
     /// Answers matching requests with `status`, until [`heal`](Self::heal).
@@ -274,7 +279,7 @@ impl Shared {
 
 fn holdable(body: Incoming, target: String, shared: Arc<Shared>) -> Body {
     let frames = BodyStream::new(body).then(move |frame| {
-        let (mut held, target) = (shared.held.subscribe(), target.clone());
+        let (mut held, target) = (shared.held.subscribe(), format!("{target}$"));
         async move {
             let _ = held
                 .wait_for(|held| !held.iter().any(|text| target.contains(text)))

@@ -15,13 +15,52 @@ use crate::store::Store;
 
 /// The API server reads its token file once, so every token user is made at the start.
 const TOKEN_USERS: usize = 1000;
+const NOT_OURS: &str = "a node's servers are controlled through its `Node`";
 
-/// A running control plane with no nodes. It stops when dropped, or when this process ends.
+/// A running cluster. It stops when dropped, or when this process ends.
+///
+/// One that is started here is a control plane with no nodes. A [`Node`](crate::Node) has a lab too,
+/// but runs that lab's servers itself.
 pub struct Lab {
-    plane: ControlPlane,
-    authority: Authority,
+    plane: Option<ControlPlane>,
+    admin: Client,
+    accounts: Accounts,
+}
+
+/// Whom a cluster's API server will know.
+pub(crate) struct Accounts {
+    pub(crate) authority: Authority,
     secret: String,
     next_user: AtomicUsize,
+}
+
+impl Accounts {
+    pub(crate) fn generate() -> Self {
+        let random = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
+        let secret = u128::from_be_bytes(random.expect("randomness").expose());
+        Self {
+            authority: Authority::generate(),
+            secret: format!("{secret:032x}"),
+            next_user: AtomicUsize::new(0),
+        }
+    }
+
+    /// The API server's static token file.
+    pub(crate) fn tokens(&self) -> String {
+        let mut tokens = format!("{},admin,admin,system:masters\n", self.token("admin"));
+        for name in (0..TOKEN_USERS).map(|n| format!("user-{n}")) {
+            let _ = writeln!(tokens, "{},{name},{name}", self.token(&name));
+        }
+        tokens
+    }
+
+    pub(crate) fn admin(&self) -> Credential {
+        Credential::Token(self.token("admin"))
+    }
+
+    fn token(&self, name: &str) -> String {
+        format!("{}-{name}", self.secret)
+    }
 }
 
 /// Someone the API server knows, with no rights until they are granted.
@@ -58,48 +97,70 @@ impl Lab {
 
     /// A private lab whose API server gets these flags too.
     pub fn with_flags(flags: &[&str]) -> Self {
-        let random = ring::rand::generate::<[u8; 16]>(&ring::rand::SystemRandom::new());
-        let secret = format!(
-            "{:032x}",
-            u128::from_be_bytes(random.expect("randomness").expose())
+        let accounts = Accounts::generate();
+        let plane = ControlPlane::start(
+            &accounts.authority,
+            &accounts.tokens(),
+            accounts.admin(),
+            flags,
         );
-        let mut tokens = format!("{secret}-admin,admin,admin,system:masters\n");
-        for n in 0..TOKEN_USERS {
-            let _ = writeln!(tokens, "{secret}-user-{n},user-{n},user-{n}");
-        }
-        let authority = Authority::generate();
-        let plane = ControlPlane::start(&authority, &tokens, &format!("{secret}-admin"), flags);
         Self {
-            plane,
-            authority,
-            secret,
-            next_user: AtomicUsize::new(0),
+            admin: plane.apiserver.admin.clone(),
+            plane: Some(plane),
+            accounts,
         }
+    }
+
+    /// A lab whose servers someone else runs.
+    pub(crate) fn at(admin: Client, accounts: Accounts) -> Self {
+        Self {
+            plane: None,
+            admin,
+            accounts,
+        }
+    }
+
+    fn plane(&self) -> &ControlPlane {
+        self.plane.as_ref().expect(NOT_OURS)
+    }
+
+    fn plane_mut(&mut self) -> &mut ControlPlane {
+        self.plane.as_mut().expect(NOT_OURS)
     }
 
     /// Kills the API server and starts it again on the same store and port.
     pub fn restart_apiserver(&mut self) {
-        self.plane.apiserver.restart();
+        self.plane_mut().apiserver.restart();
+    }
+
+    /// Copies the store as it is now, and returns the copy's folder.
+    pub fn back_up(&mut self) -> std::path::PathBuf {
+        self.plane_mut().back_up()
+    }
+
+    /// Stops the API server, puts the store back to `backup`, and starts both again.
+    pub fn restore(&mut self, backup: &std::path::Path) {
+        self.plane_mut().restore(backup);
     }
 
     /// Starts another API server, which reaches this lab's store at the address `store`.
     pub fn second_apiserver(&self, store: &str) -> ApiServer {
-        self.plane.apiserver.twin(store)
+        self.plane().apiserver.twin(store)
     }
 
     /// The lab's etcd.
     pub fn store(&self) -> &Store {
-        &self.plane.store
+        &self.plane().store
     }
 
     /// The process ids of the API server and etcd.
     pub fn server_ids(&self) -> [u32; 2] {
-        self.plane.server_ids()
+        self.plane().server_ids()
     }
 
     /// A client that may do anything.
     pub fn admin(&self) -> &Client {
-        &self.plane.apiserver.admin
+        &self.admin
     }
 
     /// The API server.
@@ -109,21 +170,21 @@ impl Lab {
 
     /// The authority behind the API server's certificate and its certificate users.
     pub fn authority(&self) -> &Authority {
-        &self.authority
+        &self.accounts.authority
     }
 
     /// A new user with a token.
     pub fn user(&self) -> User {
-        let n = self.next_user.fetch_add(1, Ordering::Relaxed);
+        let n = self.accounts.next_user.fetch_add(1, Ordering::Relaxed);
         assert!(n < TOKEN_USERS, "this lab has run out of token users");
-        let token = format!("{}-user-{n}", self.secret);
+        let token = self.accounts.token(&format!("user-{n}"));
         self.known_as(format!("user-{n}"), Credential::Token(token))
     }
 
     /// A new user with a client certificate, optionally in a group.
     pub fn certificate_user(&self, group: Option<&str>) -> User {
         let name = unique("holder");
-        let pair = self.authority.client(&name, group);
+        let pair = self.accounts.authority.client(&name, group);
         self.known_as(name, Credential::Certificate(pair))
     }
 

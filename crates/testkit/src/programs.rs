@@ -9,6 +9,8 @@ use crate::tools::{Tool, kubebuilder_asset, tool};
 /// A Go program under `programs/`; each one's source says how to call it.
 #[derive(Clone, Copy, Debug)]
 pub enum Program {
+    /// Carries connections into and out of a node's network.
+    Bridge,
     /// The operator-framework's validator of OLM bundles.
     Bundle,
     /// The caches of a controller-runtime operator, which says when they have synced.
@@ -17,8 +19,8 @@ pub enum Program {
     Etcd,
     /// A client-go informer that prints its cache.
     Informer,
-    /// A node's streaming endpoints and a metrics API, with no containers behind them.
-    Node,
+    /// A metrics API to aggregate.
+    Metrics,
     /// A controller-runtime operator.
     Operator,
     /// Prints CustomResourceDefinitions as client-go decodes them.
@@ -33,11 +35,12 @@ pub fn programs_dir() -> PathBuf {
 /// The path of `program`, which is built if need be.
 pub fn program(program: Program) -> PathBuf {
     match program {
+        Program::Bridge => go_build("bridge", "go", "./bridge"),
         Program::Bundle => go_build("bundle", "bundle", "."),
         Program::Caches => go_build("caches", "go", "./caches"),
         Program::Etcd => kubebuilder_asset("etcd").unwrap_or_else(|| go_build("etcd", "etcd", ".")),
         Program::Informer => go_build("informer", "go", "./informer"),
-        Program::Node => go_build("node", "go", "./node"),
+        Program::Metrics => go_build("metrics", "go", "./metrics"),
         Program::Operator => go_build("operator", "go", "./operator"),
         Program::Crds => go_build("crds", "go", "./crds"),
     }

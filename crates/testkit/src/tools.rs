@@ -16,7 +16,11 @@ const OLDEST_GO: (u32, u32) = (1, 26);
 pub enum Tool {
     KubeApiserver,
     KubeControllerManager,
+    KubeScheduler,
+    KubeProxy,
+    Kubelet,
     Kubectl,
+    CoreDns,
     Helm3,
     Helm4,
     Kustomize,
@@ -52,6 +56,14 @@ pub fn tool(tool: Tool) -> PathBuf {
     match tool {
         Tool::KubeApiserver => kubernetes("kube-apiserver"),
         Tool::KubeControllerManager => kubernetes("kube-controller-manager"),
+        Tool::KubeScheduler => kubernetes("kube-scheduler"),
+        // Its nftables mode is alpha before 1.31, and 1.29 writes a rule that the kernel refuses.
+        Tool::KubeProxy if kubernetes_minor() < 31 => {
+            conda("kubernetes-server=1.31.4", "kube-proxy")
+        }
+        Tool::KubeProxy => kubernetes("kube-proxy"),
+        Tool::Kubelet => kubernetes("kubelet"),
+        Tool::CoreDns => conda("coredns=1.8.4", "coredns"),
         Tool::Kubectl => kubernetes("kubectl"),
         Tool::Helm3 => conda("kubernetes-helm=3.19.0", "helm"),
         Tool::Helm4 => conda("kubernetes-helm=4.2.0", "helm"),
@@ -105,7 +117,7 @@ fn major_minor(version: &str) -> Option<(u32, u32)> {
     Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
 }
 
-fn on_path(name: &str) -> Option<PathBuf> {
+pub(crate) fn on_path(name: &str) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?)
         .map(|dir| dir.join(name))
         .find(|path| path.is_file())

@@ -2,7 +2,8 @@
 //
 // With -namespaces it uses controller-runtime's own multi-namespace cache; without, it reads the
 // whole cluster. Once synced it prints "synced", the milliseconds since it started, the number of
-// objects and a digest of their versions. Then it goes on watching.
+// objects and a digest of their versions. Then it goes on watching. With -additions it prints
+// "added", the namespace and the Unix time in microseconds for each object that arrives later.
 package main
 
 import (
@@ -18,6 +19,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -36,14 +38,15 @@ var kinds = map[client.Object]client.ObjectList{
 
 func main() {
 	namespaces := flag.String("namespaces", "", "the namespaces to cache, with commas between them")
+	additions := flag.Bool("additions", false, "print each object that is added after the first list")
 	flag.Parse()
 	ctrl.SetLogger(klog.NewKlogr())
-	if err := run(*namespaces); err != nil {
+	if err := run(*namespaces, *additions); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(namespaces string) error {
+func run(namespaces string, additions bool) error {
 	start, ctx := time.Now(), ctrl.SetupSignalHandler()
 	options := ctrl.Options{Metrics: metrics.Options{BindAddress: "0"}}
 	if namespaces != "" {
@@ -57,7 +60,11 @@ func run(namespaces string) error {
 		return err
 	}
 	for kind := range kinds {
-		if _, err := operator.GetCache().GetInformer(ctx, kind); err != nil {
+		informer, err := operator.GetCache().GetInformer(ctx, kind)
+		if err == nil && additions {
+			_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerDetailedFuncs{AddFunc: printAddition})
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -69,6 +76,13 @@ func run(namespaces string) error {
 		return err
 	}
 	return operator.Start(ctx)
+}
+
+// An informer calls its handlers after it has stored the object.
+func printAddition(object any, isInFirstList bool) {
+	if !isInFirstList {
+		fmt.Println("added", object.(client.Object).GetNamespace(), time.Now().UnixMicro())
+	}
 }
 
 func report(ctx context.Context, objects client.Reader, elapsed time.Duration) error {

@@ -85,7 +85,9 @@ func audited(source *cache.ListWatch, s *state) *cache.ListWatch {
 				lock.Lock()
 				defer lock.Unlock()
 				key, version := cache.MetaObjectToName(object).String(), number(object.ResourceVersion)
-				if !initial && version <= latest[key] {
+				// An object whose namespace leaves the scope is deleted at the version that it has.
+				isDeparture := event.Type == watch.Deleted && version == latest[key]
+				if !initial && version <= latest[key] && !isDeparture {
 					s.change(func() {
 						s.Anomalies = append(s.Anomalies, fmt.Sprintf("%s %s at %d came after %d", event.Type, key, version, latest[key]))
 					})

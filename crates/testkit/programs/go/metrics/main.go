@@ -1,5 +1,4 @@
-// Command node stands in for what a cluster with no nodes lacks: a kubelet's streaming endpoints,
-// and a metrics API to aggregate. It has no containers and starts no process.
+// Command metrics is a metrics API for the API server to aggregate.
 package main
 
 import (
@@ -16,7 +15,6 @@ func main() {
 	flag.Parse()
 
 	routes := http.NewServeMux()
-	addKubelet(routes)
 	addMetrics(routes)
 	listener, err := net.Listen("tcp", net.JoinHostPort("127.0.0.1", *port))
 	if err != nil {

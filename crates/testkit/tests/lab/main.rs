@@ -1,9 +1,11 @@
 //! The lab keeps its own promises.
 
+mod on_node;
+
 use std::process::Command;
 
 use corral_testkit::{
-    Front, Informer, Lab, Mode, Node, Process, Signal, eventually_eq, kubernetes_version,
+    Front, Informer, Lab, Mode, Process, Signal, eventually_eq, kubernetes_version,
 };
 use serde_json::json;
 
@@ -103,17 +105,7 @@ fn a_child_ends_when_its_owner_is_killed() {
 }
 
 #[test]
-fn an_informer_and_a_node_work_with_no_proxy_between() {
-    let lab = Lab::shared();
-    let namespace = lab.namespace("direct");
-    let node = Node::start(lab);
-    node.run_pod(&namespace, "app");
-    let printed = lab
-        .admin()
-        .kubectl(&["exec", "-n", &namespace, "app", "--", "date"])
-        .success();
-    assert_eq!(printed, format!("exec date in {namespace}/app\n"));
-
+fn an_informer_works_with_no_proxy_between() {
     let private = Lab::start();
     let informer = Informer::start(private.admin(), Mode::USUAL);
     let path = "/api/v1/namespaces/default/configmaps";
