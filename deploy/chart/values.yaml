@@ -1,20 +1,18 @@
-# Required: none is published. `cargo xtask image` builds one.
+# Required: none is published. `cargo xtask image --push REFERENCE` makes one.
 image: ""
 imagePullPolicy: IfNotPresent
 # Names of Secrets in the release's namespace.
 imagePullSecrets: []
 
-# Where the pods listen; "[::]" for IPv6.
-bindAddress: 0.0.0.0
+# Where the pods listen. This serves IPv4, IPv6 or both, whichever the pod has.
+bindAddress: "[::]"
 logLevel: info
 logFormat: json
 
 gateway:
   enabled: true
-  # One is active, and the others relay to it. With one, an upgrade is a short outage.
+  # One is active, and the others relay to it.
   replicas: 2
-  # Use the Lease with one replica too. Set it if anything but Helm may scale the Deployment.
-  alwaysLease: false
   port: 9001
 
   # The serving certificate: a kubernetes.io/tls Secret of yours, or one from cert-manager.

@@ -1,6 +1,6 @@
 {{/* A part's ServiceAccount, with `rules` across the cluster. */}}
 {{- define "corral.account" -}}
-{{- $name := printf "%s:%s" (include "corral.name" .) .root.Release.Namespace -}}
+{{- $name := include "corral.clusterName" . -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

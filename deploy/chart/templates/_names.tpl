@@ -14,6 +14,11 @@ Names and labels. Here and in every template, a "part" is a dict of `root` (the 
 {{- $name -}}
 {{- end -}}
 
+{{/* The name of a part's ClusterRole and ClusterRoleBinding. */}}
+{{- define "corral.clusterName" -}}
+{{ include "corral.name" . }}:{{ .root.Release.Namespace }}
+{{- end -}}
+
 {{- define "corral.selector" -}}
 app.kubernetes.io/name: kube-corral
 app.kubernetes.io/instance: {{ .root.Release.Name | toJson }}

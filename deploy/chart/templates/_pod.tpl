@@ -30,7 +30,7 @@ imagePullSecrets:
 {{/* A container but for its name. It ends inside `args`, so that more can follow. */}}
 {{- define "corral.container" -}}
 {{- $values := .root.Values -}}
-image: {{ required "set image: none is published, so build one with `cargo xtask image` and push it" $values.image | toJson }}
+image: {{ required "set image: none is published, so make one with `cargo xtask image --push REFERENCE`" $values.image | toJson }}
 imagePullPolicy: {{ $values.imagePullPolicy | toJson }}
 securityContext:
   allowPrivilegeEscalation: false

@@ -18,11 +18,16 @@
 {{- with $grant.namespaceSelector }}
 {{- $args = append $args (print "--namespace-selector=" .) }}
 {{- end }}
+{{- /* Its own ClusterRole owns the bindings, so that they go when the grant leaves the release. */}}
+{{- $owner := include "corral.clusterName" (dict "root" $ "component" (print "grant-" $key)) }}
+{{- $args = append $args (print "--owner=" $owner) }}
 {{- $rbac := list "rbac.authorization.k8s.io" }}
 {{- $rules := list
   (dict "apiGroups" (list "") "resources" (list "namespaces") "verbs" (list "list" "watch"))
   (dict "apiGroups" $rbac "resources" (list "rolebindings") "verbs" (list "create"))
   (dict "apiGroups" $rbac "resources" (list "rolebindings") "resourceNames" (list (print "corral:grant:" $name)) "verbs" (list "list" "watch" "update" "delete"))
+  (dict "apiGroups" (list "admissionregistration.k8s.io") "resources" (list "validatingadmissionpolicybindings") "verbs" (list "list"))
+  (dict "apiGroups" $rbac "resources" (list "clusterroles") "resourceNames" (list $owner) "verbs" (list "get"))
   (dict "apiGroups" $rbac "resources" (list "clusterroles") "resourceNames" (list $grant.clusterRole) "verbs" (list "bind")) }}
 {{- $part := dict "root" $ "component" (print "grant-" $key) "args" $args "rules" $rules "resources" $.Values.grantResources }}
 ---

@@ -3,9 +3,8 @@
 {{- $args := concat (list "gateway" "--config=/kube-corral/config/gateway.yaml") $gateway.extraArgs }}
 {{- $part := dict "root" . "component" "gateway" "args" $args "resources" $gateway.resources }}
 {{- $name := include "corral.name" $part }}
-{{- $leased := or $gateway.alwaysLease (gt (int $gateway.replicas) 1) }}
 {{- $running := lookup "apps/v1" "Deployment" .Release.Namespace $name }}
-{{- $wasLeased := or (not $running) (contains "--lease=" (toJson $running.spec)) }}
+{{- $sleepSeconds := 5 }}
 {{- if not (or $gateway.tls.secretName $gateway.tls.certManager.enabled) }}
 {{- fail "the gateway needs a certificate: set gateway.tls.secretName or gateway.tls.certManager.enabled, or else gateway.enabled=false" }}
 {{- end }}
@@ -15,10 +14,10 @@ metadata:
   {{- include "corral.metadata" $part | nindent 2 }}
 spec:
   replicas: {{ int $gateway.replicas }}
-  {{- if and $leased $wasLeased }}
+  {{- if or (not $running) (contains "--lease=" (toJson $running.spec)) }}
   strategy: {type: RollingUpdate, rollingUpdate: {maxSurge: 1, maxUnavailable: 0}}
   {{- else }}
-  {{- /* A pod without the Lease must never run beside another. */}}
+  {{- /* The running pod has no Lease, so it must never run beside another. */}}
   strategy: {type: Recreate}
   {{- end }}
   selector:
@@ -29,6 +28,8 @@ spec:
       {{- include "corral.podMetadata" $part | nindent 6 }}
     spec:
       {{- include "corral.podSpec" $part | nindent 6 }}
+      {{- /* The sleep counts against it, and the gateway keeps the usual 30 s in which to drain. */}}
+      terminationGracePeriodSeconds: {{ add $sleepSeconds 30 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -39,13 +40,19 @@ spec:
       containers:
         - name: gateway
           {{- include "corral.container" $part | nindent 10 }}
-            {{- if $leased }}
             - {{ printf "--lease=%s/%s" .Release.Namespace $name | toJson }}
             - "--advertise=[$(POD_IP)]:{{ int $gateway.port }}"
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
-            {{- end }}
+          {{- /*
+          Nodes go on sending connections to a pod for a moment after it is told to stop. The image
+          has no shell, so the kubelet does the waiting. Kubernetes 1.29 would refuse this action.
+          */}}
+          {{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
+          lifecycle:
+            preStop: {sleep: {seconds: {{ $sleepSeconds }}}}
+          {{- end }}
           ports:
             - {name: https, containerPort: {{ int $gateway.port }}}
             - {name: metrics, containerPort: 8081}

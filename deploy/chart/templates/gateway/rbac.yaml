@@ -18,7 +18,6 @@
 {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "users" "groups") "verbs" (list "impersonate")) }}
 {{- end }}
 {{ include "corral.account" (set $part "rules" (uniq $rules)) }}
-{{- if or $gateway.alwaysLease (gt (int $gateway.replicas) 1) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -38,5 +37,4 @@ metadata:
   {{- include "corral.metadata" $part | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ include "corral.name" $part }}}
 {{ include "corral.subjects" $part }}
-{{- end }}
 {{- end }}
