@@ -21,4 +21,7 @@ jobs:
           distribution: temurin
           java-version: "17"
       - run: rustup toolchain install 1.95 --profile default && rustup default 1.95
-      - run: .ci/run
+      - run: sudo apt-get update && sudo apt-get install --yes uidmap
+      - run: cargo xtask test --require-node
+        env:
+          CARGO_INCREMENTAL: "0"

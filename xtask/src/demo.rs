@@ -1,27 +1,41 @@
-//! The main job, acted out on a real control plane. Every line of output comes from a real run.
+//! The main job, acted out on real clusters. Every line of output comes from a real run.
 
 mod confine;
+mod operator;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use corral_testkit::{Lab, Process, Tool, User, objects_in, tool, workload_controller};
+use corral_testkit::{Lab, Node, Process, Tool, User, objects_in, tool, workload_controller};
 
-use crate::workspace::build;
+use crate::stay;
+use crate::workspace::{given_or_debug_build, test_build};
 
 const OURS: [&str; 2] = ["team-a", "team-b"];
 const THEIRS: &str = "someone-else";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Leave the cluster and the controller running until Enter or Ctrl-C
+    /// Leave the clusters and their controllers running until Enter or Ctrl-C
     #[arg(long)]
     keep: bool,
+    /// Show this binary, without building one
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let binary = build("--package kube-corral", "kube-corral")?;
+    tell(&given_or_debug_build(args.binary.as_deref())?, args.keep)
+}
+
+/// The demo asserts what it shows, so it is a test too.
+pub(crate) fn test() -> Result<()> {
+    eprintln!("==> the demo");
+    tell(&test_build()?, false)
+}
+
+fn tell(binary: &Path, keep: bool) -> Result<()> {
     println!("Starting etcd and kube-apiserver on loopback.");
     let lab = Lab::start();
     let tenant = set_up(&lab);
@@ -34,7 +48,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         "$ kube-corral run --namespaces team-a,team-b -- kube-controller-manager --kubeconfig {{kubeconfig}} …"
     );
     let mut controller =
-        Process::spawn(corralled(&binary, &tenant).args(workload_controller("{kubeconfig}")));
+        Process::spawn(corralled(binary, &tenant).args(workload_controller("{kubeconfig}")));
     controller.until("four pods", |_| (pods(&lab).len() >= 4).then_some(()));
     println!("Pods in the whole cluster: {}", pods(&lab).join(", "));
 
@@ -42,15 +56,31 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     println!("$ kubectl get pods -A");
     print!("{}", tenant.client.kubectl(&["get", "pods", "-A"]).stderr);
     println!("$ kube-corral run --namespaces team-a,team-b -- kubectl get pods -A");
-    let mut kubectl = corralled(&binary, &tenant);
+    let mut kubectl = corralled(binary, &tenant);
     kubectl.arg(tool(Tool::Kubectl)).args(["get", "pods", "-A"]);
     print!("{}", corral_testkit::run(&kubectl).success());
     println!("(They stay Pending: this cluster has no nodes.)");
 
-    confine::story(&lab, &binary)?;
+    let node = match Node::check_host() {
+        Ok(()) => Ok(operator::start_node(binary)?),
+        Err(reason) => Err(reason),
+    };
+    let second = node.as_ref().map_or(&lab, |node| &node.lab);
+    let installer = confine::story(second, binary)?;
+    match &node {
+        Ok(node) => operator::story(node),
+        Err(reason) => println!(
+            "\nNOT RUN: the last step, which runs the operators in real pods, because {reason}."
+        ),
+    }
 
-    if args.keep {
-        keep(&binary, &lab, &tenant)?;
+    if keep {
+        println!("\nEverything is still running. In another terminal:");
+        stay::print_access(binary, &lab, &tenant);
+        println!("  kube-corral run --namespaces team-a,team-b -- kubectl get pods -A --watch");
+        println!("Or, as the tenant who installed into blue-ops:");
+        stay::print_access(binary, second, &installer);
+        stay::until_enter()?;
     }
     Ok(())
 }
@@ -97,28 +127,4 @@ fn corralled(binary: &Path, tenant: &User) -> Command {
 
 fn pods(lab: &Lab) -> Vec<String> {
     objects_in(&lab.admin().get("/api/v1/pods").ok())
-}
-
-fn keep(binary: &Path, lab: &Lab, tenant: &User) -> Result<()> {
-    let kubectl = tool(Tool::Kubectl);
-    let [ours, kubectl] = [binary, &kubectl].map(|path| path.parent().unwrap_or(path).display());
-    println!("\nThe cluster and the controller are still running. In another terminal:");
-    println!("  export PATH={ours}:{kubectl}:$PATH");
-    println!(
-        "  export KUBECONFIG={}",
-        tenant.client.kubeconfig().display()
-    );
-    println!("  kube-corral run --namespaces team-a,team-b -- kubectl get pods -A --watch");
-    println!(
-        "The admin's kubeconfig is {}",
-        lab.admin().kubeconfig().display()
-    );
-    println!("Press Enter to stop.");
-    if std::io::stdin().read_line(&mut String::new())? == 0 {
-        // With no terminal there is no Enter to wait for, only a signal.
-        loop {
-            std::thread::park();
-        }
-    }
-    Ok(())
 }

@@ -1,6 +1,5 @@
 //! `cargo xtask`: the project's own tasks, a file for each.
 
-mod archive;
 mod bench;
 mod chaos;
 mod compat;
@@ -9,7 +8,9 @@ mod demo;
 mod dist;
 mod fuzz;
 mod image;
+mod stay;
 mod test;
+mod try_install;
 mod workspace;
 
 use clap::Parser;
@@ -21,15 +22,17 @@ enum Task {
     Test(test::Args),
     /// Show a stock controller failing on namespace rights, then working through kube-corral
     Demo(demo::Args),
+    /// Confine an install, run it in real pods from your own binaries, and stay up
+    Try(try_install::Args),
     /// Measure a release build beside the alternatives
     Bench(bench::Args),
     /// Write every file of a release
     Dist(dist::Args),
     /// Run the fuzz targets, one at a time
     Fuzz(fuzz::Args),
-    /// Run real informers through faults, and check all that they are told
+    /// Run real informers through faults, or stock controllers through changes of scope
     Chaos(chaos::Args),
-    /// Write the sidecar's OCI image
+    /// Write the sidecar's OCI image, and push it to a registry
     Image(image::Args),
     /// Run the slower clients, and the cluster tests on several Kubernetes releases
     Compat(compat::Args),
@@ -42,6 +45,7 @@ fn main() -> anyhow::Result<()> {
         Task::Test(args) => test::run(&args),
         Task::Corpus(args) => corpus::run(&args),
         Task::Demo(args) => demo::run(&args),
+        Task::Try(args) => try_install::run(&args),
         Task::Bench(args) => bench::run(&args),
         Task::Dist(args) => dist::run(&args),
         Task::Fuzz(args) => fuzz::run(&args),

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use corral_testkit::{
-    Follower, Program, Tool, go_command, kube_rs_cargo, program, programs_dir, python_environment,
-    tool,
+    Follower, Node, Program, Tool, go_command, kube_rs_cargo, program, programs_dir,
+    python_environment, tool,
 };
 
 use crate::workspace::{cargo, root, step};
@@ -19,17 +19,31 @@ const PYTHON_LINTERS: &[&str] = &[
     "kubernetes==37.0.3",
 ];
 
+/// The names of the test modules that need user namespaces.
+const UNSHARED_MODULES: [&str; 2] = ["on_node::", "in_user_namespace::"];
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// Stop after the lints
     #[arg(long)]
     lint: bool,
+    /// Fail if this host cannot run the tests in real pods, which are otherwise left out
+    #[arg(long)]
+    require_node: bool,
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
+    let no_node = Node::check_host().err();
+    if let Some(reason) = &no_node {
+        ensure!(
+            !args.require_node,
+            "the tests in real pods cannot run, because {reason}"
+        );
+    }
     step("rustfmt", &mut cargo("fmt --all --check"))?;
     lint_python()?;
     lint_workflows()?;
+    lint_shell()?;
     lint_dependencies()?;
     step(
         "clippy",
@@ -44,19 +58,39 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     for each in [
         Program::Etcd,
         Program::Informer,
-        Program::Node,
+        Program::Metrics,
         Program::Operator,
         Program::Crds,
     ] {
         program(each);
     }
-    step(
-        "tests",
-        &mut cargo("test --locked --workspace --no-fail-fast"),
-    )?;
+    let mut tests = cargo("test --locked --workspace --no-fail-fast --");
+    match no_node {
+        None => Node::install(),
+        Some(_) => _ = tests.args(UNSHARED_MODULES.map(|module| format!("--skip={module}"))),
+    }
+    step("tests", &mut tests)?;
+    crate::demo::test()?;
     crate::chaos::test()?;
-    crate::dist::test()?;
-    crate::corpus::run_beside_repository()
+    crate::dist::test(no_node.is_none())?;
+    crate::corpus::test()?;
+    if let Some(reason) = no_node {
+        let modules = UNSHARED_MODULES.join(" and ");
+        eprintln!(
+            "==> NOT RUN: the tests in real pods and sandboxes ({modules}), the demo's last step \
+             and the check of the image, because {reason}. Everything else passed."
+        );
+    }
+    Ok(())
+}
+
+fn lint_shell() -> Result<()> {
+    let mut shellcheck = Command::new(tool(Tool::Shellcheck));
+    shellcheck.arg(root().join(".ci/run"));
+    step(
+        "shellcheck",
+        shellcheck.arg(programs_dir().join("node/init.sh")),
+    )
 }
 
 fn lint_workflows() -> Result<()> {

@@ -46,12 +46,49 @@ pub(crate) fn step(name: &str, command: &mut Command) -> Result<()> {
     Ok(())
 }
 
+/// Builds kube-corral as it is released and measured, and returns its path.
+pub(crate) fn release_build() -> Result<PathBuf> {
+    build(
+        "--profile release-lto --locked --package kube-corral",
+        "kube-corral",
+    )
+}
+
+/// Builds kube-corral with the flags of the tests, so that their build is used again.
+pub(crate) fn test_build() -> Result<PathBuf> {
+    test_build_with(&[])
+}
+
+/// As [`test_build`], with these variables in the compiler's environment.
+pub(crate) fn test_build_with(variables: &[(&str, &str)]) -> Result<PathBuf> {
+    build_with(
+        "--locked --workspace --test cluster",
+        "kube-corral",
+        variables,
+    )
+}
+
+/// The full path of the kube-corral that a flag names, or else of a quick build.
+pub(crate) fn given_or_debug_build(given: Option<&Path>) -> Result<PathBuf> {
+    match given {
+        Some(path) => {
+            (path.canonicalize()).with_context(|| format!("cannot find {}", path.display()))
+        }
+        None => build("--package kube-corral", "kube-corral"),
+    }
+}
+
 /// Builds with these cargo arguments, and returns the path of the binary called `name`.
 pub(crate) fn build(args: &str, name: &str) -> Result<PathBuf> {
+    build_with(args, name, &[])
+}
+
+fn build_with(args: &str, name: &str, variables: &[(&str, &str)]) -> Result<PathBuf> {
     let mut cargo = cargo(&format!(
         "build --message-format=json-render-diagnostics {args}"
     ));
     let output = cargo
+        .envs(variables.iter().copied())
         .stderr(Stdio::inherit())
         .output()
         .context("cannot start cargo")?;

@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use corral_api::Rules;
-use corral_rbac::{PolicyRule, Rights};
 use corral_upstream::{Config, ConfigError, Options};
 
 #[derive(Debug, Clone, Default, clap::Args)]
@@ -38,21 +36,30 @@ impl ClusterArgs {
         }
     }
 
+    /// These flags, with Helm's environment variables in place of those that were not given.
+    pub(crate) fn or_helms(mut self) -> anyhow::Result<Self> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        anyhow::ensure!(
+            variable("HELM_KUBEAPISERVER").is_none()
+                || self.context.is_some()
+                || self.kubeconfig.is_some(),
+            "HELM_KUBEAPISERVER overrides the kubeconfig for Helm only; name the same cluster with --context or --kubeconfig, or pass --offline"
+        );
+        self.context = self.context.or_else(|| variable("HELM_KUBECONTEXT"));
+        if self.as_user.is_none() && self.as_groups.is_empty() {
+            self.as_user = variable("HELM_KUBEASUSER");
+            let groups = variable("HELM_KUBEASGROUPS");
+            self.as_groups = groups
+                .iter()
+                .flat_map(|list| list.split(','))
+                .map(Into::into)
+                .collect();
+        }
+        Ok(self)
+    }
+
     /// Reads the kubeconfig. It opens no connection.
     pub(crate) fn load(&self) -> Result<Config, ConfigError> {
         Config::load(&self.options())
     }
-}
-
-/// The rights on resources that a rules review lists.
-pub(crate) fn rights_in(review: &Rules) -> Rights {
-    let rules = review.resource_rules.iter().cloned();
-    let rules = rules.map(|rule| PolicyRule {
-        api_groups: rule.api_groups,
-        resources: rule.resources,
-        resource_names: rule.resource_names,
-        non_resource_urls: Vec::new(),
-        verbs: rule.verbs,
-    });
-    rules.flat_map(|rule| rule.rights()).collect()
 }

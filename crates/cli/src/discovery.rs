@@ -2,14 +2,9 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
-use corral_api::{ApiResource, GroupResource, GroupVersion, Status};
+use corral_api::{ApiResource, GroupResource, GroupVersion};
 use corral_rbac::Catalog;
-use corral_upstream::Client;
-use futures_util::{StreamExt, stream};
-use serde_json::Value;
-
-const IN_FLIGHT: usize = 16;
+use corral_upstream::{ApiError, Client};
 
 /// What discovery lists.
 #[derive(Debug, Default)]
@@ -23,12 +18,9 @@ pub(crate) struct Served {
 }
 
 impl Served {
-    pub(crate) async fn discover(client: &Client) -> Result<Self, Status> {
-        let versions = client.group_versions().await?;
-        let lists = stream::iter(&versions).map(|version| client.resources(version));
-        let lists: Vec<_> = lists.buffered(IN_FLIGHT).collect().await;
+    pub(crate) async fn discover(client: &Client) -> Result<Self, ApiError> {
         let mut served = Self::default();
-        for (version, list) in versions.iter().zip(lists) {
+        for (version, list) in client.discover(|_| true).await? {
             let Ok(list) = list else {
                 served.unanswered.push(version.to_string());
                 continue;
@@ -48,16 +40,13 @@ impl Served {
 }
 
 /// The built-in resources, and those that the cluster serves.
-pub(crate) async fn catalog(client: &Client) -> Result<Catalog> {
+pub(crate) async fn catalog(client: &Client) -> Result<Catalog, ApiError> {
     let mut catalog = Catalog::builtin();
-    let lists = stream::iter(client.group_versions().await?)
-        .map(async |version| (client.get_json::<Value>(&version.path()).await, version));
-    let mut lists = lists.buffered(IN_FLIGHT);
-    while let Some((list, version)) = lists.next().await {
+    for (version, list) in client.discover(|_| true).await? {
         match list {
-            Ok(list) => catalog.add_discovery(&list),
+            Ok(list) => catalog.add_discovery(&version.group, &list),
             // An extension server that is down is common, and leaves only its own resources unknown.
-            Err(status) => tracing::warn!("cannot discover {version}: {status}"),
+            Err(error) => tracing::warn!("cannot discover {version}: {error}"),
         }
     }
     Ok(catalog)

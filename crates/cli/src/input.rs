@@ -7,11 +7,17 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use corral_manifest::{Access, Object, confine::Rules, yaml};
+use corral_confine::Rules;
+use corral_manifest::{Access, Object, csv, yaml};
 
 use crate::stderr;
 
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+/// The names under which kustomize finds its file.
+const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+const KUSTOMIZE: &str = "kustomize.config.k8s.io";
+const UNBUILT: &str =
+    "is an unbuilt kustomization; pipe `kustomize build` in, and give - as the file";
 
 /// Every object in `paths`, of which there must be at least one.
 pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Object>> {
@@ -29,7 +35,14 @@ pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Object>> {
             yaml::MAX_BYTES >> 20
         );
         room -= bytes.len();
-        objects.extend(yaml::read(&name, &bytes)?);
+        let found = yaml::read(&name, &bytes);
+        // Flux's Kustomization is a real object, and its file often has one of those names.
+        let is_unbuilt = match &found {
+            Ok(found) => found.iter().any(|object| object.group() == KUSTOMIZE),
+            Err(_) => KUSTOMIZATIONS.iter().any(|known| file.ends_with(known)),
+        };
+        ensure!(!is_unbuilt, "{name} {UNBUILT}");
+        objects.extend(found?);
     }
     let names: Vec<_> = paths.iter().map(|path| name(path)).collect();
     ensure!(
@@ -54,6 +67,23 @@ pub(crate) fn home(given: Option<&String>, objects: &[Object]) -> String {
 /// Whether `path` is the folder of an OLM bundle.
 pub(crate) fn is_bundle(path: &Path) -> bool {
     path.join("metadata/annotations.yaml").is_file() && path.join("manifests").is_dir()
+}
+
+/// `objects`, with those of a bundle folder where OLM puts them for an operator in `home`. Any
+/// other file is applied as it is, even beside a CSV.
+pub(crate) fn as_installed(objects: &[Object], home: &str) -> Vec<Object> {
+    let is_bundled = |object: &Object| {
+        let file = std::path::absolute(&*object.position("")?.file).ok()?;
+        let mut folders = file.ancestors().filter(|path| path.ends_with("manifests"));
+        Some(file.is_file() && folders.any(|folder| folder.parent().is_some_and(is_bundle)))
+    };
+    let mut objects = objects.to_vec();
+    for object in &mut objects {
+        if csv::follows_operator(object) && is_bundled(object) == Some(true) {
+            object.set_namespace(home);
+        }
+    }
+    objects
 }
 
 /// The file of `--rules`.
@@ -91,7 +121,7 @@ fn bytes(path: &Path, room: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Adds `path`, or the manifests under it. Hidden entries and links to folders are passed over.
+/// Adds `path`, or the manifests under it. Hidden folders and links to folders are passed over.
 fn collect(path: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
     if is_stdin(path) || !path.is_dir() {
         files.push(path.into());
@@ -107,12 +137,13 @@ fn collect(path: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
         "{name} is an unrendered Helm chart; pipe `helm template --include-crds` in, and give - as the file"
     );
     ensure!(
-        !path.join("kustomization.yaml").exists(),
-        "{name} is an unbuilt kustomization; pipe `kustomize build` in, and give - as the file"
+        !KUSTOMIZATIONS
+            .iter()
+            .any(|known| path.join(known).is_file()),
+        "{name} {UNBUILT}"
     );
     let entries = fs::read_dir(path).and_then(Iterator::collect::<io::Result<Vec<_>>>);
     let mut entries = entries.with_context(|| format!("cannot read {name}"))?;
-    entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     entries.sort_by_key(fs::DirEntry::file_name);
     for entry in entries {
         let path = entry.path();
@@ -121,9 +152,20 @@ fn collect(path: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
                 .iter()
                 .any(|known| found.eq_ignore_ascii_case(known))
         });
-        if entry.file_type()?.is_dir() || is_manifest && !path.is_dir() {
+        let is_wanted = match entry.file_name().as_encoded_bytes().starts_with(b".") {
+            true => is_manifest && may_hold_objects(&path),
+            false => entry.file_type()?.is_dir() || is_manifest && !path.is_dir(),
+        };
+        if is_wanted {
             collect(&path, files)?;
         }
     }
     Ok(())
+}
+
+/// kubectl applies a folder's hidden files too. But most are some tool's settings, and no manifest.
+fn may_hold_objects(path: &Path) -> bool {
+    let names_a_version =
+        |bytes: Vec<u8>| encoding_rs::UTF_8.decode(&bytes).0.contains("apiVersion");
+    path.is_file() && bytes(path, yaml::MAX_BYTES).map_or(true, names_a_version)
 }

@@ -11,7 +11,6 @@ mod discovery;
 mod document;
 mod input;
 mod logging;
-mod names;
 #[cfg(test)]
 mod reference;
 mod scope;
@@ -31,12 +30,13 @@ use crate::commands::Command;
 use crate::logging::LogArgs;
 
 const FAILURE: u8 = 2;
+const HELP_WIDTH: usize = 110;
 /// More threads cost memory, and the API server is the limit long before these are.
 const MOST_THREADS: usize = 4;
 
 /// Run Kubernetes operators and tools inside chosen namespaces, without cluster-wide rights
 #[derive(Debug, Parser)]
-#[command(name = "kube-corral", version, max_term_width = 110)]
+#[command(name = "kube-corral", version, max_term_width = HELP_WIDTH)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -45,7 +45,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let matches = Cli::command().bin_name(invoked_as()).get_matches();
+    let matches = commands::group_by_task(Cli::command().bin_name(invoked_as())).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     execute(cli).unwrap_or_else(|error| {
         stderr::say(&format!("error: {error:#}"));

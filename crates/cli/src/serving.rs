@@ -5,15 +5,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use corral_proxy::shared::Timing;
-use corral_proxy::{Credentials, Prepared, Proxy, Settings};
+use corral_proxy::{Credentials, Prepared, Proxy, Settings, Timing};
 use corral_upstream::Config;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::cluster::ClusterArgs;
-use crate::names::namespace;
 use crate::scope::ScopeArgs;
+use corral_api::names::namespace;
 
 /// A free port on loopback.
 const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
@@ -21,7 +20,7 @@ const OPEN_FILES: u64 = 1 << 16;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct ServingArgs {
-    /// Append the rights that each request needs to this file, for `learn`; no objects are stored
+    /// Append the rights that each request needs to this file or - for standard output, for `learn`; no objects are stored
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
     #[command(flatten)]
@@ -29,6 +28,10 @@ pub(crate) struct ServingArgs {
     /// Add this namespace to the scope, whatever the skips and the selector say; repeatable
     #[arg(long, value_name = "NAME", value_parser = namespace, help_heading = "Scope")]
     always_namespace: Vec<String>,
+    /// Count every namespace that a glob or selector finds at start as already served, so that a 403
+    /// from it fails the request; for a scope in which `grant` binds them all
+    #[arg(long, help_heading = "Scope")]
+    require_selected: bool,
     #[command(flatten)]
     scope: ScopeArgs,
     #[command(flatten)]
@@ -93,6 +96,7 @@ impl ServingArgs {
         let mut settings = Settings {
             policy: scope.policy.clone(),
             namespaces_file: scope.namespaces_file.clone(),
+            namespaces_config_map: None,
             credentials: Credentials::Own,
             state_dir,
             listen: ANY_PORT,
@@ -111,6 +115,7 @@ impl ServingArgs {
             scope.policy.namespaces.push(name.parse()?);
             scope.policy.always.push(name.clone());
         }
+        scope.policy.require_selected = self.require_selected;
         scope.policy.home = (settings.account.is_some()).then(|| config.namespace().into());
         settings.policy = scope.policy.clone();
         let prepared = Prepared::new(config, settings).await?;

@@ -4,7 +4,7 @@
 use std::io::{self, Write};
 
 use anstyle::Style;
-use corral_manifest::report::printable;
+use corral_manifest::text::printable;
 
 /// Writes a message of one or more lines.
 pub(crate) fn say(message: &str) {

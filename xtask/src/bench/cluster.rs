@@ -14,6 +14,7 @@ use super::Effort;
 use super::usage::{Memory, Meter};
 
 pub(super) const OBJECTS: usize = 10;
+const PADDING: usize = 1000;
 pub(super) const CONFIG_MAPS: &str = "/api/v1/configmaps";
 /// The first [`FILLED`] have objects.
 pub(super) const KINDS: [&str; 10] = [
@@ -63,7 +64,7 @@ impl<'a> Cluster<'a> {
             role,
         };
         for kind in &KINDS[..FILLED] {
-            cluster.fill(kind, count, 0..OBJECTS, 1000);
+            cluster.fill(kind, count, 0..OBJECTS, PADDING);
         }
         cluster
     }
@@ -78,16 +79,27 @@ impl<'a> Cluster<'a> {
     ) {
         let places = (0..count).flat_map(|index| numbers.clone().map(move |n| (index, n)));
         in_parallel(&Vec::from_iter(places), |(index, n)| {
-            let mut object = least_of(kind);
-            object["metadata"] = json!({
-                "name": format!("object-{n}"),
-                "labels": {"first-10": (*index < 10).to_string(), "first-100": (*index < 100).to_string()},
-                "annotations": {"padding": "x".repeat(padding)},
-            });
-            let path = within(kind, &self.namespaces[*index]);
-            let reply = self.lab.admin().post(&path, &object);
-            assert_eq!(reply.status, 201, "{reply:?}");
+            let labels = json!({"first-10": (*index < 10).to_string(), "first-100": (*index < 100).to_string()});
+            self.create(kind, &self.namespaces[*index], *n, &labels, padding);
         });
+    }
+
+    /// Gives one further namespace the objects that each of the others has.
+    pub(super) fn fill_another(&self, namespace: &str) {
+        for kind in &KINDS[..FILLED] {
+            (0..OBJECTS).for_each(|n| self.create(kind, namespace, n, &json!({}), PADDING));
+        }
+    }
+
+    fn create(&self, kind: &str, namespace: &str, number: usize, labels: &Value, padding: usize) {
+        let mut object = least_of(kind);
+        object["metadata"] = json!({
+            "name": format!("object-{number}"),
+            "labels": labels,
+            "annotations": {"padding": "x".repeat(padding)},
+        });
+        let reply = self.lab.admin().post(&within(kind, namespace), &object);
+        assert_eq!(reply.status, 201, "{reply:?}");
     }
 
     /// Changes one ConfigMap of `namespace`.

@@ -8,11 +8,13 @@ mod confine;
 mod connection;
 mod events;
 mod gateway;
+mod join;
 mod learn;
 mod lists;
 mod memory;
 mod operator;
 mod plot;
+mod pod_start;
 mod reaction;
 mod replay;
 mod requests;
@@ -31,9 +33,8 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 use self::cluster::Cluster;
-use crate::workspace::{build, step};
+use crate::workspace::{build, release_build, step};
 
-const RELEASE: &str = "--release --package kube-corral";
 const CONTENDERS: &str = "--profile contenders --package xtask";
 
 #[derive(clap::Args)]
@@ -59,6 +60,8 @@ enum Section {
     Learn,
     /// `confine` on generated installs
     Confine,
+    /// How long the sidecar delays an app's start in a real pod
+    PodStart,
     /// Events a second, and growth with ten times the work, from a replayed upstream
     Throughput,
     /// Merged lists
@@ -73,6 +76,8 @@ enum Section {
     Operator,
     /// A tenant's list through the gateway, and its memory with 200 tenants
     Gateway,
+    /// How soon a joining namespace reaches an operator's caches, and the requests that it takes
+    Join,
     /// How soon a change of rights reaches a watch
     Reaction,
     /// A list of 500 MB
@@ -98,9 +103,10 @@ impl Effort {
 pub(crate) fn run(args: &Args) -> Result<()> {
     let binary = match &args.binary {
         Some(binary) => binary.canonicalize()?,
-        None => build(RELEASE, "kube-corral")?,
+        None => release_build()?,
     };
-    if cfg!(debug_assertions) && !args.trial {
+    let times_our_client = args.sections != [Section::PodStart];
+    if cfg!(debug_assertions) && !args.trial && times_our_client {
         // An unoptimised client would slow the direct requests, and flatter the proxy.
         let mut optimised = Command::new(build(CONTENDERS, "xtask")?);
         return step("bench", optimised.args(std::env::args_os().skip(1)));
@@ -119,6 +125,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         let outcome = catch_unwind(AssertUnwindSafe(|| match section {
             Section::Learn => learn::report(&binary),
             Section::Confine => confine::report(&binary),
+            Section::PodStart => pod_start::report(&binary, effort),
             Section::Throughput => throughput::report(&binary, effort),
             Section::Lists => lists::report(&cluster),
             Section::Requests => requests::report(&cluster),
@@ -126,6 +133,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             Section::Memory => memory::report(&cluster),
             Section::Operator => operator::report(&cluster, args.plot.as_deref()),
             Section::Gateway => gateway::report(&cluster),
+            Section::Join => join::report(&cluster),
             Section::Reaction => reaction::report(&cluster),
             Section::Large => lists::report_large(&cluster),
         }));

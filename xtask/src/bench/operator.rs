@@ -123,12 +123,7 @@ fn sync(
     quieten(cluster);
     let (mut sample, (operator, memory)) = Sample::of(between, &cluster.server, || {
         let mut operator = Process::spawn(command.args(args));
-        let deadline = Instant::now() + SYNC_PATIENCE;
-        while !operator.stdout().ends_with('\n') {
-            let hopeful = operator.is_running() && Instant::now() < deadline;
-            ensure!(hopeful, "the caches did not sync: {}", operator.stderr());
-            std::thread::sleep(SYNC_POLL);
-        }
+        await_sync(&mut operator)?;
         Ok((operator, settled()?))
     })?;
     let operator_cpu = Meter::process(operator.id()).cpu();
@@ -145,8 +140,18 @@ fn sync(
     })
 }
 
+pub(super) fn await_sync(operator: &mut Process) -> Result<()> {
+    let deadline = Instant::now() + SYNC_PATIENCE;
+    while !operator.stdout().ends_with('\n') {
+        let hopeful = operator.is_running() && Instant::now() < deadline;
+        ensure!(hopeful, "the caches did not sync: {}", operator.stderr());
+        std::thread::sleep(SYNC_POLL);
+    }
+    Ok(())
+}
+
 /// Waits until the server has closed the last round's watches, and takes under half a core.
-fn quieten(cluster: &Cluster) {
+pub(super) fn quieten(cluster: &Cluster) {
     for _ in 0..20 {
         let before = cluster.server.cpu();
         std::thread::sleep(SETTLE);

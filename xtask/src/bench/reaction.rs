@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use corral_testkit::{Client, Front, Gateway, Proxy, Watch, eventually_eq};
+use corral_testkit::{Client, Front, Gateway, Lab, Proxy, Watch, eventually_eq};
 use serde_json::json;
 
 use super::cluster::Cluster;
@@ -26,22 +26,16 @@ pub(super) fn report(cluster: &Cluster) -> Result<()> {
 fn polled(cluster: &Cluster, count: usize) {
     let lab = &cluster.lab;
     let extra = lab.namespace("extra");
+    mark(lab, &extra);
     let scope = format!("{},{extra}", cluster.namespaces[..count - 1].join(","));
     let front = Front::start(lab.endpoint());
     let upstream = cluster.tenant.client.at(front.endpoint());
-    let proxy = Proxy::start(cluster.binary, &upstream, &["--namespaces", &scope]);
+    let flags = ["--namespaces", &scope, "--on-forbidden=skip"];
+    let proxy = Proxy::start(cluster.binary, &upstream, &flags);
 
-    let open_all = |count: usize| {
-        let opened = front.seen("watch=").len();
-        let watch = open(&proxy.client);
-        eventually_eq(
-            "every upstream watch",
-            || front.seen("watch=").len() >= opened + count,
-            true,
-        );
-        watch
-    };
-    let watch = open_all(count - 1);
+    let mut watch = open(&proxy.client);
+    let is_open = || front.seen("watch=").len() >= count - 1;
+    eventually_eq("every upstream watch", is_open, true);
     // The first round of checks begins one interval after the watch.
     std::thread::sleep(INTERVAL);
     let (before, cpu) = (front.seen("").len(), cluster.server.cpu());
@@ -52,10 +46,13 @@ fn polled(cluster: &Cluster, count: usize) {
     println!("| Server CPU meanwhile | {:.1}% of a core |", share(cpu));
 
     let grant = lab.grant(&cluster.tenant, &extra, &cluster.role);
-    print_delay("A RoleBinding is created", watch);
-    let watch = open_all(count);
+    print_delay("A RoleBinding is created", &mut watch, "ADDED");
     lab.revoke(grant);
-    print_delay("It is deleted just after that was noticed", watch);
+    print_delay(
+        "It is deleted just after that was noticed",
+        &mut watch,
+        "ERROR",
+    );
 
     drop((proxy, front));
     std::thread::sleep(INTERVAL / 5);
@@ -72,14 +69,15 @@ fn indexed(cluster: &Cluster) {
     let (lab, tenant) = (&cluster.lab, cluster.lab.user());
     let [home, extra] = [(); 2].map(|()| lab.namespace("extra"));
     lab.grant(&tenant, &home, &cluster.role);
+    mark(lab, &extra);
     let gateway = Gateway::start(cluster.binary, lab, json!({}));
     let mut watch = open(&gateway.client(&tenant));
     let (delay, ()) = timed(|| {
         lab.grant(&tenant, &extra, &cluster.role);
-        assert_eq!(watch.change()["object"]["code"], 410);
+        assert_eq!(watch.change()["type"], "ADDED");
     });
     let change = "At the gateway, a tenant of one namespace gets a second";
-    println!("| {change} | 410 after {:.2} s |", delay / 1000.0);
+    println!("| {change} | `ADDED` after {:.2} s |", delay / 1000.0);
 }
 
 fn watched(cluster: &Cluster) {
@@ -92,19 +90,32 @@ fn watched(cluster: &Cluster) {
         "!retired",
     ];
     let proxy = Proxy::start(cluster.binary, &cluster.tenant.client, &flags);
-    let watch = open(&proxy.client);
+    mark(lab, &cluster.namespaces[0]);
+    let mut watch = open(&proxy.client);
+    assert_eq!(watch.change()["type"], "ADDED");
     let path = format!("/api/v1/namespaces/{}", cluster.namespaces[0]);
     lab.admin()
         .patch(&path, &json!({"metadata": {"labels": {"retired": "yes"}}}))
         .ok();
-    print_delay("A Namespace is relabelled out of the selector", watch);
+    print_delay(
+        "A Namespace is relabelled out of the selector",
+        &mut watch,
+        "DELETED",
+    );
+}
+
+/// Gives `namespace` an object that the watches here select.
+fn mark(lab: &Lab, namespace: &str) {
+    let object = json!({"metadata": {"name": "reaction", "labels": {"reaction": "yes"}}});
+    let path = format!("/api/v1/namespaces/{namespace}/configmaps");
+    lab.admin().post(&path, &object).ok();
 }
 
 fn open(client: &Client) -> Watch {
-    client.watch("/api/v1/pods?watch=true")
+    client.watch("/api/v1/configmaps?watch=true&labelSelector=reaction")
 }
 
-fn print_delay(change: &str, mut watch: Watch) {
-    let (delay, ()) = timed(|| assert_eq!(watch.change()["object"]["code"], 410));
-    println!("| {change} | 410 after {:.2} s |", delay / 1000.0);
+fn print_delay(change: &str, watch: &mut Watch, event: &str) {
+    let (delay, ()) = timed(|| assert_eq!(watch.change()["type"], event));
+    println!("| {change} | `{event}` after {:.2} s |", delay / 1000.0);
 }

@@ -149,7 +149,8 @@ impl Watcher {
             between,
             paths,
             namespaces: NAMESPACES,
-            version: FIRST_VERSION.into(),
+            // A new proxy does not vouch for the version at which it found the store.
+            version: (FIRST_VERSION + ROUND).into(),
         })
     }
 

@@ -24,8 +24,8 @@ pub(super) struct Clients {
     client: Client,
     truth: Truth,
     scope: Vec<String>,
-    informers: VecDeque<Witness>,
-    veterans: Vec<Witness>,
+    informers: VecDeque<Observer>,
+    veterans: Vec<Observer>,
     started: usize,
     lists: (Receiver<Option<Value>>, Audit),
 }
@@ -58,11 +58,11 @@ impl Clients {
         Ok(clients)
     }
 
-    fn witness(&mut self) -> Result<Witness> {
+    fn witness(&mut self) -> Result<Observer> {
         let mode = Mode::ALL[self.started % Mode::ALL.len()];
         self.started += 1;
         let path = scratch_dir().join("journal");
-        Ok(Witness {
+        Ok(Observer {
             informer: Informer::journaling(&self.client, mode, &path),
             mode,
             journal: File::open(path)?,
@@ -117,7 +117,7 @@ impl Clients {
     }
 }
 
-struct Witness {
+struct Observer {
     informer: Informer,
     mode: Mode,
     journal: File,
@@ -126,7 +126,7 @@ struct Witness {
     audit: Audit,
 }
 
-impl Witness {
+impl Observer {
     fn check(&mut self, tally: &mut Tally) -> Result<()> {
         self.journal.read_to_string(&mut self.unread)?;
         let end = self.unread.rfind('\n').map_or(0, |at| at + 1);

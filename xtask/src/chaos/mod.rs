@@ -1,8 +1,11 @@
 //! Real informers under steady writes, through the proxy, while things break. All that a client is
 //! told is held against etcd's own record, and after each fault every cache must converge.
+//!
+//! [`controllers`] is a second scenario, in which the scope changes under stock controllers.
 
 mod audit;
 mod clients;
+mod controllers;
 mod faults;
 mod gauges;
 mod retries;
@@ -21,7 +24,7 @@ use clap::{Parser, ValueEnum};
 use self::faults::{Fault, Victim};
 use self::gauges::Gauges;
 use self::site::Site;
-use crate::workspace::build;
+use crate::workspace::test_build;
 
 #[derive(Parser)]
 pub(crate) struct Args {
@@ -43,24 +46,33 @@ pub(crate) struct Args {
     /// Test the gateway in place of the proxy
     #[arg(long)]
     gateway: bool,
+    /// In place of the faults, run stock controllers while namespaces come and go
+    #[arg(long, conflicts_with_all = ["soak", "faults", "rate", "cluster_wide", "gateway"])]
+    controllers: bool,
+    /// With --controllers: how many changes to make; the long run has 100
+    #[arg(long, value_name = "COUNT", default_value_t = 10, requires = "controllers", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    changes: u16,
     /// The kube-corral to test [default: a debug build]
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
 }
 
-/// The short run.
+/// The short run of each scenario.
 pub(crate) fn test() -> Result<()> {
-    run(&Args::parse_from(["chaos"]))
+    run(&Args::parse_from(["chaos"]))?;
+    run(&Args::parse_from(["chaos", "--controllers"]))
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     let binary = match &args.binary {
         Some(binary) => std::path::absolute(binary)?,
-        // With these flags it is the build that the tests have made.
-        None => build("--locked --workspace --test cluster", "kube-corral")?,
+        None => test_build()?,
     };
     eprintln!("==> chaos, with seed {}", args.seed);
     let mut random = fastrand::Rng::with_seed(args.seed);
+    if args.controllers {
+        return controllers::run(&binary, args.changes.into(), random);
+    }
     let mut run = Run {
         began: Instant::now(),
         site: Site::start(&binary, args, &mut random)?,

@@ -27,6 +27,7 @@ pub(super) fn check(binary: &Path, files: &BTreeSet<PathBuf>) -> Result<()> {
         let lab = Lab::start();
         let input = yaml::read(&file.to_string_lossy(), &fs::read(file)?)?;
         let mut rbac = csv::unfold(&input, SCOPE[0], csv::Mode::Widest)?;
+        rbac.extend(csv::additions(&input, SCOPE[0])?);
         rbac.retain(|object| object.group() == "rbac.authorization.k8s.io");
         let mut catalog = Catalog::builtin();
         input
@@ -72,7 +73,7 @@ pub(super) fn check(binary: &Path, files: &BTreeSet<PathBuf>) -> Result<()> {
         "audit agrees with the server on {subjects} subjects of {} installs, in their whole rules and in {reviews} access reviews.",
         files.len()
     );
-    wildcard_csv(binary, files)
+    Ok(())
 }
 
 /// The exit status and JSON of one command.
@@ -87,7 +88,7 @@ fn report(binary: &Path, name: &str, files: &[&PathBuf]) -> Result<(Option<i32>,
     Ok((output.status.code(), report))
 }
 
-fn wildcard_csv(binary: &Path, files: &BTreeSet<PathBuf>) -> Result<()> {
+pub(super) fn wildcard_csv(binary: &Path, files: &BTreeSet<PathBuf>) -> Result<()> {
     let [Some(old), Some(new)] = CSVS.map(|name| files.iter().find(|file| file.ends_with(name)))
     else {
         println!(

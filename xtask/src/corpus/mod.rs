@@ -1,5 +1,5 @@
-//! Real installs, each confined and applied on a cluster of its own: the admin applies
-//! `admin.yaml`, a namespace admin applies `tenant.yaml`, and the server says what each account got.
+//! Real installs, each confined and applied on a cluster of its own: the admin follows
+//! `request.md`, a namespace admin applies `tenant.yaml`, and the server says what each account got.
 
 mod audit;
 mod rights;
@@ -13,10 +13,10 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use corral_manifest::{Object, yaml};
 use corral_rbac::Catalog;
-use corral_testkit::{Client, Lab, eventually, scratch_dir};
+use corral_testkit::{Client, Lab, eventually, scratch_dir, shell_blocks};
 use serde_json::json;
 
-use crate::workspace::{build, root};
+use crate::workspace::{root, test_build};
 
 const SCOPE: [&str; 3] = ["ops", "team-a", "team-b"];
 
@@ -35,23 +35,15 @@ pub(crate) struct Args {
     flags: Vec<String>,
 }
 
-/// Runs the corpus that lies beside the repository. CI must have it.
-pub(crate) fn run_beside_repository() -> Result<()> {
-    let dir = root().join("../shared/corpus");
-    if std::env::var_os("CI").is_none() && !dir.is_dir() {
-        eprintln!(
-            "==> corpus: NOT RUN, as there is no {}; try `cargo xtask corpus DIR`",
-            dir.display()
-        );
-        return Ok(());
-    }
-    eprintln!("==> corpus");
-    run(&Args {
-        dir,
-        binary: None,
-        audit_only: false,
-        flags: Vec::new(),
-    })
+/// Tries the installs that we wrote ourselves, on the binary that the tests have built.
+pub(crate) fn test() -> Result<()> {
+    eprintln!("==> our own installs, on a real server");
+    let binary = test_build()?;
+    let fixtures = root().join("crates/cli/tests/fixtures");
+    let [plain, csv] =
+        ["yaml", "csv.yaml"].map(|end| fixtures.join(format!("widget-operator.{end}")));
+    audit::check(&binary, &[plain.clone(), csv].into())?;
+    install_all(&binary, [plain].into(), &[])
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
@@ -64,14 +56,16 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         path.extension()
             .is_some_and(|found| found == "yaml" || found == "yml")
     });
-    let binary = args
-        .binary
-        .clone()
-        .map_or_else(|| build("--workspace --bin kube-corral", "kube-corral"), Ok)?;
+    let binary = args.binary.clone().map_or_else(test_build, Ok)?;
     audit::check(&binary, &files)?;
+    audit::wildcard_csv(&binary, &files)?;
     if args.audit_only {
         return Ok(());
     }
+    install_all(&binary, files, &args.flags)
+}
+
+fn install_all(binary: &Path, files: BTreeSet<PathBuf>, flags: &[String]) -> Result<()> {
     let (mut tried, mut passed) = (0, 0);
     for file in files {
         let name = file.file_stem().unwrap_or_default().to_string_lossy();
@@ -83,7 +77,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
             println!("{name:28} not tried: a ClusterServiceVersion needs OLM");
             continue;
         }
-        let result = install(&binary, &file, &input, &args.flags);
+        let result = install(binary, &file, &input, flags);
         tried += 1;
         passed += usize::from(result.is_ok());
         println!(
@@ -137,24 +131,9 @@ fn install(binary: &Path, file: &Path, input: &[Object], flags: &[String]) -> Re
     ensure!(output.status.success(), "confine: {}", output.stderr);
     let request = fs::read_to_string(out.join("request.md"))?;
 
-    let admin = out.join("admin.yaml");
-    if request.contains("Run it twice") {
-        lab.admin()
-            .kubectl(&["apply", "--server-side", "-f", &admin.to_string_lossy()]);
-        lab.admin()
-            .kubectl(&["wait", "--for=condition=Established", "crd", "--all"])
-            .success();
-    }
-    let asked = if admin.exists() {
-        apply(lab.admin(), &admin, "--server-side")?
-    } else {
-        0
-    };
-    let applied = apply(
-        &tenant.client,
-        &out.join("tenant.yaml"),
-        "--server-side=false",
-    )?;
+    let asked = apply(lab.admin(), &shell_blocks(&request, "What to apply"), &out)?;
+    let next = output.stderr.lines().last().context("no next step")?;
+    let applied = apply(&tenant.client, next, &out)?;
     let checked = rights::check(&lab, input, &catalog, &request, &namespaces)?;
     let verdict = output
         .stderr
@@ -166,16 +145,14 @@ fn install(binary: &Path, file: &Path, input: &[Object], flags: &[String]) -> Re
     ))
 }
 
-/// Applies a file, and returns how many objects went in.
-fn apply(client: &Client, file: &Path, mode: &str) -> Result<usize> {
-    let output = client.kubectl(&["apply", mode, "-f", &file.to_string_lossy()]);
-    ensure!(
-        output.status.success(),
-        "{}: {}",
-        file.display(),
-        output.stderr
-    );
-    Ok(output.stdout.lines().count())
+/// Runs commands that apply files in `folder`, and returns how many objects went in.
+fn apply(client: &Client, script: &str, folder: &Path) -> Result<usize> {
+    let output = client.paste(script, folder);
+    ensure!(output.status.success(), "{script}: {}", output.stderr);
+    let lines = output.stdout.lines();
+    Ok(lines
+        .filter(|line| !line.ends_with("condition met"))
+        .count())
 }
 
 /// Defines each kind that the install uses and expects of another add-on. Returns every resource

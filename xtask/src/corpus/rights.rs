@@ -61,7 +61,7 @@ pub(super) fn check(
                 );
                 thread::sleep(Duration::from_millis(200));
             };
-            let gained = after.subtract(&before);
+            let gained = after.subtract(&before).subtract(&sidecar_reads(input));
             ensure!(
                 gained.is_empty(),
                 "{subject} in {namespace} gained {:?}",
@@ -77,6 +77,22 @@ pub(super) fn check(
         }
     }
     Ok(checked)
+}
+
+/// What a sidecar is given to follow its scope.
+fn sidecar_reads(input: &[Object]) -> Rights {
+    let namespace =
+        |name: &&str| ["get", "watch"].map(|verb| Right::new(verb, "", "namespaces").named(name));
+    let accounts = input
+        .iter()
+        .filter_map(|one| corral_manifest::sidecar::service_account(one.value()));
+    let config_map = |account| {
+        let name = format!("corral-scope-{account}");
+        ["list", "watch"].map(|verb| Right::new(verb, "", "configmaps").named(&name))
+    };
+    (SCOPE.iter().flat_map(namespace))
+        .chain(accounts.flat_map(config_map))
+        .collect()
 }
 
 fn on_parent(right: &Right) -> Right {

@@ -5,24 +5,25 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use corral_testkit::{Client, Lab, Output, Pod, Tool, User, eventually_eq, run, scratch_dir, tool};
-use serde_json::json;
+use corral_testkit::{Client, Lab, Output, Tool, User, run, scratch_dir, shell_blocks, tool};
 
-const FLAGS: &str = "--image registry.example/kube-corral --out confined";
+/// Each tenant's namespaces.
+pub(super) const TENANTS: [[&str; 2]; 2] = [["blue-ops", "blue-apps"], ["green-ops", "green-apps"]];
+pub(super) const SIDECAR_IMAGE: &str = "registry.example/kube-corral:1";
+pub(super) const OPERATOR_IMAGE: &str = "registry.example/widgets:1";
 
 /// A namespace admin, in a folder that holds the operator's manifests.
 struct Installer<'a> {
     lab: &'a Lab,
     binary: &'a Path,
     user: User,
-    /// She installs into the first.
-    namespaces: [&'static str; 2],
     folder: PathBuf,
 }
 
-pub(super) fn story(lab: &Lab, binary: &Path) -> Result<()> {
+/// Returns the first tenant.
+pub(super) fn story(lab: &Lab, binary: &Path) -> Result<User> {
     let kubectl = tool(Tool::Kubectl);
-    let blue = Installer::new(lab, binary, ["blue-ops", "blue-apps"])?;
+    let blue = Installer::new(lab, binary, TENANTS[0])?;
     println!("\n4. A namespace admin cannot install an operator that asks for the whole cluster.");
     blue.show(
         &blue.user.client,
@@ -31,17 +32,17 @@ pub(super) fn story(lab: &Lab, binary: &Path) -> Result<()> {
         false,
     );
 
-    println!("\n5. She confines it, and sends the admin a short request.");
+    println!("\n5. The tenant confines it, and sends the admin a short request.");
     blue.corral(&format!(
-        "confine widgets.yaml -n blue-ops --namespaces blue-apps {FLAGS}"
+        "confine widgets.yaml -n blue-ops --namespaces blue-apps --image {SIDECAR_IMAGE} --out confined"
     ));
     println!(
         "$ cat confined/request.md\n{}",
         fs::read_to_string(blue.folder.join("confined/request.md"))?
     );
 
-    println!("6. The admin applies that, and she applies the rest.");
-    blue.show(lab.admin(), &kubectl, "apply -f confined/admin.yaml", true);
+    println!("6. The admin applies that, and the tenant applies the rest.");
+    blue.have_admin_follow_request()?;
     blue.show(
         &blue.user.client,
         &kubectl,
@@ -50,11 +51,11 @@ pub(super) fn story(lab: &Lab, binary: &Path) -> Result<()> {
     );
 
     println!("\n7. Another tenant installs the same operator, as a Helm release.");
-    let green = Installer::new(lab, binary, ["green-ops", "green-apps"])?;
+    let green = Installer::new(lab, binary, TENANTS[1])?;
     green.corral(&format!(
-        "export chart widgets.yaml -n green-ops --namespaces green-apps {FLAGS}"
+        "export chart widgets.yaml -n green-ops --namespaces green-apps --image {SIDECAR_IMAGE} --out confined"
     ));
-    green.show(lab.admin(), &kubectl, "apply -f confined/admin.yaml", true);
+    green.have_admin_follow_request()?;
     green.show(
         &green.user.client,
         &tool(Tool::Helm3),
@@ -62,30 +63,24 @@ pub(super) fn story(lab: &Lab, binary: &Path) -> Result<()> {
         true,
     );
 
-    println!(
-        "\n8. Each pod, acted out, lists the Secrets of the whole cluster and gets its own tenant's."
-    );
-    blue.run_pod(&kubectl);
-    green.run_pod(&kubectl);
-
-    println!("\n9. Going around the sidecar gives less, never more.");
+    println!("\n8. Going around the sidecar gives less, never more.");
     let account = lab.service_account("blue-ops", "widgets");
     blue.show(
         &account.client,
         &kubectl,
-        "get secrets -n green-apps",
+        "get configmaps -n green-apps",
         false,
     );
 
     println!(
-        "\n10. Had a cluster-wide binding been left over from an earlier install, doctor would say so."
+        "\n9. Had a cluster-wide binding been left over from an earlier install, doctor would say so."
     );
-    let leftover = lab.grant_cluster(&account, &lab.reader_role(&["secrets"]));
+    let leftover = lab.grant_cluster(&account, &lab.reader_role(&["configmaps"]));
     let report = blue
         .execute(
             &account.client,
             binary,
-            "doctor --namespaces blue-ops,blue-apps --resources secrets",
+            "doctor --namespaces blue-ops,blue-apps --resources configmaps",
         )
         .stdout;
     let warning = report
@@ -93,29 +88,27 @@ pub(super) fn story(lab: &Lab, binary: &Path) -> Result<()> {
         .find(|part| part.starts_with("Beyond the scope"));
     println!("…\n{}", warning.context("doctor missed the binding")?);
     lab.revoke(leftover);
-    Ok(())
+    Ok(blue.user)
 }
 
 impl<'a> Installer<'a> {
-    fn new(lab: &'a Lab, binary: &'a Path, namespaces: [&'static str; 2]) -> Result<Self> {
+    /// The tenant installs into the first of `namespaces`.
+    fn new(lab: &'a Lab, binary: &'a Path, namespaces: [&str; 2]) -> Result<Self> {
         let (user, folder) = (lab.user(), scratch_dir());
         for namespace in namespaces {
             lab.create_namespace(namespace);
             lab.grant(&user, namespace, "admin");
-            let secret = json!({"metadata": {"name": "password", "labels": {"demo": ""}}});
-            lab.admin()
-                .post(&format!("/api/v1/namespaces/{namespace}/secrets"), &secret)
-                .ok();
         }
         fs::write(
             folder.join("widgets.yaml"),
-            include_str!("widgets.yaml").replace("HOME", namespaces[0]),
+            include_str!("widgets.yaml")
+                .replace("HOME", namespaces[0])
+                .replace("IMAGE", OPERATOR_IMAGE),
         )?;
         Ok(Self {
             lab,
             binary,
             user,
-            namespaces,
             folder,
         })
     }
@@ -141,42 +134,19 @@ impl<'a> Installer<'a> {
         assert_eq!(output.status.success(), works, "{line}");
     }
 
-    fn corral(&self, line: &str) {
-        self.show(&self.user.client, self.binary, line, true);
-    }
-
-    fn run_pod(&self, kubectl: &Path) {
-        let home = self.namespaces[0];
-        let account = self.lab.service_account(home, "widgets").client;
-        for namespace in self.namespaces {
-            eventually_eq(
-                "the binding",
-                || {
-                    account
-                        .get(&format!("/api/v1/namespaces/{namespace}/secrets"))
-                        .status
-                },
-                200,
+    fn have_admin_follow_request(&self) -> Result<()> {
+        let folder = self.folder.join("confined");
+        let request = fs::read_to_string(folder.join("request.md"))?;
+        for line in shell_blocks(&request, "What to apply").lines() {
+            print!(
+                "$ {line}\n{}",
+                self.lab.admin().paste(line, &folder).success()
             );
         }
-        let deployment = self
-            .user
-            .client
-            .get(&format!(
-                "/apis/apps/v1/namespaces/{home}/deployments/widgets"
-            ))
-            .ok();
-        let pod = Pod::new(
-            self.lab,
-            &json!({"metadata": {"namespace": home}, "spec": deployment["spec"]["template"]["spec"]}),
-        );
-        let _sidecar = pod.start(&pod.spec["initContainers"][0], self.binary);
-        println!("{home}$ kubectl get secrets --all-namespaces --selector=demo");
-        print!(
-            "{}",
-            pod.start(&pod.spec["containers"][0], kubectl)
-                .wait()
-                .success()
-        );
+        Ok(())
+    }
+
+    fn corral(&self, line: &str) {
+        self.show(&self.user.client, self.binary, line, true);
     }
 }

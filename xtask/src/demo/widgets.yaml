@@ -1,13 +1,17 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  name: widgets.example.com
+  name: widgets.lab.example.com
 spec:
-  group: example.com
+  group: lab.example.com
   scope: Namespaced
   names: {plural: widgets, kind: Widget}
   versions:
-    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}
+    - name: v1
+      served: true
+      storage: true
+      schema:
+        openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -19,8 +23,10 @@ kind: ClusterRole
 metadata:
   name: widgets
 rules:
-  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
-  - {apiGroups: [example.com], resources: [widgets, widgets/status], verbs: ["*"]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [configmaps, events], verbs: [get, list, watch, create, update, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+  - {apiGroups: [lab.example.com], resources: [widgets, widgets/status], verbs: ["*"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -43,4 +49,4 @@ spec:
     spec:
       serviceAccountName: widgets
       containers:
-        - {name: operator, image: kubectl, args: [get, secrets, --all-namespaces, --selector=demo]}
+        - {name: operator, image: "IMAGE", args: [HOME]}

@@ -14,6 +14,13 @@ use super::{Build, CHECKSUMS, chart_name, krew, licences, plugin_name};
 use crate::workspace::VERSION;
 
 pub(super) fn everything(out: &Path, build: &Build) -> Result<()> {
+    all_but_the_image(out, build)?;
+    let image = out.join(build.image_name());
+    crate::image::run_unpacked(&format!("oci-archive:{}", image.display()))
+}
+
+/// The checks that need no user namespace.
+pub(super) fn all_but_the_image(out: &Path, build: &Build) -> Result<()> {
     let (out, home) = (fs::canonicalize(out)?, scratch_dir());
     run(Command::new("sha256sum")
         .args(["--check", CHECKSUMS])
@@ -33,9 +40,7 @@ pub(super) fn everything(out: &Path, build: &Build) -> Result<()> {
     user.reads()?;
     user.follows_krew(&out)?;
     user.lists_across_namespaces()?;
-    user.installs_with_helm(&out)?;
-    let image = out.join(build.image_name());
-    crate::image::run_unpacked(&format!("oci-archive:{}", image.display()))
+    user.installs_with_helm(&out)
 }
 
 /// Somebody with an empty home folder, and the unpacked archive on their `PATH`.

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use corral_manifest::yaml;
+use corral_testkit::sha256;
 use serde_json::json;
 
 use super::{Build, licences};
-use crate::archive::sha256;
 use crate::workspace::VERSION;
 
 /// krew wants it named for the plugin.

@@ -2,6 +2,7 @@
 //! same bytes, and the checksums are written last, so a folder that has them is whole.
 
 mod check;
+mod default_image;
 mod krew;
 mod licences;
 mod platform;
@@ -12,11 +13,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use corral_testkit::scratch_dir;
+use corral_testkit::{Archive, gzip, scratch_dir, sha256};
 
 use self::platform::Build;
-use crate::archive::{Archive, gzip, sha256};
-use crate::workspace::{VERSION, build, root};
+use crate::workspace::{VERSION, release_build, root, test_build_with};
 
 const CHECKSUMS: &str = "SHA256SUMS";
 const COMPLETIONS: [(&str, &str); 3] = [
@@ -44,26 +44,36 @@ pub(crate) struct Args {
 pub(crate) fn run(args: &Args) -> Result<()> {
     let mut builds = args.builds.clone();
     if builds.is_empty() {
-        let binary = build("--release --locked --package kube-corral", "kube-corral")?;
-        builds.push(Build::native(binary)?);
+        builds.push(Build::native(release_build()?)?);
     }
     write(&builds, args.base_url.as_deref(), &args.out)?;
     if args.check {
-        check::everything(&args.out, native(&builds)?)?;
+        let build = native(&builds)?;
+        check::everything(&args.out, build)?;
+        let image = std::env::var(default_image::VARIABLE).unwrap_or_default();
+        if !image.is_empty() {
+            default_image::check(&build.binary, &image)?;
+        }
     }
     println!("{}", args.out.display());
     Ok(())
 }
 
-/// Packs and checks the binary that the tests have built already.
-pub(crate) fn test() -> Result<()> {
-    let built = build("--locked --workspace --test cluster", "kube-corral")?;
+/// Packs and checks the tests' binary. It is given a default image, as a release is, for which
+/// only its own crate is compiled again.
+pub(crate) fn test(run_the_image: bool) -> Result<()> {
+    let image = "registry.example.com/kube-corral:built-in";
+    let built = test_build_with(&[(default_image::VARIABLE, image)])?;
     // Its debug information would take a minute to compress.
     let binary = scratch_dir().join("kube-corral");
     output(Command::new("strip").arg(built).arg("-o").arg(&binary))?;
     let (builds, out) = ([Build::native(binary)?], scratch_dir());
+    default_image::check(&builds[0].binary, image)?;
     write(&builds, None, &out)?;
-    check::everything(&out, &builds[0])
+    match run_the_image {
+        true => check::everything(&out, &builds[0]),
+        false => check::all_but_the_image(&out, &builds[0]),
+    }
 }
 
 fn write(builds: &[Build], base_url: Option<&str>, out: &Path) -> Result<()> {

@@ -7,8 +7,8 @@ use corral_audit::{Diff, render};
 use corral_manifest::Access;
 
 use crate::input::{self, home};
-use crate::names::namespace;
 use crate::stdout;
+use corral_api::names::namespace;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -39,7 +39,8 @@ pub(crate) fn run(args: Args) -> Result<ExitCode> {
     );
     let (old, new) = (input::read(&[args.old])?, input::read(&[args.new])?);
     let home = home(args.namespace.as_ref(), &[&old[..], &new[..]].concat());
-    let diff = Diff::new(&Access::read(&old, &home)?, &Access::read(&new, &home)?);
+    let access = |objects| Access::read(&input::as_installed(objects, &home), &home);
+    let diff = Diff::new(&access(&old)?, &access(&new)?);
     stdout::report(&match args.format {
         Format::Text => render::diff_text(&diff),
         Format::Markdown => render::diff_markdown(&diff),

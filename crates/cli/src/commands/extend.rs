@@ -1,11 +1,12 @@
 //! `extend`: the ClusterRole that adds rights to a role made by `confine --aggregate`.
 
-use std::process::ExitCode;
+use std::{collections::BTreeSet, process::ExitCode};
 
 use anyhow::{Result, bail, ensure};
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
 use corral_api::{GroupResource, ResourcePattern, did_you_mean};
-use corral_manifest::{confine::extension, yaml};
+use corral_confine::extension;
+use corral_manifest::yaml;
 use corral_rbac::{
     Catalog, PolicyRule, Reach, Right, Rights, STANDARD_VERBS,
     risk::{self, Where},
@@ -36,7 +37,7 @@ pub(crate) struct Args {
     /// Only the objects with these names
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = NonEmptyStringValueParser::new())]
     resource_names: Vec<String>,
-    /// The end of the new role's name; applying the same name again replaces it [default: the resources]
+    /// The end of the new role's name; applying the same name again replaces it [default: the resources, verbs and object names]
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     name: Option<String>,
 }
@@ -50,18 +51,25 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         ..PolicyRule::default()
     };
     let rights = Rights::from_rules(&args.resources.iter().map(rule).collect::<Vec<_>>());
-    let name = args.name.clone().unwrap_or_else(|| {
-        let mut names: Vec<_> = args.resources.iter().map(ToString::to_string).collect();
-        names.sort();
-        names.dedup();
-        names.join("_").replace('*', "all")
-    });
+    let name = args.name.clone().unwrap_or_else(|| default_name(args));
     let role = extension(&args.role, &name, &rights)?;
     for note in notes(&rights) {
         stderr::say(&format!("Note: {note}."));
     }
     stdout::manifests(&yaml::write([&role]))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// A name that spells out all that the role grants. Applying a role replaces the one of the same
+/// name, so two runs may share a name only if they grant the same.
+fn default_name(args: &Args) -> String {
+    let resources = Vec::from_iter(args.resources.iter().map(ToString::to_string));
+    let lists = [&resources, &args.verbs, &args.resource_names];
+    let lists = lists.iter().filter(|list| !list.is_empty()).map(|list| {
+        let sorted = BTreeSet::from_iter(list.iter().map(String::as_str));
+        Vec::from_iter(sorted).join("+")
+    });
+    Vec::from_iter(lists).join(":").replace('*', "all")
 }
 
 /// Where the rights allow more, or less, than they seem to.
@@ -82,7 +90,7 @@ fn notes(rights: &Rights) -> Vec<String> {
     for (verbs, note) in [
         (
             ["create", "*"],
-            "a POST names no object, so with --resource-names the account still cannot create by one; grant create in a run of its own, with another --name",
+            "a POST names no object, so with --resource-names the account still cannot create by one; grant create in a run of its own",
         ),
         (
             ["deletecollection", "*"],

@@ -4,15 +4,16 @@ use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use corral_grant::{CancellationToken, Grant, Keeper, Outcome};
-use corral_manifest::{Subject, report::plural, report::printable};
-use corral_proxy::tracker::read_namespaces_file;
+use corral_api::Subject;
+use corral_api::names::role;
+use corral_grant::{CancellationToken, Grant, Outcome, Reconciler};
+use corral_manifest::text::{plural, printable};
+use corral_namespaces::read_namespaces_file;
 use corral_scope::Policy;
 use corral_upstream::Client;
 
 use crate::{
     cluster::ClusterArgs,
-    names::role,
     scope::{Scope, ScopeArgs},
     serving, stderr, stdout,
 };
@@ -37,6 +38,9 @@ pub(crate) struct Args {
     /// Tells this grant from others; its bindings are named corral:grant:NAME [default: ROLE:SUBJECT]
     #[arg(long, value_name = "NAME", value_parser = name)]
     name: Option<String>,
+    /// A ClusterRole to own the bindings, so that deleting it deletes them too
+    #[arg(long, value_name = "ROLE", value_parser = role, conflicts_with = "revoke")]
+    owner: Option<String>,
     /// Keep running: follow the namespaces, and repair bindings that are edited or deleted
     #[arg(long)]
     watch: bool,
@@ -66,20 +70,20 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         policy.namespaces.extend(read_namespaces_file(path, false)?);
     }
     let client = Client::own(&args.cluster.load()?);
-    let starting = Keeper::new(client, grant.clone(), &policy, stop.clone());
-    let keeper = match stop.run_until_cancelled(starting).await {
-        Some(keeper) => keeper?,
+    let starting = Reconciler::new(client, grant.clone(), args.owner, &policy, stop.clone());
+    let reconciler = match stop.run_until_cancelled(starting).await {
+        Some(reconciler) => reconciler?,
         None if args.watch => return Ok(ExitCode::SUCCESS),
         None => bail!(corral_grant::Error::Stopped),
     };
     if args.watch {
-        keeper
+        reconciler
             .follow(scope.policy, scope.namespaces_file, args.health_listen)
             .await?;
     } else if args.dry_run {
-        report(&grant, &keeper.preview(&policy).await?, true)?;
+        report(&grant, &reconciler.preview(&policy).await?, true)?;
     } else {
-        report(&grant, &keeper.once(&policy).await?, false)?;
+        report(&grant, &reconciler.once(&policy).await?, false)?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -100,8 +104,7 @@ impl Args {
                 "a grant to several subjects needs a --name, by which it finds its bindings when the subjects change"
             ),
         };
-        let subjects = subjects.iter().map(Subject::to_value).collect();
-        Ok(Grant::new(&name, &self.cluster_role, subjects))
+        Ok(Grant::new(&name, &self.cluster_role, &subjects))
     }
 
     fn scope(&self) -> Result<Scope> {

@@ -21,38 +21,52 @@ use std::process::ExitCode;
 use anyhow::Result;
 use tracing::level_filters::LevelFilter;
 
+use crate::HELP_WIDTH;
+
+/// The commands by task, in the order of `--help`. A test checks that each is here once.
+const TASKS: [(&str, &str); 6] = [
+    ("Run a tool in your namespaces", "run doctor proxy"),
+    (
+        "Install an operator in your namespaces",
+        "confine export post-render krm",
+    ),
+    ("Review and reduce rights", "audit diff learn extend"),
+    ("Serve a cluster's tenants", "gateway kubeconfig grant"),
+    ("Move from capsule-proxy", "from-capsule unlabel"),
+    ("Set up your shell", "completions man"),
+];
+
 #[derive(Debug, clap::Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is one in a process")]
 pub(crate) enum Command {
-    /// Run a command that sees only the scope, through a private proxy
+    /// Run a command that sees only the namespaces you choose, through a private proxy
     Run(run::Args),
+    /// Show what this identity can and cannot read in a scope, and the RBAC that closes each gap
+    Doctor(doctor::Args),
     /// Serve the scope until told to stop, and write a kubeconfig that leads to it
     Proxy(proxy::Args),
-    /// Serve one endpoint at which each user's cluster-wide reads show the namespaces they may read
-    Gateway(gateway::Args),
-    /// Show what this identity sees and lacks in a scope, and the RBAC that closes each gap
-    Doctor(doctor::Args),
-    /// Show what each account of an install or a cluster can do, and which of it is dangerous
-    Audit(audit::Args),
-    /// Show the rights gained and lost between two versions of an install
-    Diff(diff::Args),
-    /// Keep RoleBindings in exactly the namespaces that a scope selects
-    Grant(grant::Args),
-    // Rewriting.
-    /// Rewrite an install so that a namespace admin can apply it, and it stays in her namespaces
+    /// Rewrite an install so that a namespace admin can apply it, and it acts only in the scope
     Confine(confine::Args),
-    /// Write the ClusterRole that adds rights to a role made by confine --aggregate
-    Extend(extend::Args),
     /// Confine an install into a Helm chart, or into patches for a Flux HelmRelease
     Export(adapters::export::Args),
     /// Confine what Helm renders: the post-renderer of Helm 3, and of the Helm 4 plugin
     PostRender(adapters::post_render::Args),
     /// Confine what kustomize builds, as a KRM function
     Krm,
+    /// Show what each account of an install or a cluster can do, and which of it is dangerous
+    Audit(audit::Args),
+    /// Show the rights gained and lost between two versions of an install
+    Diff(diff::Args),
     /// Write the least RBAC that the requests in a recording or an audit log needed
     Learn(learn::Args),
-    /// Write a tenant's kubeconfig for a gateway
+    /// Write the ClusterRole that adds rights to a role made by confine --aggregate
+    Extend(extend::Args),
+    /// Serve one endpoint at which each user's cluster-wide reads show the namespaces they may read
+    Gateway(gateway::Args),
+    /// Write a kubeconfig for a gateway, with your own credentials or with a tenant's token
     Kubeconfig(kubeconfig::Args),
+    /// Keep RoleBindings in exactly the namespaces that a scope selects
+    Grant(grant::Args),
     /// Convert capsule-proxy's ProxySetting and GlobalProxySettings to a gateway's rules
     FromCapsule(from_capsule::Args),
     /// Take a leftover label off chosen resources; a dry run unless given --apply
@@ -61,6 +75,29 @@ pub(crate) enum Command {
     Completions(manual::Completions),
     /// Write a man page for each command
     Man(manual::Man),
+}
+
+/// Makes `--help` list the commands under their tasks. clap has one heading for all of a command's
+/// subcommands, so each task is rendered as a command of its own.
+pub(crate) fn group_by_task(root: clap::Command) -> clap::Command {
+    let mut sections = String::new();
+    for (task, names) in TASKS {
+        let summaries = names.split(' ').filter_map(|name| {
+            Some(clap::Command::new(name).about(root.find_subcommand(name)?.get_about()?.clone()))
+        });
+        let mut section = clap::Command::new("")
+            .subcommands(summaries)
+            .subcommand_help_heading(task)
+            .disable_help_flag(true)
+            .disable_help_subcommand(true)
+            .max_term_width(HELP_WIDTH)
+            .help_template("{all-args}");
+        sections += &format!("{}\n", section.render_help().ansi());
+    }
+    let heading = *root.get_styles().get_header();
+    root.help_template(format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{sections}{heading}Options:{heading:#}\n{{options}}"
+    ))
 }
 
 impl Command {
@@ -76,7 +113,6 @@ impl Command {
             Self::Man(args) => manual::man(&args),
             Self::Diff(args) => diff::run(args),
             Self::Grant(args) => grant::run(args).await,
-            // Rewriting.
             Self::Confine(args) => confine::run(args).await,
             Self::Extend(args) => extend::run(&args),
             Self::Export(args) => adapters::export::run(args).await,
@@ -93,6 +129,38 @@ impl Command {
             Self::Proxy(_) | Self::Gateway(_) => LevelFilter::INFO,
             Self::Grant(args) if args.watches() => LevelFilter::INFO,
             _ => LevelFilter::WARN,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn help_lists_each_command_once_under_its_task() {
+        let root = crate::Cli::command();
+        let commands = Vec::from_iter(root.get_subcommands().map(|one| one.get_name().to_owned()));
+        let grouped = Vec::from_iter(TASKS.iter().flat_map(|(_, names)| names.split(' ')));
+        assert_eq!(grouped, commands);
+
+        let help = group_by_task(root).render_help().to_string();
+        assert!(
+            help.contains("Run a tool in your namespaces:\n  run "),
+            "{help}"
+        );
+        for name in commands
+            .iter()
+            .map(String::as_str)
+            .chain(["    --log-level"])
+        {
+            assert_eq!(
+                help.matches(&format!("\n  {name} ")).count(),
+                1,
+                "{name}: {help}"
+            );
         }
     }
 }

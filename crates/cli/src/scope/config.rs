@@ -56,7 +56,7 @@ pub(super) struct Config {
     /// Resources whose requests pass through untouched.
     #[schemars(with = "Option<Vec<String>>")]
     skip_resources: List,
-    /// What a 403 from a namespace given by name does to a request.
+    /// What a 403 from a namespace that was named or already served does to a request.
     #[schemars(with = "Option<String>", extend("enum" = ["skip", "fail", null]))]
     on_forbidden: Option<Text>,
     /// How cluster-scoped resources are read: `pass`, `names:a,b`, `empty` or `derive`.
@@ -110,7 +110,6 @@ impl Reader<'_> {
         let on_forbidden = config
             .on_forbidden
             .map(|text| self.file.value::<OnForbidden>(&text));
-        let chose_on_forbidden = on_forbidden.is_some();
         let policy = Policy {
             namespaces: self.list(config.namespaces, None)?,
             skip_namespaces: self.list(config.skip_namespaces, None)?,
@@ -125,7 +124,6 @@ impl Reader<'_> {
         Ok(Scope {
             policy,
             namespaces_file: config.namespaces_file.map(|file| self.file.beside(file)),
-            chose_on_forbidden,
             mentions: std::mem::take(&mut self.mentions),
         })
     }

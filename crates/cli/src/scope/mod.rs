@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use corral_api::{ClusterRule, LabelSelector, NamespacePattern, ResourcePattern};
-use corral_proxy::tracker::{self, read_namespaces_file};
+use corral_namespaces::{self as tracker, read_namespaces_file};
 use corral_scope::{OnForbidden, Policy, Snapshot};
 use corral_upstream::Client;
 
@@ -44,8 +44,8 @@ pub(crate) struct ScopeArgs {
     #[arg(long, value_name = "RESOURCES", value_delimiter = ',')]
     skip_resources: Vec<ResourcePattern>,
 
-    /// When a namespace given by name answers 403: warn and serve the rest, or fail the request
-    /// [default: skip; in a sidecar, fail]
+    /// When a namespace that was named or already served answers 403: fail the request, or warn
+    /// and serve the rest [default: fail]
     #[arg(long, value_name = "skip|fail")]
     on_forbidden: Option<OnForbidden>,
 
@@ -63,8 +63,6 @@ pub(crate) struct ScopeArgs {
 pub(crate) struct Scope {
     pub(crate) policy: Policy,
     pub(crate) namespaces_file: Option<PathBuf>,
-    /// Whether `policy.on_forbidden` was chosen, and is not just the default.
-    pub(crate) chose_on_forbidden: bool,
     /// Where in the configuration file each resource was written.
     mentions: Vec<Mention>,
 }
@@ -85,7 +83,6 @@ impl ScopeArgs {
             .clone()
             .or(policy.namespace_selector.take());
         policy.on_forbidden = self.on_forbidden.unwrap_or(policy.on_forbidden);
-        scope.chose_on_forbidden |= self.on_forbidden.is_some();
         scope.namespaces_file = self.namespaces_file.clone().or(scope.namespaces_file);
         let narrows = policy.namespace_selector.is_some() || !policy.skip_namespaces.is_empty();
         if narrows && policy.namespaces.is_empty() && scope.namespaces_file.is_none() {

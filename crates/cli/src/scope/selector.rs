@@ -4,8 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use corral_api::LabelSelector;
-use corral_rbac::Operator;
+use corral_api::{LabelSelector, Operator};
 use schemars::JsonSchema;
 use serde::{
     Deserialize, Deserializer,

@@ -26,7 +26,10 @@ impl Stage {
     }
 
     pub(crate) fn with_role(role: &str) -> Self {
-        let lab = Lab::shared();
+        Self::in_lab(Lab::shared(), role)
+    }
+
+    pub(crate) fn in_lab(lab: &'static Lab, role: &str) -> Self {
         let user = lab.user();
         let namespaces = ["in", "in", "out", "other"].map(|prefix| lab.namespace(prefix));
         for namespace in &namespaces[..3] {

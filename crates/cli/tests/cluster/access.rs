@@ -5,10 +5,11 @@ use serde_json::json;
 
 use crate::encodings::{ACCEPTS, fetch, initial_events, next_events, open, page};
 use crate::tenant::{
-    ALL_MAPS, BINARY, Tenant, assert_gone, from_now, streaming, version, watch_from,
+    ALL_MAPS, BINARY, SKIP, Tenant, assert_change, assert_gone, from_now, streaming, version,
+    watch_from,
 };
 
-const RECHECK: [&str; 2] = ["--recheck-interval", "500ms"];
+const RECHECK: [&str; 2] = ["--recheck-interval=500ms", SKIP];
 
 /// A tenant with one namespace, whose scope also names a second that it has no right to yet.
 fn hopeful() -> Tenant<'static> {
@@ -82,7 +83,7 @@ fn a_revoked_namespace_ends_an_open_watch_that_the_server_would_keep() {
 }
 
 #[test]
-fn a_right_revoked_between_a_snapshot_and_its_upstream_watch_is_410() {
+fn a_right_revoked_between_a_snapshot_and_its_upstream_watch_suspends_the_namespace() {
     let tenant = hopeful();
     let second = &tenant.namespaces[1];
     let grant = tenant.lab.grant(&tenant.user, second, "view");
@@ -95,7 +96,13 @@ fn a_right_revoked_between_a_snapshot_and_its_upstream_watch_is_410() {
     );
     tenant.lab.revoke(grant);
     front.heal();
-    assert_gone(&watch.change());
+    let is_refused = || (proxy.client.get(ALL_MAPS).status == 403).then_some(());
+    corral_testkit::eventually("a refused list", is_refused);
+    tenant.write(1, "missed");
+    tenant.write(0, "later");
+    assert_change(&watch.change(), "ADDED", &tenant.key(0, "later"));
+    tenant.lab.grant(&tenant.user, second, "view");
+    assert_change(&watch.change(), "ADDED", &tenant.key(1, "missed"));
 }
 
 #[test]
@@ -119,7 +126,7 @@ fn a_starting_servers_403_does_not_shorten_a_list() {
 fn a_server_that_keeps_discovery_closed_is_not_taken_to_be_starting() {
     let tenant = Tenant::new(2);
     let all = tenant.write_everywhere("map");
-    let (proxy, front) = tenant.proxy_behind_front(&[]);
+    let (proxy, front) = tenant.proxy_behind_front(&[SKIP]);
     front.fail("/api$", 403);
     front.fail(&tenant.namespaces[1], 403);
     assert_eq!(objects_in(&proxy.client.get(ALL_MAPS).ok()), all[..1]);
@@ -133,7 +140,7 @@ fn access_may_differ_by_resource() {
         &tenant.namespaces[1],
         &tenant.lab.reader_role(&["serviceaccounts"]),
     );
-    let proxy = tenant.proxy(&[]);
+    let proxy = tenant.proxy(&[SKIP]);
     assert_eq!(
         objects_in(&proxy.client.get("/api/v1/serviceaccounts").ok()),
         [tenant.key(0, "default"), tenant.key(1, "default")]

@@ -79,7 +79,7 @@ fn with_the_callers_credentials_each_caller_gets_their_own_view_and_never_the_pr
         lab.admin(),
         &lab.certificate_user(Some("system:masters")).client,
     ] {
-        let proxy = tenant.proxy_as(own, &["--credentials", "caller"]);
+        let proxy = tenant.proxy_as(own, &["--credentials", "caller", "--on-forbidden", "skip"]);
         assert!(matches!(proxy.client.credential, Credential::None));
         let list = |token: &str| with_token(&proxy, token).get(ALL_MAPS);
         assert_eq!(objects_in(&list(tenant.user.token()).ok()), keys);
@@ -110,7 +110,7 @@ fn a_callers_impersonation_is_for_the_server_to_allow() {
             .send()
     };
     assert_eq!(list_as(&tenant.proxy(&[]), &helper.name).status, 403);
-    let admins = tenant.proxy_as(tenant.lab.admin(), &[]);
+    let admins = tenant.proxy_as(tenant.lab.admin(), &["--on-forbidden", "skip"]);
     assert_eq!(objects_in(&admins.client.get(ALL_MAPS).ok()), keys);
     assert_eq!(objects_in(&list_as(&admins, &helper.name).ok()), keys[..1]);
 }

@@ -1,6 +1,6 @@
 //! Watches of custom resources, whose definitions can differ from the usual and can go away.
 
-use corral_testkit::{eventually_eq, unique};
+use corral_testkit::{eventually_eq, objects_in, unique};
 use serde_json::json;
 
 use crate::encodings::next_events;
@@ -41,4 +41,41 @@ fn a_streaming_list_has_the_definitions_kind_and_ends_with_its_deletion() {
     watch.by_ref().for_each(drop);
     assert!(!watch.was_cut());
     eventually_eq("the server's 404", || proxy.client.get(&all).status, 404);
+}
+
+#[test]
+fn a_definition_that_comes_back_with_another_scope_is_served_as_that() {
+    let tenant = Tenant::new(1);
+    let (admin, group) = (tenant.lab.admin(), format!("{}.example.com", unique("own")));
+    let (root, name) = (format!("/apis/{group}/v1"), format!("sheep.{group}"));
+    (tenant.lab).grant_cluster(&tenant.user, &tenant.lab.reader_role(&[&name]));
+    let proxy = tenant.proxy(&[]);
+    let both = [&tenant.namespaces[0], &tenant.outside].map(|n| format!("/namespaces/{n}"));
+    for (scope, homes, expected) in [
+        ("Namespaced", &both[..], tenant.key(0, "l")),
+        ("Cluster", &[String::new()], "l".into()),
+        ("Namespaced", &both[..], tenant.key(0, "l")),
+    ] {
+        let schema = json!({"openAPIV3Schema": {"type": "object"}});
+        let crd = json!({"metadata": {"name": name}, "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {"plural": "sheep", "kind": "Lamb"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        }});
+        admin.post(CRDS, &crd).ok();
+        eventually_eq("discovery", || admin.get(&root).status, 200);
+        let lamb =
+            json!({"apiVersion": format!("{group}/v1"), "kind": "Lamb", "metadata": {"name": "l"}});
+        for home in homes {
+            let create = || admin.post(&format!("{root}{home}/sheep"), &lamb).status;
+            eventually_eq("a lamb", create, 201);
+        }
+        let list = proxy.client.get(&format!("{root}/sheep")).ok();
+        assert_eq!(objects_in(&list), [expected], "{scope}");
+        admin.delete(&format!("{CRDS}/{name}")).ok();
+        for gone in [&format!("{CRDS}/{name}"), &root] {
+            eventually_eq("the deletion", || admin.get(gone).status, 404);
+        }
+    }
 }

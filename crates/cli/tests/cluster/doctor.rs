@@ -58,6 +58,7 @@ fn gaps_are_reported_by_resource_namespace_and_verb() {
     let table = doctor(&tenant.user.client, &scope, &["--resources", "secrets"]);
     for expected in [
         "1 of 3",
+        "fails a resource's whole list",
         &format!("watch in {partial}"),
         "kind: RoleBinding",
     ] {
@@ -140,7 +141,7 @@ fn a_leftover_cluster_role_binding_is_named() {
 }
 
 #[test]
-fn rights_from_another_authorizer_are_found() {
+fn what_another_authorizer_allows_and_denies_is_found() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let config = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "hook",
@@ -160,10 +161,19 @@ fn rights_from_another_authorizer_are_found() {
         &format!("--authorization-webhook-config-file={}", config.display()),
     ]);
 
-    let found = report(
-        &lab.user().client,
-        "granted,other",
-        &["--resources=secrets,pods"],
+    let user = lab.user();
+    for namespace in ["granted", "other"] {
+        lab.create_namespace(namespace);
+        lab.grant(&user, namespace, "view");
+    }
+    let resources = ["--resources=secrets,pods,services"];
+    let found = report(&user.client, "granted,other", &resources);
+    let services = |name| format!("/api/v1/namespaces/{name}/services");
+    assert_eq!(user.client.get(&services("granted")).status, 200);
+    assert_eq!(user.client.get(&services("other")).status, 403);
+    assert_eq!(
+        row(&found["resources"], "services")["sees"],
+        json!(["granted"])
     );
     assert_eq!(
         row(&found["resources"], "secrets")["sees"],
@@ -180,6 +190,7 @@ fn rights_from_another_authorizer_are_found() {
 }
 
 /// A webhook authorizer that allows pods everywhere, and secrets in the namespace `granted`.
+/// It denies services in the namespace `other`, whatever RBAC says.
 fn authorize(mut peer: TcpStream) -> std::io::Result<()> {
     let mut reader = BufReader::new(&peer);
     let head = reader.by_ref().lines().map_while(Result::ok);
@@ -189,7 +200,8 @@ fn authorize(mut peer: TcpStream) -> std::io::Result<()> {
     let action = &review["spec"]["resourceAttributes"];
     let allowed = action["resource"] == "pods"
         || (action["resource"] == "secrets" && action["namespace"] == "granted");
-    review["status"] = json!({"allowed": allowed});
+    let denied = action["resource"] == "services" && action["namespace"] == "other";
+    review["status"] = json!({"allowed": allowed, "denied": denied});
     write!(
         peer,
         "HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n{review}"
@@ -212,4 +224,50 @@ fn watching_a_namespace_is_enough_and_getting_it_is_not() {
         row(&found["resources"], "namespaces"),
         &json!({"resource": "namespaces", "sees": [watched], "lacks": lacks})
     );
+}
+
+#[test]
+fn it_finds_a_gap_exactly_where_the_proxy_refuses_a_list() {
+    let tenant = Tenant::new(2);
+    for (flags, refused) in [
+        (&[][..], &["nodes"][..]),
+        (&["--skip-resources=namespaces"], &["namespaces", "nodes"]),
+        (
+            &["--skip-resources=core/*"],
+            &["pods", "namespaces", "nodes"],
+        ),
+        (&["--resources=secrets"], &["pods", "nodes"]),
+        (
+            &["--cluster-resource=namespaces=pass"],
+            &["namespaces", "nodes"],
+        ),
+        (
+            &[
+                "--skip-resources=namespaces",
+                "--cluster-resource=core/*=empty",
+            ],
+            &[],
+        ),
+    ] {
+        let found = report(&tenant.user.client, &tenant.scope(), flags);
+        let rows = ["resources", "clusterResources", "passedThrough"];
+        let rows = Value::from_iter(
+            rows.iter()
+                .flat_map(|key| found[key].as_array().unwrap().clone()),
+        );
+        let proxy = tenant.proxy(flags);
+        for resource in ["pods", "namespaces", "nodes"] {
+            let has_gap = row(&rows, resource)["lacks"] != json!([]);
+            let status = proxy.client.get(&format!("/api/v1/{resource}")).status;
+            let expected = if refused.contains(&resource) {
+                (true, 403)
+            } else {
+                (false, 200)
+            };
+            assert_eq!((has_gap, status), expected, "{resource} under {flags:?}");
+        }
+    }
+    let flags = ["--resources=pods", "--skip-resources=namespaces"];
+    let table = doctor(&tenant.user.client, &tenant.scope(), &flags);
+    assert!(table.contains("get 403"), "{table}");
 }

@@ -219,26 +219,43 @@ fn with_no_scope_flag_the_contexts_namespace_is_the_scope() {
     );
 }
 
-#[cfg(target_os = "linux")]
-#[test]
-fn in_a_pod_the_service_account_and_its_namespace_are_used() {
-    let lab = Lab::shared();
-    let tenant = Tenant::of(lab, lab.service_account(&lab.namespace("home"), "robot"), 2);
-    let keys = tenant.write_everywhere("map");
-    let token = scratch_file("token", tenant.user.token());
-    std::fs::write(token.with_file_name("ca.crt"), &lab.endpoint().ca).unwrap();
-    std::fs::write(token.with_file_name("namespace"), &tenant.namespaces[0]).unwrap();
-    let (host, port) = lab.endpoint().address().split_once(':').unwrap();
+mod on_node {
+    use corral_testkit::{Image, Node};
 
-    let mut pod = tenant.user.client.command(tool(Tool::Bubblewrap));
-    pod.env_remove("KUBECONFIG")
-        .env("KUBERNETES_SERVICE_HOST", host)
-        .env("KUBERNETES_SERVICE_PORT", port);
-    pod.args(["--dev-bind", "/", "/", "--tmpfs", "/run", "--ro-bind"])
-        .arg(token.parent().unwrap());
-    pod.args(["/run/secrets/kubernetes.io/serviceaccount", BINARY, "proxy"]);
-    assert_eq!(
-        objects_in(&Proxy::launch(pod).client.get(ALL_MAPS).ok()),
-        keys[..1]
-    );
+    use super::*;
+
+    #[test]
+    fn in_a_pod_the_service_account_and_its_namespace_are_used() {
+        let (node, kubectl) = (Node::shared(), tool(Tool::Kubectl));
+        let tenant = Tenant::of(&node.lab, node.lab.user(), 2);
+        let (home, keys) = (&tenant.namespaces[0], tenant.write_everywhere("map"));
+        let account = node.lab.service_account(home, "default");
+        for namespace in &tenant.namespaces {
+            node.lab.grant(&account, namespace, "view");
+        }
+        let image = Image::of(Path::new(BINARY)).unwrap();
+        let image = image.with_program(&kubectl, &Image::usual_path(&kubectl));
+        node.load("lab.test/both:1", &image.unwrap());
+        let line = "run -- kubectl get configmaps -A --field-selector=metadata.name=map -o=json";
+        let spec = json!({
+            "restartPolicy": "Never",
+            "volumes": [{"name": "tmp", "emptyDir": {}}],
+            "containers": [{
+                "name": "main",
+                "image": "lab.test/both:1",
+                "args": Vec::from_iter(line.split(' ')),
+                "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}],
+            }],
+        });
+        let pod = json!({"metadata": {"name": "run"}, "spec": spec});
+        node.lab
+            .admin()
+            .post(&format!("/api/v1/namespaces/{home}/pods"), &pod)
+            .ok();
+        let pod = node.pod(home, "run");
+        let (code, log) = (pod.exit_code("main"), pod.log("main"));
+        assert_eq!(code, 0, "{log}");
+        let list = serde_json::from_str(&log[log.find("{\n").unwrap()..]).unwrap();
+        assert_eq!(objects_in(&list), keys[..1]);
+    }
 }

@@ -1,6 +1,6 @@
 //! kubectl's cluster-wide commands show all of the scope, and nothing outside it.
 
-use corral_testkit::{Lab, Node, Process, Tool, tool};
+use corral_testkit::{Lab, MetricsApi, Process, Tool, pod_spec, tool, unique};
 use serde_json::json;
 
 use crate::tenant::{Tenant, maps};
@@ -58,15 +58,26 @@ fn describe_node_selects_pods_by_field_in_each_namespace() {
     let tenant = Tenant::new(2);
     let lab = tenant.lab;
     lab.grant_cluster(&tenant.user, &lab.reader_role(&["nodes"]));
-    let (node, other) = (Node::start(lab), Node::start(lab));
-    node.run_pod(&tenant.namespaces[0], "first-here");
-    node.run_pod(&tenant.namespaces[1], "second-here");
-    node.run_pod(&tenant.outside, "not-ours");
-    other.run_pod(&tenant.namespaces[0], "elsewhere");
+    let [node, other] = [(); 2].map(|()| unique("node"));
+    lab.admin()
+        .post("/api/v1/nodes", &json!({"metadata": {"name": node}}))
+        .ok();
+    for (node, namespace, name) in [
+        (&node, &tenant.namespaces[0], "first-here"),
+        (&node, &tenant.namespaces[1], "second-here"),
+        (&node, &tenant.outside, "not-ours"),
+        (&other, &tenant.namespaces[0], "elsewhere"),
+    ] {
+        let mut pod = json!({"metadata": {"name": name}, "spec": pod_spec()});
+        pod["spec"]["nodeName"] = json!(node);
+        lab.admin()
+            .post(&format!("/api/v1/namespaces/{namespace}/pods"), &pod)
+            .ok();
+    }
     let text = tenant
         .proxy(&[])
         .client
-        .kubectl(&["describe", "node", &node.name])
+        .kubectl(&["describe", "node", &node])
         .success();
     let shown =
         ["first-here", "second-here", "not-ours", "elsewhere"].map(|pod| text.contains(pod));
@@ -136,8 +147,7 @@ fn wait_sees_a_condition_come_true_in_each_namespace() {
 #[test]
 fn top_merges_an_aggregated_api_that_has_no_versions() {
     let lab = Lab::start();
-    let node = Node::start(&lab);
-    node.serve_metrics();
+    let _metrics = MetricsApi::start(&lab);
     let tenant = Tenant::of(&lab, lab.user(), 2);
     tenant.grant_everywhere(&lab.reader_role(&["pods.metrics.k8s.io"]));
     let table = tenant

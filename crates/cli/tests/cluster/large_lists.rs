@@ -81,7 +81,7 @@ fn a_namespace_is_never_left_out_after_the_headers_have_gone() {
     let tenant = Tenant::new(4);
     fill(&tenant, 0, 2, 600_000);
     fill(&tenant, 1, 1, 10);
-    let (proxy, front) = tenant.proxy_behind_front(&[]);
+    let (proxy, front) = tenant.proxy_behind_front(&["--on-forbidden=skip"]);
     assert_eq!(objects_in(&proxy.client.get(ALL_MAPS).ok()).len(), 3);
     // However many are lost at once, it costs one list.
     for lost in &tenant.namespaces[1..] {
@@ -100,7 +100,7 @@ fn a_list_too_large_to_hold_still_warns_of_what_it_leaves_out() {
     fill(&tenant, 0, 9, 1_000_000);
     let forbidden = tenant.lab.namespace("theirs");
     tenant.namespaces.push(forbidden.clone());
-    let (proxy, front) = tenant.proxy_behind_front(&[]);
+    let (proxy, front) = tenant.proxy_behind_front(&["--on-forbidden=skip"]);
     let reply = proxy.client.get(ALL_MAPS);
     assert_eq!(objects_in(&reply.ok()).len(), 9);
     assert!(reply.header("warning").contains(&forbidden));

@@ -19,7 +19,7 @@ fn a_forbidden_or_deleted_namespace_is_skipped_with_a_warning() {
     let mut tenant = Tenant::new(3);
     let keys = tenant.write_everywhere("map");
     tenant.namespaces.push(tenant.outside.clone());
-    let proxy = tenant.proxy(&[]);
+    let proxy = tenant.proxy(&["--on-forbidden=skip"]);
     let reply = proxy.client.get(ALL_MAPS);
     assert_eq!(objects_in(&reply.ok()), keys);
     assert!(

@@ -4,9 +4,10 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
 
-use corral_testkit::{Client, Endpoint, Process, Signal, Tool, run, tool, wrapped};
+use corral_testkit::{Client, Endpoint, Process, Signal, Tool, run, scratch_file, tool, wrapped};
+use serde_json::{Value, json};
 
-use crate::tenant::Tenant;
+use crate::tenant::{BINARY, Tenant};
 
 fn shell(tenant: &Tenant, script: &str) -> Command {
     let mut command = tenant.run();
@@ -58,19 +59,6 @@ fn signals_reach_the_command_while_the_proxy_still_serves() {
 }
 
 #[test]
-fn signals_reach_the_command_where_the_session_began_outside_the_container() {
-    let tenant = Tenant::new(1);
-    let script = "trap 'exit 9' TERM; kill -TERM $PPID; while :; do sleep 0.1; done";
-    let flags = ["--dev-bind", "/", "/", "--unshare-pid"];
-    let output = run(&wrapped(
-        tool(Tool::Bubblewrap),
-        &flags,
-        &shell(&tenant, script),
-    ));
-    assert_eq!(output.status.code(), Some(9), "{output:?}");
-}
-
-#[test]
 fn the_kubeconfig_is_private_named_by_the_placeholder_and_gone_afterwards() {
     let tenant = Tenant::new(1);
     let mut command = shell(
@@ -95,8 +83,72 @@ fn the_kubeconfig_is_private_named_by_the_placeholder_and_gone_afterwards() {
 }
 
 #[test]
+fn a_kubeconfig_for_your_own_user_keeps_the_names_of_your_context() {
+    let tenant = Tenant::new(1);
+    let mut config = tenant.user.client.kubeconfig_json();
+    config["clusters"][0]["name"] = "arn:aws:eks:cluster/prod".into();
+    config["users"][0]["name"] = "on: call".into();
+    let context = json!({"cluster": "arn:aws:eks:cluster/prod", "user": "on: call"});
+    config["contexts"] =
+        json!([{"name": "other", "context": {}}, {"name": "read-only", "context": context}]);
+    config["current-context"] = "other".into();
+    let source = scratch_file("config", config.to_string());
+    let corral = |words: &[&str]| {
+        let mut command = tenant.user.client.command(BINARY);
+        command.env("KUBECONFIG", &source);
+        command
+            .arg(words[0])
+            .arg("--context=read-only")
+            .args(&words[1..]);
+        command
+    };
+    let names = |text: String| {
+        let config: Value = serde_saphyr::from_str(&text).unwrap();
+        let [context, cluster, user] =
+            ["contexts", "clusters", "users"].map(|list| &config[list][0]["name"]);
+        json!([config["current-context"], context, cluster, user])
+    };
+    let kept = json!([
+        "read-only",
+        "read-only",
+        "arn:aws:eks:cluster/prod",
+        "on: call"
+    ]);
+    let scope = format!("--namespaces={}", tenant.scope());
+
+    let mut through = corral(&["run", &scope, "--"]);
+    through.arg(tool(Tool::Kubectl));
+    run(through.args(["--context=read-only", "get", "configmaps", "-A"])).success();
+    let printed = run(&corral(&["run", &scope, "--", "cat", "{kubeconfig}"]));
+    assert_eq!(names(printed.success()), kept);
+
+    let write = ["kubeconfig", "--server=https://gateway.test", "--out=-"];
+    assert_eq!(names(run(&corral(&write)).success()), kept);
+    let renamed = run(corral(&write).arg("--name=x")).success();
+    assert_eq!(names(renamed), json!(["x", "x", "x", "x"]));
+}
+
+#[test]
 fn a_command_that_cannot_start_is_named() {
     let output = run(Tenant::new(1).run().arg("no-such-program"));
     assert!(matches!(output.status.code(), Some(2 | 127)), "{output:?}");
     assert!(output.stderr.contains("no-such-program"), "{output:?}");
+}
+
+/// A pod's runtime starts a new session inside the container, so these use bubblewrap.
+mod in_user_namespace {
+    use super::*;
+
+    #[test]
+    fn signals_reach_the_command_where_the_session_began_outside_the_container() {
+        let tenant = Tenant::new(1);
+        let script = "trap 'exit 9' TERM; kill -TERM $PPID; while :; do sleep 0.1; done";
+        let flags = ["--dev-bind", "/", "/", "--unshare-pid"];
+        let output = run(&wrapped(
+            tool(Tool::Bubblewrap),
+            &flags,
+            &shell(&tenant, script),
+        ));
+        assert_eq!(output.status.code(), Some(9), "{output:?}");
+    }
 }

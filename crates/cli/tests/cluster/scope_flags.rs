@@ -117,9 +117,9 @@ fn a_configuration_file_sets_the_scope() {
 }
 
 #[test]
-fn plain_names_cost_no_request_about_namespaces() {
+fn under_skip_plain_names_cost_no_request_about_namespaces() {
     let tenant = Tenant::new(2);
-    let (proxy, front) = tenant.proxy_behind_front(&[]);
+    let (proxy, front) = tenant.proxy_behind_front(&["--on-forbidden=skip"]);
     proxy.client.get(ALL_MAPS).ok();
     let mut about = front.seen("namespaces");
     about.retain(|seen| !seen.target.contains("/configmaps"));

@@ -6,6 +6,7 @@ use corral_testkit::{Client, Front, Lab, Proxy, User};
 use serde_json::{Value, json};
 
 pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_kube-corral");
+pub(crate) const SKIP: &str = "--on-forbidden=skip";
 pub(crate) const ALL_MAPS: &str = "/api/v1/configmaps";
 
 pub(crate) struct Tenant<'a> {
@@ -151,4 +152,11 @@ pub(crate) fn assert_gone(event: &Value) {
         (&json!("ERROR"), &json!(410)),
         "{event}"
     );
+}
+
+/// Checks that a watch's `event` is of this type, and about the object with this key.
+#[track_caller]
+pub(crate) fn assert_change(event: &serde_json::Value, kind: &str, key: &str) {
+    assert_eq!(event["type"], kind, "{event}");
+    assert_eq!(corral_testkit::object_key(&event["object"]), key);
 }

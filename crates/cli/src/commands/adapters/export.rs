@@ -4,12 +4,15 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, ensure};
-use corral_manifest::adapt::{chart, flux};
-use corral_manifest::yaml;
+use corral_confine::{
+    File, SIGNATURE,
+    adapt::{chart, flux},
+};
+use corral_manifest::{Object, yaml};
 
-use super::kept;
+use super::kept::{self, Upgrader};
 use crate::commands::confine::{RewriteArgs, check_apart, output};
-use crate::{input, stderr};
+use crate::input;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -24,10 +27,13 @@ pub(crate) struct Args {
     /// The name of the HelmRelease, or of the chart
     #[arg(long, default_value = "confined", required_if_eq("format", "flux"), value_parser = name)]
     name: String,
-    /// The chart's version
-    #[arg(long, value_name = "VERSION", default_value = "0.1.0")]
-    chart_version: String,
-    /// For flux: don't check that the CRDs and Namespaces that leave the release would survive
+    /// The chart's version [default: 0.1.0; for flux, that in the input's helm.sh/chart label]
+    #[arg(long, value_name = "VERSION")]
+    chart_version: Option<String>,
+    /// For flux: leave the chart's version out of the patch, because the HelmRelease has a chartRef
+    #[arg(long, conflicts_with = "chart_version")]
+    chart_ref: bool,
+    /// For flux: don't check that the CRDs, Namespaces and other data that leave the release would survive
     #[arg(long)]
     assume_kept: bool,
     #[command(flatten)]
@@ -49,49 +55,49 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::from(1));
     };
     let (namespace, out) = (&args.rewrite.namespace, args.out.display());
+    let tenant = confined.phases.tenant();
     let (files, next) = match args.format {
-        Format::Chart => (
-            chart::files(&args.name, &args.chart_version, namespace, &confined),
-            format!("run helm upgrade --install RELEASE {out}/chart -n {namespace}"),
-        ),
-        Format::Flux => {
-            let patches = flux::patches(&args.name, namespace, &objects, &confined.tenant)
-                .map_err(|hooks| {
-                    anyhow!(
-                        "{hooks}. Point the HelmRelease at the result of `kube-corral export chart`"
-                    )
-                })?;
-            let files = vec![
-                (
-                    "flux/helmrelease-patch.yaml",
-                    yaml::to_string(&patches.helm_release),
-                ),
-                ("flux/objects.yaml", yaml::write(patches.beside)),
-            ];
-            (
-                files,
-                format!(
-                    "patch the HelmRelease with {out}/flux/helmrelease-patch.yaml, and apply {out}/flux/objects.yaml beside it"
-                ),
-            )
+        Format::Chart => {
+            let version = args.chart_version.as_deref().unwrap_or("0.1.0");
+            let files = chart::files(&args.name, version, namespace, &objects, tenant);
+            let command = format!("helm upgrade --install RELEASE {out}/chart -n {namespace}");
+            (files, format!("run this command.\n  {command}"))
         }
+        Format::Flux => (
+            flux_files(&args, &objects, tenant)?,
+            format!(
+                "patch the HelmRelease with {out}/flux/helmrelease-patch.yaml, and apply {out}/flux/objects.yaml beside it."
+            ),
+        ),
     };
-    if matches!(args.format, Format::Flux)
-        && !args.assume_kept
-        && let Err(danger) = kept::check(&args.rewrite, &objects, kept::Upgrader::Controller).await
-    {
-        // The admin needs these to lift the refusal.
-        output::write_dir(&args.out, &mut confined, Vec::new())?;
-        return Err(danger.context(format!("wrote the request into {out}, but no patch")));
+    if matches!(args.format, Format::Flux) && !args.assume_kept {
+        let survival = kept::check(&args.rewrite, &objects, &confined, Upgrader::Controller).await;
+        if let Err(danger) = survival {
+            // The admin needs these to lift the refusal.
+            output::write_dir(&args.out, &mut confined, Vec::new())?;
+            return Err(danger.context(format!("wrote the request into {out}, but no patch")));
+        }
     }
     output::write_dir(&args.out, &mut confined, files)?;
-    if !confined.admin.is_empty() {
-        stderr::say(&format!(
-            "First: have the admin read {out}/request.md and apply {out}/admin.yaml. Until then, upgrading an existing release could delete its CRDs."
-        ));
-    }
-    stderr::say(&format!("Next: {next}"));
+    output::show_next_steps(&args.out, &confined.report, &next);
     Ok(ExitCode::SUCCESS)
+}
+
+fn flux_files(args: &Args, input: &[Object], tenant: &[Object]) -> Result<Vec<File>> {
+    let version = (args.chart_version.clone()).or_else(|| flux::chart_version(input));
+    let version = version.as_deref().filter(|_| !args.chart_ref);
+    ensure!(
+        version.is_some() || args.chart_ref,
+        "the patches fit one version of the chart, and the input has no helm.sh/chart label that says which; give it with --chart-version"
+    );
+    let remedy = "Point the HelmRelease at the result of `kube-corral export chart`";
+    let patches = flux::patches(&args.name, version, &args.rewrite.namespace, input, tenant);
+    let patches = patches.map_err(|hooks| anyhow!("{hooks}. {remedy}"))?;
+    let patch = format!("# {SIGNATURE}\n{}", yaml::to_string(&patches.helm_release));
+    Ok(vec![
+        File::new("flux/helmrelease-patch.yaml", patch),
+        File::manifests("flux/objects.yaml", patches.beside),
+    ])
 }
 
 fn name(text: &str) -> Result<String> {

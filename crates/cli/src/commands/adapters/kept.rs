@@ -1,10 +1,12 @@
-//! `helm upgrade` deletes whatever leaves a release, and with a CRD or a Namespace goes all that it
-//! holds. These always leave a confined release, so each must be shown to survive.
+//! `helm upgrade` deletes whatever leaves a release, and with a CRD, a Namespace or a claim goes all
+//! that it holds. So each such object that leaves a confined release must be shown to survive.
 
 use anyhow::{Context, Result, ensure};
 use corral_api::{GroupResource, ResourceAttributes, Verb};
-use corral_manifest::{Object, confine::is_unmanaged};
-use corral_upstream::{Client, Config, ConfigError, Options};
+use corral_confine::{Confined, adapt::data_leaving, is_unmanaged};
+use corral_manifest::Object;
+use corral_rbac::Resource;
+use corral_upstream::{ApiError, Client, Options};
 use serde_json::Value;
 
 use crate::commands::confine::RewriteArgs;
@@ -19,43 +21,45 @@ pub(super) enum Upgrader {
     Controller,
 }
 
-/// Fails if an upgrade could delete one of the release's CRDs or Namespaces.
+/// Fails if an upgrade could delete an object that leaves the release and holds data.
 pub(super) async fn check(
     args: &RewriteArgs,
     release: &[Object],
+    confined: &Confined,
     upgrader: Upgrader,
 ) -> Result<()> {
     // Helm looks for the mark on the live object, which an older chart may have made without it.
-    let holders: Vec<_> = release
-        .iter()
-        .filter(|object| upgrader == Upgrader::Caller || !is_unmanaged(object))
-        .filter_map(|object| Some((object, resource_of(object)?)))
-        .collect();
+    let mut holders = data_leaving(release, confined.phases.tenant(), &args.namespace);
+    holders.retain(|object| upgrader == Upgrader::Caller || !is_unmanaged(object));
     if holders.is_empty() {
         return Ok(());
     }
     let client = helm_client(args)?;
     let mut endangered = Vec::new();
-    for (object, resource) in holders {
-        let safe = match &client {
-            Some(client) => survives(client, &resource, object.name(), upgrader)
+    for object in holders {
+        let catalog = &confined.report.catalog;
+        let resource = catalog.by_kind(object.group(), object.kind());
+        let safe = match (&client, resource) {
+            // The cluster does not serve the kind, so it has no such object.
+            (Some(_), None) => true,
+            (Some(client), Some(resource)) => survives(client, resource, object, &args.namespace, upgrader)
                 .await
                 .with_context(|| {
-                    format!("cannot tell whether {object} would survive an upgrade; if this is a new release, or the admin has applied admin.yaml, pass --assume-kept")
+                    format!("cannot tell whether {object} would survive an upgrade; if this is a new release, or the admin has followed request.md, pass --assume-kept")
                 })?,
-            None => object.annotation(POLICY) == Some("keep"),
+            (None, _) => object.annotation(POLICY) == Some("keep"),
         };
         endangered.extend((!safe).then(|| object.to_string()));
     }
     let remedy = match client {
-        Some(_) => "Have the admin apply admin.yaml first, which marks them to be kept",
+        Some(_) => "Have the admin follow request.md first, which marks them to be kept",
         None => {
-            "There is no cluster to ask; if this is a new release, or the admin has applied admin.yaml, pass --assume-kept"
+            "There is no cluster to ask; if this is a new release, or the admin has followed request.md, pass --assume-kept"
         }
     };
     ensure!(
         endangered.is_empty(),
-        "an upgrade would delete these, and every object in them: {}. {remedy}",
+        "an upgrade would delete these, and all that they hold: {}. {remedy}",
         endangered.join(", ")
     );
     Ok(())
@@ -69,51 +73,51 @@ fn helm_client(args: &RewriteArgs) -> Result<Option<Client>> {
         as_uid: None,
         ..args.cluster.options()
     };
-    match (!args.offline).then(|| Config::load(&options)) {
-        None | Some(Err(ConfigError::NotFound)) => Ok(None),
-        Some(config) => Ok(Some(Client::own(&config?))),
-    }
-}
-
-fn resource_of(object: &Object) -> Option<GroupResource> {
-    match (object.group(), object.kind()) {
-        ("", "Namespace") => Some(GroupResource::new("", "namespaces")),
-        (group @ "apiextensions.k8s.io", "CustomResourceDefinition") => {
-            Some(GroupResource::new(group, "customresourcedefinitions"))
-        }
-        _ => None,
-    }
+    Ok(args.config(&options)?.as_ref().map(Client::own))
 }
 
 async fn survives(
     client: &Client,
-    resource: &GroupResource,
-    name: &str,
+    resource: &Resource,
+    object: &Object,
+    home: &str,
     upgrader: Upgrader,
 ) -> Result<bool> {
-    let mut delete = ResourceAttributes {
-        name: name.into(),
-        ..ResourceAttributes::new(Verb::Delete, resource)
+    let (name, namespace) = (object.name(), object.namespace().unwrap_or(home));
+    let target = GroupResource::new(&resource.group, &resource.name);
+    let mut delete = ResourceAttributes::new(Verb::Delete, &target);
+    delete.name = name.into();
+    let root = if resource.group.is_empty() {
+        "api"
+    } else {
+        "apis"
     };
-    let api = if resource.group.is_empty() {
+    let mut path = vec![root];
+    path.extend(object.text_at("/apiVersion").split('/'));
+    if resource.namespaced {
+        delete.namespace = namespace.into();
+        path.extend(["namespaces", namespace]);
+    } else if object.is("", "Namespace") {
         // The server authorizes a request for a Namespace inside that namespace.
         delete.namespace = name.into();
-        "/api/v1".into()
-    } else {
-        format!("/apis/{}/v1", resource.group)
-    };
+    }
+    path.extend([&resource.name, name]);
     if upgrader == Upgrader::Caller && !client.can_i(&delete).await? {
         return Ok(true);
     }
-    match client
-        .get_json::<Value>(&format!("{api}/{}/{name}", resource.resource))
-        .await
-    {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "-._:".contains(c);
+    ensure!(
+        path.iter()
+            .all(|segment| segment.chars().all(plain) && !matches!(*segment, "" | "." | "..")),
+        "its name or namespace is not a valid one"
+    );
+    let path = format!("/{}", path.join("/"));
+    match client.get_json::<Value>(&path).await {
         Ok(live) => {
             let annotations = &live["metadata"]["annotations"];
             Ok(annotations[POLICY] == "keep" || annotations["meta.helm.sh/release-name"].is_null())
         }
-        Err(status) if status.code == 404 => Ok(true),
+        Err(ApiError::NotFound(_)) => Ok(true),
         Err(status) => Err(status.into()),
     }
 }

@@ -1,11 +1,13 @@
 //! `krm`: a kustomize function. Its settings are `confine`'s flags, parsed by the same code.
 
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Parser;
+use corral_confine::{Confined, Phase, render};
 use corral_manifest::{Object, yaml};
 use serde_json::{Value, json};
 
@@ -15,18 +17,19 @@ const API_VERSION: &str = "kube-corral/v1";
 
 #[derive(Parser)]
 struct Spec {
-    #[arg(long)]
-    part: Option<Part>,
+    #[arg(long, value_parser = phase)]
+    part: Vec<Phase>,
     #[arg(long)]
     out: Option<PathBuf>,
     #[command(flatten)]
     rewrite: RewriteArgs,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Part {
-    Tenant,
-    Admin,
+fn phase(name: &str) -> Result<Phase> {
+    let installed = || Phase::ALL.into_iter().filter(|phase| phase.is_installed());
+    let names = Vec::from_iter(installed().map(Phase::name)).join(", ");
+    let found = installed().find(|phase| phase.name() == name);
+    found.with_context(|| format!("the parts are {names}"))
 }
 
 pub(crate) async fn run() -> Result<ExitCode> {
@@ -48,22 +51,35 @@ pub(crate) async fn run() -> Result<ExitCode> {
     let Some(mut confined) = super::rewrite(&spec.rewrite, &items).await? else {
         return Ok(ExitCode::from(1));
     };
-    let part = match spec.part {
-        Some(Part::Admin) => &confined.admin,
-        None if !confined.admin.is_empty() => {
-            bail!(
-                "{} objects need an admin; build with `part: admin` in the function's spec for those, and `part: tenant` for the rest",
-                confined.admin.len()
-            )
-        }
-        Some(Part::Tenant) | None => &confined.tenant,
+    let mut built = BTreeSet::from_iter(spec.part);
+    let missing = |confined: &Confined, built: &BTreeSet<_>| {
+        let needed = render::admin_phases(&confined.report);
+        Vec::from_iter(needed.difference(built).map(|phase| phase.name())).join(", ")
     };
-    let items: Vec<_> = part.iter().map(Object::value).collect();
-    let list =
-        json!({"apiVersion": "config.kubernetes.io/v1", "kind": "ResourceList", "items": items});
+    if built.is_empty() {
+        let (count, parts) = (confined.report.asked(), missing(&confined, &built));
+        ensure!(
+            count == 0,
+            "{count} objects need an admin; build with `part: [{parts}]` in the function's spec for those, and `part: tenant` for the rest"
+        );
+        built.insert(Phase::Tenant);
+    }
+    // The files leave the tenant's late hooks out, and kustomize's output keeps them.
+    let tenant = confined.phases[Phase::Tenant].clone();
     if let Some(dir) = &spec.out {
         output::write_dir(dir, &mut confined, Vec::new())?;
     }
+    confined.phases[Phase::Tenant] = tenant;
+    let missing = missing(&confined, &built);
+    if built.contains(&Phase::Admin) && !missing.is_empty() {
+        crate::stderr::say(&format!(
+            "Note: this build lacks the parts [{missing}]. Add them to `part`, or build them by themselves."
+        ));
+    }
+    let objects = confined.phases.select(|phase| built.contains(&phase));
+    let items: Vec<_> = objects.map(Object::value).collect();
+    let list =
+        json!({"apiVersion": "config.kubernetes.io/v1", "kind": "ResourceList", "items": items});
     crate::stdout::manifests(&yaml::to_string(&list))?;
     Ok(ExitCode::SUCCESS)
 }
@@ -77,37 +93,20 @@ fn parse(config: &Value) -> Result<Spec> {
     })?;
     let mut words = vec!["krm".to_owned()];
     for (key, setting) in spec {
-        let flag: String = key
-            .chars()
-            .flat_map(|c| {
-                c.is_ascii_uppercase()
-                    .then_some('-')
-                    .into_iter()
-                    .chain([c.to_ascii_lowercase()])
-            })
-            .collect();
-        for value in setting
-            .as_array()
-            .map_or(std::slice::from_ref(setting), Vec::as_slice)
-        {
+        let (flag, list) = (corral_confine::flag(key), setting.as_array());
+        for value in list.map_or(std::slice::from_ref(setting), Vec::as_slice) {
             match value {
                 Value::Null | Value::Bool(false) => {}
-                Value::Bool(true) => words.push(format!("--{flag}")),
-                Value::String(text) => words.push(format!("--{flag}={text}")),
+                Value::Bool(true) => words.push(flag.clone()),
+                Value::String(text) => words.push(format!("{flag}={text}")),
                 _ => bail!("spec.{key} must be a string, a list of strings, or true"),
             }
         }
     }
     Spec::try_parse_from(words).map_err(|error| {
         let text = error.to_string();
-        let cause = text
-            .split("\nUsage:")
-            .next()
-            .unwrap_or_default()
-            .trim_start_matches("error: ");
-        anyhow!(
-            "each key of the function's spec is a flag of confine: {}",
-            cause.trim_end()
-        )
+        let cause = text.split("\nUsage:").next().unwrap_or_default();
+        let cause = cause.trim_start_matches("error: ").trim_end();
+        anyhow!("each key of the function's spec is a flag of confine: {cause}")
     })
 }

@@ -1,5 +1,5 @@
 //! `confine` for the tools that people install with. Each is a thin shell over the one rewrite, and
-//! none lets the admin's part vanish unseen.
+//! none lets the admin's phases vanish unseen.
 
 pub(crate) mod export;
 mod kept;
@@ -7,14 +7,13 @@ pub(crate) mod krm;
 pub(crate) mod post_render;
 
 use anyhow::Result;
+use corral_confine::Confined;
 use corral_manifest::Object;
-use corral_manifest::confine::Confined;
 
-use super::confine::{RewriteArgs, output};
+use super::confine::RewriteArgs;
 
 /// Confines `objects` and prints the summary. `None` if there are losses that nobody accepted.
 async fn rewrite(args: &RewriteArgs, objects: &[Object]) -> Result<Option<Confined>> {
-    let confined = args.rewrite(objects.to_vec()).await?;
-    output::summarize(&confined.report);
-    Ok(args.check_losses(&confined.report).then_some(confined))
+    let confined = args.rewrite(objects.to_vec(), false).await?;
+    Ok(args.review(&confined).then_some(confined))
 }

@@ -7,11 +7,11 @@ use std::process::ExitCode;
 use std::{fs, io};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use corral_manifest::adapt::helm::Release;
+use corral_confine::{SIGNATURE, adapt::helm::Release};
 use corral_manifest::yaml;
 
-use super::kept;
-use crate::commands::confine::{RewriteArgs, output};
+use super::kept::{self, Upgrader};
+use crate::commands::confine::{RewriteArgs, check_apart, output};
 use crate::{input, stderr};
 
 /// Helm 4 never shows a post-renderer's messages.
@@ -25,25 +25,25 @@ pub(crate) struct Args {
     /// For Helm 3, in place of --rendered: the chart has no hooks, or Helm runs with --no-hooks
     #[arg(long, conflicts_with = "rendered")]
     no_hooks: bool,
-    /// Don't check that the CRDs and Namespaces that leave the release would survive an upgrade
+    /// Don't check that the CRDs, Namespaces and other data that leave the release would survive an upgrade
     #[arg(long)]
     assume_kept: bool,
-    /// Write tenant.yaml, admin.yaml and request.md here, and error.txt on failure
+    /// Write tenant.yaml, the admin's files and request.md here, and error.txt on failure
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(flatten)]
     rewrite: RewriteArgs,
 }
 
-pub(crate) async fn run(args: Args) -> Result<ExitCode> {
-    let result = render(&args).await;
-    if let Some(dir) = &args.out {
+pub(crate) async fn run(mut args: Args) -> Result<ExitCode> {
+    let noting = (args.out.clone()).filter(|dir| output::may_replace(dir, ERROR_FILE));
+    let result = render(&mut args).await;
+    if let Some(dir) = noting {
         let file = dir.join(ERROR_FILE);
         let noted = match &result {
             Ok(_) => fs::remove_file(&file),
-            Err(error) => {
-                fs::create_dir_all(dir).and_then(|()| fs::write(&file, format!("{error:#}\n")))
-            }
+            Err(error) => fs::create_dir_all(&dir)
+                .and_then(|()| fs::write(&file, format!("{error:#}\n\n{SIGNATURE}\n"))),
         };
         if let Some(error) = noted
             .err()
@@ -56,14 +56,19 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-async fn render(args: &Args) -> Result<String> {
+async fn render(args: &mut Args) -> Result<String> {
+    if !args.rewrite.offline {
+        args.rewrite.cluster = args.rewrite.cluster.clone().or_helms()?;
+    }
+    if let Some(dir) = &args.out {
+        check_apart(args.rendered.as_slice(), dir)?;
+    }
     let shown = input::read(&["-".into()])?;
-    let whole = args
-        .rendered
-        .clone()
-        .map(|file| input::read(&[file]))
-        .transpose()?;
-    let release = Release::new(shown, whole.unwrap_or_default(), &args.rewrite.namespace);
+    let whole = match &args.rendered {
+        Some(file) => input::read(std::slice::from_ref(file))?,
+        None => Vec::new(),
+    };
+    let release = Release::new(shown, whole, &args.rewrite.namespace);
     ensure!(
         release.shows_hooks() || args.rendered.is_some() || args.no_hooks,
         "Helm 3 hides hooks from a post-renderer. Save `helm template --include-crds` to a file and pass it as --rendered FILE, or pass --no-hooks if the chart has none"
@@ -71,21 +76,24 @@ async fn render(args: &Args) -> Result<String> {
     let confined = super::rewrite(&args.rewrite, release.objects()).await?;
     let mut confined = confined.context("rights or objects would be lost; `confine` with the same flags lists them, and --accept-losses accepts them")?;
     let answer = release
-        .answer(&confined.tenant)
+        .answer(confined.phases.tenant())
         .map(yaml::write)
         .map_err(|hooks| {
             anyhow!("{hooks}. Use Helm 4, or install the result of `kube-corral export chart`")
         })?;
-    match &args.out {
-        Some(dir) => output::write_dir(dir, &mut confined, Vec::new())?,
-        None if confined.admin.is_empty() => {}
-        None => bail!(
-            "{} objects need an admin, and Helm would not tell you; pass --out DIR for admin.yaml and request.md",
-            confined.admin.len()
+    let survival = if args.assume_kept {
+        Ok(())
+    } else {
+        kept::check(&args.rewrite, release.shown(), &confined, Upgrader::Caller).await
+    };
+    // The admin needs the files to lift a refusal, so they are written either way.
+    match (&args.out, confined.report.asked()) {
+        (Some(dir), _) => output::write_dir(dir, &mut confined, Vec::new())?,
+        (None, 0) => {}
+        (None, count) => bail!(
+            "{count} objects need an admin, and Helm would not tell you; pass --out DIR for the admin's files and request.md"
         ),
     }
-    if !args.assume_kept {
-        kept::check(&args.rewrite, release.shown(), kept::Upgrader::Caller).await?;
-    }
+    survival?;
     Ok(answer)
 }

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result, anyhow, ensure};
 use corral_api::did_you_mean;
 use corral_audit::{Audit, Family, Finding};
-use corral_manifest::report::printable;
+use corral_manifest::text::printable;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_saphyr::Spanned;
 

@@ -1,9 +1,9 @@
 //! Every role and binding of a cluster. A part that cannot be read is an error, never a gap.
 
 use anyhow::{Context, Result, anyhow};
-use corral_api::{Query, Status};
+use corral_api::Query;
 use corral_manifest::{Access, Object};
-use corral_upstream::{Client, Config, JSON};
+use corral_upstream::{ApiError, Client, Config, JSON};
 use serde_json::{Map, Value};
 
 use crate::discovery;
@@ -15,12 +15,12 @@ pub(super) async fn read(config: &Config) -> Result<Access> {
     let (client, server) = (Client::own(config), config.server());
     let mut objects = Vec::new();
     for kind in KINDS {
-        objects.extend(list(&client, kind).await.map_err(|status| {
-            let remedy = match status.code {
-                403 => "; an audit needs `list` on all four RBAC resources, cluster-wide. To see your own rights, run `doctor`",
+        objects.extend(list(&client, kind).await.map_err(|error| {
+            let remedy = match error {
+                ApiError::Forbidden(_) => "; an audit needs `list` on all four RBAC resources, cluster-wide. To see your own rights, run `doctor`",
                 _ => "",
             };
-            anyhow!("cannot list the {kind}s of {server}: {status}{remedy}")
+            anyhow!("cannot list the {kind}s of {server}: {error}{remedy}")
         })?);
     }
     let mut access = Access::read(&objects, "default")?;
@@ -30,7 +30,7 @@ pub(super) async fn read(config: &Config) -> Result<Access> {
     Ok(access)
 }
 
-async fn list(client: &Client, kind: &str) -> Result<Vec<Object>, Status> {
+async fn list(client: &Client, kind: &str) -> Result<Vec<Object>, ApiError> {
     let path = format!("/apis/{VERSION}/{}s", kind.to_lowercase());
     let listing = client.list(&path, Query::default(), JSON).await?;
     let objects = listing.items.into_iter().map(|mut item: Map<_, _>| {

@@ -8,12 +8,13 @@ use std::{path::PathBuf, process::ExitCode};
 use anyhow::{Context, Result};
 use corral_api::NamespacePattern;
 use corral_audit::{Audit, Options, Origin, Severity, render};
-use corral_manifest::{Access, Object, confine, csv};
+use corral_confine::{self as confine};
+use corral_manifest::{Access, Object, csv};
 
 use self::ignore::Ignores;
 use crate::input::{self, home};
-use crate::names::namespace;
 use crate::{cluster::ClusterArgs, stdout};
+use corral_api::names::namespace;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
@@ -90,7 +91,9 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         (config.server(), live::read(&config).await?, None)
     } else {
         let objects = input::read(&args.files)?;
-        let access = Access::read(&objects, &home(args.namespace.as_ref(), &objects))?;
+        let home = home(args.namespace.as_ref(), &objects);
+        let objects = input::as_installed(&objects, &home);
+        let access = Access::read(&objects, &home)?;
         let names: Vec<_> = args
             .files
             .iter()
@@ -119,24 +122,20 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
 
 /// The audit of what `confine --offline` would write for the namespaces that were named.
 fn confinement(objects: &[Object], home: &str, options: &Options) -> render::Confinement {
-    let names = options.namespaces.iter().filter_map(NamespacePattern::name);
+    let names = options.namespaces.iter().filter(|one| one.name().is_some());
     let choices = confine::Options {
         namespace: home.into(),
-        namespaces: names.map(Into::into).collect(),
+        namespaces: names.cloned().collect(),
         image: Some("kube-corral".into()),
         ..confine::Options::default()
     };
     let scope = choices.scope();
     let audit = || -> Result<Audit> {
-        let servers = csv::server_bindings(objects, home)?;
+        let additions = csv::additions(objects, home)?;
         let objects = csv::unfold(objects, home, csv::Mode::OwnNamespace)?;
         let confined = confine::confine(objects, &choices, confine::Installer::assumed(&scope))?;
         // Written afresh, the output has no lines in the input and none of its ambiguities.
-        let output = confined
-            .admin
-            .iter()
-            .chain(&confined.tenant)
-            .chain(&servers);
+        let output = confined.phases.installed().chain(&additions);
         let output: Vec<_> = output.map(|object| object.value().clone().into()).collect();
         Ok(Audit::new(&Access::read(&output, home)?, options))
     };

@@ -8,7 +8,8 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use corral_manifest::{Object, confine::Confined, csv, yaml};
+use corral_confine::{Confined, REQUEST};
+use corral_manifest::{Object, csv, yaml};
 
 use super::output;
 
@@ -22,7 +23,8 @@ pub(super) fn write(dir: &Path, inputs: &[PathBuf], confined: &mut Confined) -> 
     if let Ok(existing) = target.canonicalize() {
         let mut inputs = inputs.iter().filter_map(|input| input.canonicalize().ok());
         ensure!(
-            dir.join(output::REQUEST).is_file()
+            dir.join(REQUEST).is_file()
+                && output::may_replace(dir, REQUEST)
                 && existing.is_dir()
                 && !inputs.any(|input| input.starts_with(&existing)),
             "{} would be replaced, and it is the input or was not written by confine; give another --out",
@@ -34,7 +36,7 @@ pub(super) fn write(dir: &Path, inputs: &[PathBuf], confined: &mut Confined) -> 
     let staging = tempfile::Builder::new().prefix(".bundle").tempdir_in(dir);
     let staging = staging.with_context(failed)?;
     let new = staging.path().join("new");
-    build(&new, inputs, &confined.tenant).with_context(failed)?;
+    build(&new, inputs, confined.phases.tenant()).with_context(failed)?;
     output::write_dir(dir, confined, Vec::new())?;
     if target.exists() {
         fs::rename(&target, staging.path().join("old")).with_context(failed)?;
@@ -57,7 +59,11 @@ fn build(bundle: &Path, inputs: &[PathBuf], manifests: &[Object]) -> io::Result<
         }
         let text = yaml::write([object]);
         let text = text.strip_prefix("---\n").unwrap_or(&text);
-        fs::write(bundle.join(MANIFESTS).join(name), text)?;
+        output::create(
+            &bundle.join(MANIFESTS).join(name),
+            text,
+            object.is("", "Secret"),
+        )?;
     }
     Ok(())
 }

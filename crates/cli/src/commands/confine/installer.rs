@@ -1,54 +1,92 @@
 //! What the cluster serves and what the user may do in it. Asking stores nothing, and a cluster
 //! that is configured and does not answer is an error, never a reason to guess.
 
-use anyhow::{Context, Result};
-use corral_manifest::confine::{Installer, Options};
-use corral_rbac::Rights;
-use corral_upstream::{Client, ConfigError};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use std::collections::BTreeSet;
 
-use super::RewriteArgs;
-use crate::{cluster::rights_in, discovery};
+use anyhow::{Context, Result};
+use corral_api::names::namespace;
+use corral_confine::{Installer, Options};
+use corral_manifest::{Object, items, sidecar};
+use corral_rbac::{Rights, rights_in};
+use corral_upstream::{ApiError, Client, Config};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
+
+use crate::discovery;
 
 const AT_ONCE: usize = 16;
 
-pub(super) async fn find(args: &RewriteArgs, options: &Options) -> Result<Installer> {
-    let scope = &options.scope();
-    let office = (options.selection.as_ref()).map(|selection| selection.office(&options.namespace));
-    let config = match (!args.offline).then(|| args.cluster.load()) {
-        None | Some(Err(ConfigError::NotFound)) => return Ok(Installer::assumed(scope)),
-        Some(config) => config?,
+pub(super) async fn find(
+    config: Option<&Config>,
+    options: &Options,
+    objects: &[Object],
+) -> Result<Installer> {
+    let Some(config) = config else {
+        return Ok(Installer::assumed(&options.scope()));
     };
-    let installer = ask(&Client::own(&config), scope, office).await;
-    installer.with_context(|| {
-        format!(
-            "cannot ask {} what you may do (--offline assumes the built-in admin role)",
-            config.server()
-        )
-    })
+    ask(&Client::own(config), options, objects)
+        .await
+        .with_context(|| {
+            let server = config.server();
+            format!(
+                "cannot ask {server} what you may do (--offline assumes the built-in admin role)"
+            )
+        })
 }
 
-async fn ask(client: &Client, scope: &[String], office: Option<String>) -> Result<Installer> {
-    let reviews = stream::iter(scope).map(|namespace| client.rules(namespace));
+async fn ask(client: &Client, options: &Options, objects: &[Object]) -> Result<Installer> {
+    let scope = options.scope();
+    let reviews = stream::iter(&scope).map(|namespace| client.rules(namespace));
     let reviews: Vec<_> = reviews.buffered(AT_ONCE).try_collect().await?;
     if reviews.iter().any(|review| review.incomplete) {
         tracing::warn!(
             "this cluster can't list all of your rights, so the admin may be asked for too much; --offline assumes the built-in admin role"
         );
     }
-    let beside_grant = match office {
-        Some(office) => rights_in(&client.rules(&office).await?),
+    let beside_grant = match options.selection() {
+        Some(selection) => rights_in(&client.rules(&selection.grant_namespace).await?),
         None => Rights::default(),
     };
-    let rights = scope
-        .iter()
-        .cloned()
-        .zip(reviews.iter().map(rights_in))
-        .collect();
+    let rights = scope.into_iter().zip(reviews.iter().map(rights_in));
     Ok(Installer {
         catalog: discovery::catalog(client).await?,
-        rights,
+        rights: rights.collect(),
         beside_grant,
+        policies: policies(client, &options.namespace, objects).await?,
         assumed: false,
     })
+}
+
+/// The LimitRanges and ResourceQuotas that the pods of `objects` must fit.
+async fn policies(client: &Client, home: &str, objects: &[Object]) -> Result<Vec<Object>> {
+    let workloads = objects
+        .iter()
+        .filter(|one| sidecar::pod_spec(one.value()).is_some());
+    let namespaces = workloads.map(|one| one.namespace().unwrap_or(home));
+    let mut found = Vec::new();
+    for name in BTreeSet::from_iter(namespaces.filter_map(|name| namespace(name).ok())) {
+        for resource in ["limitranges", "resourcequotas"] {
+            let path = format!("/api/v1/namespaces/{name}/{resource}");
+            found.extend(list_if_allowed(client, &path).await?);
+        }
+    }
+    Ok(found)
+}
+
+async fn list_if_allowed(client: &Client, path: &str) -> Result<Vec<Object>, ApiError> {
+    match client.get_json::<Value>(path).await {
+        Ok(list) => Ok(items(&list["items"]).cloned().map(Object::from).collect()),
+        Err(ApiError::Forbidden(_)) => Ok(Vec::new()),
+        Err(error) => Err(error),
+    }
+}
+
+/// The RoleBindings that an earlier run generated in the install's namespace, if we may read them.
+pub(super) async fn live_bindings(config: &Config, home: &str) -> Result<Vec<Object>> {
+    let path = format!(
+        "/apis/{}/v1/namespaces/{home}/rolebindings?labelSelector=kube-corral/install%3D{home}",
+        corral_api::RBAC
+    );
+    let found = list_if_allowed(&Client::own(config), &path).await;
+    found.context("cannot look for an earlier install")
 }

@@ -1,19 +1,19 @@
 //! The flags that shape a rewrite, shared by `confine` and the adapters for Helm, kustomize and Flux.
+//! [`Options`] knows which of them conflict.
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
+use corral_api::names::{image, namespace, role};
 use corral_api::{ClusterMode, ClusterRule, ResourcePattern, SyntaxError};
-use corral_manifest::{
-    Object, Report, Subject,
-    confine::{Confined, Options, Selection, confine, confine_bundle},
-};
-use corral_scope::{OnForbidden, Policy};
+use corral_confine::{Confined, Options, Phase, confine, confine_bundle, render};
+use corral_manifest::{Object, Subject, sidecar::Amounts};
+use corral_scope::OnForbidden;
+use corral_upstream::{Config, ConfigError};
 
-use super::installer;
+use super::{installer, output};
 use crate::input;
-use crate::names::{namespace, role};
 use crate::{cluster::ClusterArgs, scope::ScopeArgs, stderr};
 
 #[derive(Debug, Clone, clap::Args)]
@@ -27,7 +27,7 @@ pub(crate) struct RewriteArgs {
     #[arg(long, short, value_name = "NAME", value_parser = namespace)]
     pub(crate) namespace: String,
     /// The image of kube-corral; needed if a workload gets the sidecar, or grant must run
-    #[arg(long, value_name = "REF", value_parser = image)]
+    #[arg(long, value_name = "REF", value_parser = image, default_value = built_in_image())]
     image: Option<String>,
     /// A Secret with which to pull that image; repeatable
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
@@ -35,6 +35,18 @@ pub(crate) struct RewriteArgs {
     /// Have the sidecar also answer as kubernetes.default.svc, for clients that know no other address
     #[arg(long)]
     host_alias: bool,
+    /// Give this workload the sidecar, even if its account needs none: NAME or KIND/NAME; repeatable
+    #[arg(long, value_name = "WORKLOAD")]
+    sidecar_for: Vec<String>,
+    /// The sidecar's requests, such as cpu=10m,memory=32Mi [default: what fits its pod]
+    #[arg(long, value_name = "AMOUNTS")]
+    sidecar_requests: Option<Amounts>,
+    /// The sidecar's limits, such as memory=1Gi [default: what fits its pod]
+    #[arg(long, value_name = "AMOUNTS")]
+    sidecar_limits: Option<Amounts>,
+    /// Have the sidecar write each request to its log, for learn
+    #[arg(long)]
+    sidecar_record: bool,
     /// With a glob, skip list or selector: the admin's namespace in which grant runs [default: a new kube-corral-NAMESPACE]
     #[arg(long, value_name = "NAME", value_parser = namespace)]
     grant_namespace: Option<String>,
@@ -44,7 +56,7 @@ pub(crate) struct RewriteArgs {
     /// Bind the accounts to this existing ClusterRole in the scope, and generate none
     #[arg(long, value_name = "NAME", value_parser = role)]
     cluster_role: Option<String>,
-    /// Let this tenant bind the install's ClusterRoles, so that the bindings are hers: user:NAME, group:NAME or serviceaccount:NS/NAME
+    /// Let this tenant bind the install's ClusterRoles, so that the bindings go into tenant.yaml: user:NAME, group:NAME or serviceaccount:NS/NAME
     #[arg(long, value_name = "SUBJECT")]
     delegate_to: Option<Subject>,
     /// Let this tenant use the install's custom resources in the scope
@@ -54,7 +66,7 @@ pub(crate) struct RewriteArgs {
     #[arg(long, value_name = "RESOURCE", value_delimiter = ',', value_parser = cluster_resource)]
     keep_cluster: Vec<ResourcePattern>,
     /// Ask nothing of an admin: keep what you hold, and list what is lost
-    #[arg(long, conflicts_with_all = ["delegate_to", "custom_resources_to", "keep_cluster"])]
+    #[arg(long)]
     no_cluster_objects: bool,
     /// Go on despite the losses of --no-cluster-objects
     #[arg(long)]
@@ -66,14 +78,14 @@ pub(crate) struct RewriteArgs {
     #[arg(long, value_name = "FILE")]
     rules: Option<PathBuf>,
     /// The one service account that --rules is for [default: those that the file binds, or else all]
-    #[arg(long, value_name = "NAME", requires = "rules")]
+    #[arg(long, value_name = "NAME")]
     rules_for: Option<String>,
     /// Give each account an aggregated role, to which extend adds rights with no reinstall
-    #[arg(long, conflicts_with_all = ["cluster_role", "no_cluster_objects"])]
+    #[arg(long)]
     aggregate: bool,
     /// Apply only --rules and --aggregate: the same reach, smaller rights, no sidecar
-    #[arg(long, conflicts_with_all = ["cluster_role", "no_cluster_objects", "delegate_to", "keep_cluster", "strict"])]
-    pub(super) cluster_wide: bool,
+    #[arg(long)]
+    cluster_wide: bool,
     #[command(flatten)]
     scope: ScopeArgs,
     #[command(flatten)]
@@ -81,89 +93,26 @@ pub(crate) struct RewriteArgs {
 }
 
 impl RewriteArgs {
-    /// Confines `objects`, asking the cluster about the installer unless there is none.
-    pub(crate) async fn rewrite(&self, objects: Vec<Object>) -> Result<Confined> {
-        let options = self.options()?;
-        let installer = installer::find(self, &options).await?;
-        Ok(confine(objects, &options, installer)?)
-    }
-
-    /// Does the same for the manifests of an OLM bundle.
-    pub(super) async fn rewrite_bundle(&self, objects: Vec<Object>) -> Result<Confined> {
-        let options = self.options()?;
-        let installer = installer::find(self, &options).await?;
-        Ok(confine_bundle(objects, &options, installer)?)
-    }
-
-    /// Prints the losses, if any, and returns whether the run may go on.
-    pub(crate) fn check_losses(&self, report: &Report) -> bool {
-        let losses = report.losses();
-        if !losses.is_empty() {
-            stderr::say(&format!(
-                "Lost for want of an admin:\n  {}",
-                losses.join("\n  ")
-            ));
-        }
-        let accepted = losses.is_empty() || self.accept_losses;
-        if !accepted {
-            stderr::say(
-                "Nothing was written. Add --accept-losses to go on, or drop --no-cluster-objects to ask the admin.",
-            );
-        }
-        accepted
-    }
-
-    /// The namespaces that are in the scope for certain, and those that the cluster must choose.
-    fn namespaces(&self, policy: &Policy) -> Result<(Vec<String>, Option<Selection>)> {
-        let selector = policy.namespace_selector.clone();
-        let (names, patterns) = match selector {
-            Some(_) => (Vec::new(), policy.namespaces.clone()),
-            None => (
-                policy.names().into_iter().map(Into::into).collect(),
-                policy.globs().cloned().collect(),
-            ),
-        };
-        ensure!(
-            !patterns.is_empty() || self.grant_namespace.is_none(),
-            "--grant-namespace is for a scope by glob, skip list or selector; a list of names needs no grant"
-        );
-        let selection = (!patterns.is_empty()).then(|| Selection {
-            patterns,
-            skip: policy.skip_namespaces.clone(),
-            selector,
-            grant_namespace: self.grant_namespace.clone(),
-        });
-        Ok((names, selection))
-    }
-
+    /// The flags, laid over the `--config` file. They are valid.
     fn options(&self) -> Result<Options> {
-        let scope = self.scope.load()?;
-        let policy = scope.with_file()?;
-        let (names, selection) = self.namespaces(&policy)?;
-        if self.cluster_wide {
-            ensure!(
-                self.rules.is_some() || self.aggregate,
-                "--cluster-wide changes nothing by itself; add --rules FILE, --aggregate or both"
-            );
-            ensure!(
-                policy.namespaces.is_empty()
-                    && policy.resources.is_empty()
-                    && policy.skip_resources.is_empty()
-                    && policy.cluster_resources.is_empty(),
-                "--cluster-wide keeps the install's reach, so it takes no scope; drop it, or the scope flags"
-            );
-        }
-        Ok(Options {
+        let policy = self.scope.load()?.with_file()?;
+        let options = Options {
             namespace: self.namespace.clone(),
-            namespaces: names,
-            selection,
+            namespaces: policy.namespaces,
+            skip_namespaces: policy.skip_namespaces,
+            namespace_selector: policy.namespace_selector,
+            grant_namespace: self.grant_namespace.clone(),
             image: self.image.clone(),
-            pull_secrets: self.image_pull_secret.clone(),
+            image_pull_secrets: self.image_pull_secret.clone(),
             host_alias: self.host_alias,
-            skip_forbidden: scope.chose_on_forbidden && policy.on_forbidden == OnForbidden::Skip,
+            sidecar_for: self.sidecar_for.clone(),
+            sidecar_requests: self.sidecar_requests.unwrap_or_default(),
+            sidecar_limits: self.sidecar_limits.unwrap_or_default(),
+            sidecar_record: self.sidecar_record,
+            skip_forbidden: policy.on_forbidden == OnForbidden::Skip,
             resources: policy.resources,
             skip_resources: policy.skip_resources,
-            cluster_rules: policy.cluster_resources,
+            cluster_resources: policy.cluster_resources,
             keep_cluster: self.keep_cluster.clone(),
             cluster_role: self.cluster_role.clone(),
             delegate_to: self.delegate_to.clone(),
@@ -174,16 +123,54 @@ impl RewriteArgs {
             rules_for: self.rules_for.clone(),
             aggregate: self.aggregate,
             cluster_wide: self.cluster_wide,
-        })
+        };
+        options.validate()?;
+        Ok(options)
+    }
+
+    /// The cluster that `flags` choose. There is none under `--offline`, or with no kubeconfig.
+    pub(crate) fn config(&self, flags: &corral_upstream::Options) -> Result<Option<Config>> {
+        match (!self.offline).then(|| Config::load(flags)) {
+            None | Some(Err(ConfigError::NotFound)) => Ok(None),
+            Some(config) => Ok(Some(config?)),
+        }
+    }
+
+    /// Confines `objects`, asking the cluster about the tenant unless there is none.
+    pub(crate) async fn rewrite(&self, objects: Vec<Object>, is_bundle: bool) -> Result<Confined> {
+        let options = self.options()?;
+        let config = self.config(&self.cluster.options())?;
+        let installer = installer::find(config.as_ref(), &options, &objects).await?;
+        if is_bundle {
+            return Ok(confine_bundle(objects, &options, installer)?);
+        }
+        let mut confined = confine(objects, &options, installer)?;
+        if let Some(config) = config.filter(|_| !confined.phases[Phase::Optional].is_empty()) {
+            confined.follow_live(&installer::live_bindings(&config, &self.namespace).await?);
+        }
+        Ok(confined)
+    }
+
+    /// Prints the summary and any losses, and returns whether the run may go on.
+    pub(crate) fn review(&self, confined: &Confined) -> bool {
+        output::summarize(&confined.report);
+        let losses = render::losses(&confined.report).join("\n  ");
+        if losses.is_empty() {
+            return true;
+        }
+        stderr::say(&format!("Without an admin, these are lost:\n  {losses}"));
+        if !self.accept_losses {
+            stderr::say(
+                "Nothing was written. Add --accept-losses to go on, or drop --no-cluster-objects to ask the admin.",
+            );
+        }
+        self.accept_losses
     }
 }
 
-fn image(text: &str) -> Result<String> {
-    ensure!(
-        !text.is_empty() && !text.contains(char::is_whitespace),
-        "write it as REGISTRY/NAME:TAG"
-    );
-    Ok(text.into())
+/// The image that was published with this binary, if its build named one.
+fn built_in_image() -> Option<&'static str> {
+    option_env!("KUBE_CORRAL_IMAGE").filter(|image| !image.is_empty())
 }
 
 /// Takes the same spellings as `--cluster-resource`.

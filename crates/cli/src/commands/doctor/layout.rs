@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::fmt::{self, Formatter};
 
-use corral_manifest::report::printable;
+use corral_manifest::text::printable;
 use corral_rbac::Catalog;
 
 pub(super) const WIDTH: usize = 100;

@@ -1,16 +1,12 @@
-//! `doctor`: what this identity sees and lacks in a scope. It stores nothing in the cluster.
+//! `doctor`: the flags and the output of [`corral_doctor`].
 
-mod access;
-mod examine;
 mod layout;
-mod remedy;
-mod report;
 mod table;
 
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-
+use corral_doctor::examine;
 use corral_upstream::Client;
 
 use crate::{cluster::ClusterArgs, discovery::Served, scope::ScopeArgs, stdout};
@@ -46,11 +42,11 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         .context("cannot tell what the cluster serves")?;
     scope.check_against(&served)?;
     let snapshot = scope.snapshot(&client).await?;
-    let report = examine::examine(&client, &snapshot, &served).await?;
+    let report = examine(&client, &snapshot, &served.resources, &served.unanswered).await?;
     let text = match args.format {
-        Format::Table => report.to_string(),
+        Format::Table => table::Table(&report).to_string(),
         Format::Json => serde_json::to_string_pretty(&report)? + "\n",
-        Format::Yaml => report.yaml.0.concat(),
+        Format::Yaml => report.yaml.concat(),
     };
     stdout::report(&text)?;
     Ok(ExitCode::SUCCESS)

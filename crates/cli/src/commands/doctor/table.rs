@@ -6,48 +6,40 @@ use std::{
     fmt::{self, Display, Formatter},
 };
 
-use corral_manifest::report::printable;
+use corral_doctor::{ClusterWideResource, Report};
+use corral_manifest::text::printable;
 
 use super::layout::{Row, WIDTH, first_of, table, wrap};
-use super::report::{Report, Unmerged};
 
 const NAMES_SHOWN: usize = 8;
 const YAML_LINES_SHOWN: usize = 100;
 
-impl Display for Report {
+pub(super) struct Table<'a>(pub(super) &'a Report);
+
+impl Display for Table<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "Identity  {}", printable(&self.identity))?;
-        writeln!(f, "Scope     {}", some_of(&self.namespaces))?;
-        if !self.leaving.is_empty() {
-            writeln!(
-                f,
-                "Gone      {} (being deleted, or not there)",
-                some_of(&self.leaving)
-            )?;
+        let report = self.0;
+        writeln!(f, "Identity  {}", printable(&report.identity))?;
+        writeln!(f, "Scope     {}", some_of(&report.namespaces))?;
+        if !report.leaving.is_empty() {
+            let names = some_of(&report.leaving);
+            writeln!(f, "Gone      {names} (being deleted, or not there)")?;
         }
-        if !self.unanswered.is_empty() {
-            writeln!(
-                f,
-                "Unknown   {} (discovery failed)",
-                printable(&self.unanswered.join(", "))
-            )?;
+        if !report.unanswered.is_empty() {
+            let groups = printable(&report.unanswered.join(", "));
+            writeln!(f, "Unknown   {groups} (discovery failed)")?;
         }
-        if !self.namespaces.is_empty() {
+        if !report.namespaces.is_empty() {
             table(f, "Namespaced resources", "SEES IN", &self.merged_rows())?;
         }
-        table(
-            f,
-            "Passed through, so read across the cluster",
-            "MODE",
-            &rows(&self.passed_through),
-        )?;
-        table(
-            f,
-            "Cluster-scoped resources",
-            "MODE",
-            &rows(&self.cluster_resources),
-        )?;
-        if self.cluster_resources.iter().any(|row| row.flag.is_some()) {
+        if report.resources.iter().any(|row| !row.lacks.is_empty()) {
+            f.write_str(GAP_ADVICE)?;
+        }
+        let (passed, cluster) = (&report.passed_through, &report.cluster_resources);
+        let title = "Passed through, so read across the cluster";
+        table(f, title, "MODE", &rows(passed))?;
+        table(f, "Cluster-scoped resources", "MODE", &rows(cluster))?;
+        if cluster.iter().any(|row| row.flag.is_some()) {
             f.write_str(CLUSTER_ADVICE)?;
         }
         self.write_beyond(f)?;
@@ -55,6 +47,9 @@ impl Display for Report {
     }
 }
 
+const GAP_ADVICE: &str = "
+By default the proxy fails a resource's whole list when a namespace given by name refuses it.
+";
 const CLUSTER_ADVICE: &str = "
 For a program that reads one of these, add --cluster-resource with one of:
   RESOURCE=empty                     it sees none; needs no right
@@ -62,16 +57,16 @@ For a program that reads one of these, add --cluster-resource with one of:
   RESOURCE=names:a,b, RESOURCE=pass  it sees those, or all; doctor then writes the ClusterRole
 ";
 
-impl Report {
+impl Table<'_> {
     fn merged_rows(&self) -> Vec<Row<'_>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
-        for row in &self.resources {
+        for row in &self.0.resources {
             groups
                 .entry((row.sees.len(), &row.lacks))
                 .or_default()
                 .push(row.resource.as_str());
         }
-        let all = self.namespaces.len();
+        let all = self.0.namespaces.len();
         let rows = groups.into_iter().rev().map(|((sees, gaps), resources)| {
             let lacks = gaps.iter().map(|gap| match gap.namespaces.len() {
                 count if count == all && all > 1 => format!("{} in all", verbs(&gap.verbs)),
@@ -83,7 +78,7 @@ impl Report {
     }
 
     fn write_beyond(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let beyond = &self.beyond_scope;
+        let beyond = &self.0.beyond_scope;
         if beyond.rights.is_empty() {
             return Ok(());
         }
@@ -105,9 +100,14 @@ impl Report {
     }
 
     fn write_grants(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let grants = &self.yaml.0;
+        let grants = &self.0.yaml;
         if grants.is_empty() {
-            return writeln!(f, "\nNo RBAC is lacking in the scope's namespaces.");
+            writeln!(f, "\nNo RBAC is lacking in the scope's namespaces.")?;
+            let mut others = (self.0.passed_through.iter()).chain(&self.0.cluster_resources);
+            if others.any(|row| !row.lacks.is_empty()) {
+                writeln!(f, "The cluster-wide reads that lack a verb above get 403.")?;
+            }
+            return Ok(());
         }
         writeln!(
             f,
@@ -131,7 +131,7 @@ impl Report {
     }
 }
 
-fn rows(resources: &[Unmerged]) -> Vec<Row<'_>> {
+fn rows(resources: &[ClusterWideResource]) -> Vec<Row<'_>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for row in resources {
         groups

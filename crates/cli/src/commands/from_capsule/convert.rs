@@ -1,15 +1,15 @@
-//! Objects to rules, with a note for each part that has no equivalent.
+//! Objects to rules, with a report of each part that has no equivalent.
 
 use corral_manifest::{Object, yaml};
 use serde_json::{Value, json};
 
 use super::kinds::Kinds;
+use super::rules::{Located, Rule};
 use super::settings::{ClusterResource, GlobalProxySettings, Kind, Member, ProxySetting, spec};
 use super::shared;
 
 const GROUP: &str = "capsule.clastix.io";
 const VERSION: &str = "capsule.clastix.io/v1beta1";
-const ACCOUNT_PREFIX: &str = "system:serviceaccount:";
 /// capsule-proxy narrowed these to Capsule's users, whom the input does not name.
 const EVERYONE: [&str; 3] = [
     "system:authenticated",
@@ -17,21 +17,18 @@ const EVERYONE: [&str; 3] = [
     "system:serviceaccounts",
 ];
 
-pub(super) struct Conversion {
+pub(super) struct Conversion<'a> {
     kinds: Kinds,
-    pub(super) rules: Vec<Value>,
+    pub(super) rules: Vec<Rule<'a>>,
     pub(super) losses: Vec<yaml::Error>,
-    /// What deserves a look, though nothing is lost.
-    pub(super) notes: Vec<yaml::Error>,
 }
 
-impl Conversion {
+impl<'a> Conversion<'a> {
     pub(super) fn new(kinds: Kinds) -> Self {
         Self {
             kinds,
             rules: Vec::new(),
             losses: Vec::new(),
-            notes: Vec::new(),
         }
     }
 
@@ -40,11 +37,11 @@ impl Conversion {
             .iter()
             .map(|name| json!({"kind": "Group", "name": name}));
         if !groups.is_empty() {
-            self.push(json!({"subjects": Value::from_iter(subjects)}));
+            self.push(subjects.collect(), Vec::new());
         }
     }
 
-    pub(super) fn add(&mut self, object: &Object) -> Result<(), yaml::Error> {
+    pub(super) fn add(&mut self, object: &'a Object) -> Result<(), yaml::Error> {
         let global = object.is(GROUP, "GlobalProxySettings");
         if !global && !object.is(GROUP, "ProxySetting") {
             self.lose(
@@ -59,15 +56,16 @@ impl Conversion {
             return Err(yaml::Error::within(object, "/apiVersion", cause));
         }
         match global {
-            true => self.add_global(object, &spec(object)?),
+            true => self.add_global(object, &spec(object)?)?,
             false => self.add_members(object, &spec::<ProxySetting>(object)?.subjects),
         }
+        Ok(())
     }
 
     /// These give cluster-scoped objects and nothing else, so their rules merge no resource.
     fn add_global(
         &mut self,
-        object: &Object,
+        object: &'a Object,
         settings: &GlobalProxySettings,
     ) -> Result<(), yaml::Error> {
         for (index, rule) in settings.rules.iter().enumerate() {
@@ -79,15 +77,14 @@ impl Conversion {
                 .collect();
             let shared = self.shared(object, &at, rule.cluster_resources.as_deref())?;
             if !subjects.is_empty() && !shared.is_empty() {
-                self.push(
-                    json!({"subjects": subjects, "resources": [], "clusterResources": shared}),
-                );
+                self.push(subjects, shared);
             }
         }
         Ok(())
     }
 
-    fn add_members(&mut self, object: &Object, members: &[Member]) -> Result<(), yaml::Error> {
+    /// Tenants write these, so their rules give only what RBAC already lets each subject list.
+    fn add_members(&mut self, object: &Object, members: &[Member]) {
         for (index, member) in members.iter().enumerate() {
             let at = format!("/spec/subjects/{index}");
             let same = |later: &Member| later.kind == member.kind && later.name == member.name;
@@ -107,37 +104,36 @@ impl Conversion {
             };
             for (n, older) in member.proxy_settings.iter().flatten().enumerate() {
                 self.lose(object, &format!("{at}/proxySettings/{n}"), format!(
-                    "{:?} on {}: the Tenant chooses these objects; share them with clusterResources, by name or selector, and grant writes with RBAC",
+                    "{:?} on {}: the Tenant chooses these objects; share them in a GlobalProxySettings, by name or selector, and grant writes with RBAC",
                     older.operations, older.kind
                 ));
             }
-            let mut rule = json!({"subjects": [subject]});
-            let shared = self.shared(object, &at, member.cluster_resources.as_deref())?;
-            if !shared.is_empty() {
-                let cause = "a tenant may have written this, and it counted only in a Tenant's namespace; check what it shares";
-                self.notes.push(yaml::Error::within(object, &at, cause));
-                rule["clusterResources"] = shared.into();
+            for (n, entry) in member.cluster_resources.iter().flatten().enumerate() {
+                self.lose(object, &format!("{at}/clusterResources/{n}"), format!(
+                    "{} for {:?}: a tenant can write a ProxySetting, so it shares no cluster-scoped object; if an admin meant this, move it to a GlobalProxySettings",
+                    entry.resources.join(", "), member.name
+                ));
             }
-            self.push(rule);
+            self.push(vec![subject], Vec::new());
         }
-        Ok(())
     }
 
     fn shared(
         &mut self,
-        object: &Object,
+        object: &'a Object,
         at: &str,
         entries: Option<&[ClusterResource]>,
-    ) -> Result<Vec<Value>, yaml::Error> {
+    ) -> Result<Vec<Located<'a>>, yaml::Error> {
         let mut all = Vec::new();
         for (index, entry) in entries.into_iter().flatten().enumerate() {
             let (at, mut losses) = (format!("{at}/clusterResources/{index}"), Vec::new());
-            let converted = shared::convert(entry, &self.kinds, &mut losses);
-            all.extend(
-                converted.map_err(|cause| {
-                    yaml::Error::within(object, &format!("{at}/selector"), cause)
-                })?,
-            );
+            let converted = shared::convert(entry, &self.kinds, &mut losses)
+                .map_err(|cause| yaml::Error::within(object, &format!("{at}/selector"), cause))?;
+            all.extend(converted.map(|entry| Located {
+                entry,
+                object,
+                pointer: at.clone(),
+            }));
             losses
                 .into_iter()
                 .for_each(|loss| self.lose(object, &at, loss));
@@ -155,16 +151,13 @@ impl Conversion {
         self.losses.push(yaml::Error::within(object, at, cause));
     }
 
-    fn push(&mut self, rule: Value) {
-        if !self.rules.contains(&rule) {
-            self.rules.push(rule);
-        }
+    fn push(&mut self, subjects: Vec<Value>, entries: Vec<Located<'a>>) {
+        self.rules.push(Rule { subjects, entries });
     }
 }
 
 fn subject(kind: Kind, name: &str) -> Result<Value, &'static str> {
-    let account = name.strip_prefix(ACCOUNT_PREFIX);
-    match (kind, account.and_then(|rest| rest.split_once(':'))) {
+    match (kind, corral_api::split_account(name)) {
         _ if name.is_empty() => Err("it has no name"),
         (Kind::ServiceAccount, Some((namespace, name)))
             if !namespace.is_empty() && !name.is_empty() =>
@@ -174,7 +167,7 @@ fn subject(kind: Kind, name: &str) -> Result<Value, &'static str> {
         (Kind::ServiceAccount, _) => {
             Err("it matched nobody, as its name is not system:serviceaccount:NAMESPACE:NAME")
         }
-        (Kind::User, _) if account.is_some() => Err(
+        (Kind::User, Some(_)) => Err(
             "it matched nobody, as capsule-proxy knows accounts only by the kind ServiceAccount",
         ),
         (Kind::Group, _) if EVERYONE.contains(&name) => Err(

@@ -3,7 +3,7 @@
 
 use corral_api::{GroupResource, ResourcePattern};
 use corral_manifest::Object;
-use corral_rbac::{Catalog, Reach, Resource, Right};
+use corral_rbac::{Catalog, Resource};
 
 /// The built-in kinds, and those of the input's CRDs.
 pub(super) struct Kinds {
@@ -24,8 +24,10 @@ impl Kinds {
     }
 
     /// What to write for `pattern`, and why that may be less than it matched.
-    pub(super) fn name(&self, pattern: &ResourcePattern) -> (Vec<String>, Option<&'static str>) {
-        let text = pattern.to_string();
+    pub(super) fn name(
+        &self,
+        pattern: &ResourcePattern,
+    ) -> (Vec<ResourcePattern>, Option<&'static str>) {
         let mut known = self
             .catalog
             .iter()
@@ -36,27 +38,28 @@ impl Kinds {
         let unknown = may_be_custom && known.peek().is_none();
         let named: Vec<_> = known
             .filter(|known| can_be_shared(known))
-            .map(spell)
+            .filter_map(|known| spell(known).parse().ok())
             .collect();
-        match text.contains('*') {
-            true if self.keep_wildcards => (vec![text], None),
-            false if unknown => (vec![text], None),
-            true if may_be_custom && !self.has_crds && !self.is_built_in(pattern.group()) => (
-                named,
-                Some(
-                    "only the built-in kinds that it matches are named; add your CRDs to the input, or pass --keep-wildcards, which the chart refuses",
-                ),
-            ),
+        match pattern.to_string().contains('*') {
+            true if self.keep_wildcards => (vec![pattern.clone()], None),
+            false if unknown => (vec![pattern.clone()], None),
+            true if may_be_custom
+                && !self.has_crds
+                && !self.catalog.is_builtin_group(pattern.group()) =>
+            {
+                (
+                    named,
+                    Some(
+                        "only the built-in kinds that it matches are named; add your CRDs to the input, or pass --keep-wildcards, which the chart refuses",
+                    ),
+                )
+            }
             _ if named.is_empty() => (
                 named,
                 Some("it matches no cluster-scoped kind that can be listed and watched"),
             ),
             _ => (named, None),
         }
-    }
-
-    fn is_built_in(&self, group: &str) -> bool {
-        self.catalog.reach(&Right::new("list", group, "")) == Reach::Nonexistent
     }
 }
 

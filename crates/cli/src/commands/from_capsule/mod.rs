@@ -5,6 +5,8 @@
 
 mod convert;
 mod kinds;
+mod overlap;
+mod rules;
 mod settings;
 mod shared;
 
@@ -12,7 +14,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use corral_manifest::{Object, report::printable, yaml};
+use corral_manifest::{Object, text::printable, yaml};
 use serde_json::json;
 
 use self::{convert::Conversion, kinds::Kinds};
@@ -47,35 +49,28 @@ pub(crate) fn run(args: &Args) -> Result<ExitCode> {
         .partition(Object::is_crd);
     let mut conversion = Conversion::new(Kinds::new(&crds, args.keep_wildcards));
     conversion.add_groups(&args.group);
-    for object in settings {
-        conversion.add(&object)?;
+    for object in &settings {
+        conversion.add(object)?;
     }
-    let losses = conversion
-        .losses
-        .iter()
-        .map(|loss| ("left out", loss.to_string()));
-    let notes = conversion
-        .notes
-        .iter()
-        .map(|note| ("note", note.to_string()));
-    for (kind, text) in losses.chain(notes) {
-        stderr::say(&format!("{kind}: {}", printable(&text)));
+    let rules = rules::write(&conversion.rules, &mut conversion.losses)?;
+    for loss in &conversion.losses {
+        stderr::say(&format!("left out: {}", printable(&loss.to_string())));
     }
     ensure!(
-        !conversion.rules.is_empty(),
+        !rules.is_empty(),
         "nothing in the input becomes a rule, and a gateway with no rules gives -A to every caller; give ProxySetting or GlobalProxySettings objects, or --group"
     );
     let file = json!({
         "version": 1,
         "listen": "0.0.0.0:9001",
         "tls": {"certFile": "tls.crt", "keyFile": "tls.key"},
-        "rules": conversion.rules,
+        "rules": rules,
     });
     stdout::manifests(&format!("{HEADER}{}", yaml::to_string(&file)))?;
     if args.group.is_empty() {
         stderr::say(UNMATCHED);
     }
-    let (rules, losses) = (conversion.rules.len(), conversion.losses.len());
+    let (rules, losses) = (rules.len(), conversion.losses.len());
     stderr::say(&format!("Rules written: {rules}. Left out: {losses}."));
     Ok(match args.strict && losses > 0 {
         true => ExitCode::from(LOSSES),

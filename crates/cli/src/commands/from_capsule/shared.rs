@@ -1,7 +1,7 @@
 //! One `clusterResources` entry. Where capsule-proxy reads a field more narrowly than the gateway
 //! would, its reading is kept.
 
-use corral_api::ResourcePattern;
+use corral_api::{LabelSelector, ResourcePattern};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -9,12 +9,21 @@ use super::kinds::Kinds;
 use super::settings::{ClusterResource, Operation};
 use crate::scope::Selector;
 
+/// The part of an entry that lets objects be listed.
+pub(super) struct Entry {
+    /// What capsule-proxy matched.
+    pub(super) patterns: Vec<ResourcePattern>,
+    /// What the gateway is to share, which may be less.
+    pub(super) resources: Vec<ResourcePattern>,
+    pub(super) selector: LabelSelector,
+}
+
 /// The gateway's entry, if any part of `entry` has one. An error is about a malformed selector.
 pub(super) fn convert(
     entry: &ClusterResource,
     kinds: &Kinds,
     losses: &mut Vec<String>,
-) -> Result<Option<Value>, String> {
+) -> Result<Option<Entry>, String> {
     let what = entry.resources.join(", ");
     let operations = entry.operations.as_deref().unwrap_or_default();
     for write in [Operation::Update, Operation::Delete] {
@@ -34,29 +43,32 @@ pub(super) fn convert(
         ));
         return Ok(None);
     };
-    let mut resources = Vec::new();
+    let (mut patterns, mut resources) = (Vec::new(), Vec::new());
     for group in &entry.api_groups {
         for resource in &entry.resources {
             let (names, loss) = match pattern(group, resource) {
-                Ok(pattern) => kinds.name(&pattern),
+                Ok(pattern) => {
+                    patterns.push(pattern.clone());
+                    kinds.name(&pattern)
+                }
                 Err(cause) => (Vec::new(), Some(cause)),
             };
             losses
                 .extend(loss.map(|cause| format!("{resource:?} of the group {group:?}: {cause}")));
-            for name in names {
-                if !resources.contains(&name) {
-                    resources.push(name);
-                }
-            }
+            resources.extend(names);
         }
     }
     if entry.api_groups.is_empty() || entry.resources.is_empty() {
         losses.push("an entry with no apiGroups or no resources: it matched nothing".into());
     }
-    Ok((!resources.is_empty()).then(|| json!({"resources": resources, "selector": selector})))
+    Ok(Some(Entry {
+        patterns,
+        resources,
+        selector,
+    }))
 }
 
-fn selector(entry: &ClusterResource) -> Result<Option<String>, String> {
+fn selector(entry: &ClusterResource) -> Result<Option<LabelSelector>, String> {
     let mut fields = entry.selector.clone().unwrap_or_default();
     fields.retain(|_, field| ![Value::Null, json!({}), json!([])].contains(field));
     if fields.is_empty() {
@@ -64,7 +76,7 @@ fn selector(entry: &ClusterResource) -> Result<Option<String>, String> {
     }
     let selector =
         Selector::deserialize(Value::Object(fields)).map_err(|error| error.to_string())?;
-    Ok(Some(selector.parse()?.to_string()))
+    Ok(Some(selector.parse()?))
 }
 
 /// The pattern always names its group, since one that does not would cover every group.

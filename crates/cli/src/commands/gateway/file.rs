@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use corral_gateway::Limits;
 use corral_gateway::{ClientCertificates, Config, Ingress};
-use corral_proxy::shared::Limits;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_saphyr::Spanned;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use anyhow::Result;
-use corral_api::{ClusterMode, ClusterRule, LabelSelector};
+use corral_api::{ACCOUNT_PREFIX, ClusterMode, ClusterRule, LabelSelector};
 use corral_gateway::SharedObjects;
 use schemars::JsonSchema;
 use serde::de::value::MapAccessDeserializer;
@@ -132,8 +132,8 @@ impl Rule {
 }
 
 impl Subject {
-    fn read(self) -> Result<corral_gateway::Subject, &'static str> {
-        use corral_gateway::Subject::{Group, User};
+    fn read(self) -> Result<corral_api::Subject, &'static str> {
+        use corral_api::Subject::{Account, Group, User};
 
         let namespace = self.namespace.filter(|namespace| !namespace.is_empty());
         match (self.kind, namespace, self.name) {
@@ -141,10 +141,8 @@ impl Subject {
             (Kind::User, None, name) => Ok(User(name)),
             (Kind::Group, None, name) => Ok(Group(name)),
             (Kind::User | Kind::Group, Some(_), _) => Err("a User or a Group has no namespace"),
-            (Kind::ServiceAccount, Some(namespace), name) => {
-                Ok(corral_gateway::Subject::service_account(&namespace, &name))
-            }
-            (_, None, name) if name.starts_with("system:serviceaccount:") => Ok(User(name)),
+            (Kind::ServiceAccount, Some(namespace), name) => Ok(Account { namespace, name }),
+            (_, None, name) if name.starts_with(ACCOUNT_PREFIX) => Ok(User(name)),
             (_, None, _) => Err("a ServiceAccount needs a namespace"),
         }
     }

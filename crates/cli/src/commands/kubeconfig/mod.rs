@@ -10,6 +10,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use corral_manifest::yaml;
+use corral_upstream::ContextNames;
 use serde_json::{Value, json};
 
 use self::user::{User, UserArgs};
@@ -29,9 +30,9 @@ pub(crate) struct Args {
     /// The context's namespace [default: the service account's, or the current context's]
     #[arg(long, short = 'n', value_name = "NAME")]
     namespace: Option<String>,
-    /// What to call the cluster, the user and the context
-    #[arg(long, default_value = "kube-corral", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    name: String,
+    /// What to call the cluster, the user and the context [default: the current context's names if its user is copied, else kube-corral]
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    name: Option<String>,
     /// The file to write, with mode 0600, or - for standard output
     #[arg(long, value_name = "FILE")]
     out: PathBuf,
@@ -73,19 +74,10 @@ impl Args {
     }
 
     fn document(&self, cluster: Value, user: &User) -> Value {
-        let name = &self.name;
-        let mut context = json!({"cluster": name, "user": name});
-        if let Some(namespace) = self.namespace.as_ref().or(user.namespace.as_ref()) {
-            context["namespace"] = namespace.as_str().into();
-        }
-        json!({
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": name,
-            "clusters": [{"name": name, "cluster": cluster}],
-            "users": [{"name": name, "user": user.entry}],
-            "contexts": [{"name": name, "context": context}],
-        })
+        let chosen = self.name.as_deref().map(ContextNames::all);
+        let names = chosen.as_ref().unwrap_or(&user.names);
+        let namespace = self.namespace.as_deref().or(user.namespace.as_deref());
+        names.kubeconfig(&cluster, &user.entry, namespace)
     }
 }
 

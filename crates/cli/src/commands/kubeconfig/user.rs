@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use corral_upstream::{Client, portable_user};
+use corral_upstream::{Client, ContextNames, portable_user};
 use serde_json::{Value, json};
 
 use crate::cluster::ClusterArgs;
@@ -31,6 +31,8 @@ pub(super) struct UserArgs {
 
 pub(super) struct User {
     pub(super) entry: Value,
+    /// Only your own user keeps the names of your context. Another's file is for somebody else.
+    pub(super) names: ContextNames,
     pub(super) namespace: Option<String>,
     /// What the entry holds, for whoever is about to pass the file on.
     pub(super) description: String,
@@ -59,6 +61,7 @@ impl UserArgs {
         };
         Ok(User {
             entry: json!({"token": field("token")?}),
+            names: ContextNames::default(),
             namespace: Some(namespace.into()),
             description: format!(
                 "a token of the service account {namespace}/{name} that expires at {}",
@@ -88,6 +91,7 @@ impl UserArgs {
         }
         Ok(User {
             entry,
+            names: config.names().clone(),
             namespace: Some(config.namespace().into()),
             description: format!("your own credentials, those of the user {name:?}"),
         })
@@ -118,6 +122,7 @@ fn from_file(path: &Path) -> Result<User> {
     );
     Ok(User {
         entry: json!({"token": token}),
+        names: ContextNames::default(),
         namespace: None,
         description: format!("the token from {source}"),
     })

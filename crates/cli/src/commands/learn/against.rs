@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail, ensure};
 use corral_learn::{Learned, Need};
-use corral_manifest::{Access, Object, Subject, report::printable};
+use corral_manifest::{Access, Object, Subject, text::printable};
 use corral_rbac::{PolicyRule, Right, Rights};
 
 use super::{Args, UNEXERCISED, counted, place, warnings};
@@ -64,7 +64,7 @@ impl Install {
             (Some(namespace), _) | (None, Subject::Account { namespace, .. }) => namespace.clone(),
             _ => Access::likely_home(&self.objects),
         };
-        let access = Access::read(&self.objects, &home)?;
+        let access = Access::read(&crate::input::as_installed(&self.objects, &home), &home)?;
         let mut bound = access.subjects();
         bound.retain(|subject| {
             let held = access.of(subject);
@@ -96,7 +96,7 @@ impl Install {
     /// A file of roles alone, such as controller-gen writes, is taken as if each were bound.
     fn unbound(&self, home: &str) -> Result<Placed> {
         let mut granted = Placed::new();
-        for object in &self.objects {
+        for object in &crate::input::as_installed(&self.objects, home) {
             let namespace = match object.kind() {
                 "Role" => object.namespace().unwrap_or(home),
                 "ClusterRole" => "",

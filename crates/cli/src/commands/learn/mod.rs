@@ -12,7 +12,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use corral_api::did_you_mean;
 use corral_learn::{Learned, Names, Need, Usage};
-use corral_manifest::{Subject, report::printable};
+use corral_manifest::{Subject, text::printable};
 
 use self::against::Install;
 use crate::{stderr, stdout};
@@ -39,7 +39,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "SUBJECT")]
     to: Option<Subject>,
     /// The name of the roles and bindings [default: learned:USER]
-    #[arg(long, value_name = "NAME", value_parser = crate::names::role)]
+    #[arg(long, value_name = "NAME", value_parser = corral_api::names::role)]
     name: Option<String>,
     /// When to limit a rule to the objects that were named [default: auto]
     #[arg(long = "resource-names", value_name = "WHEN")]
@@ -174,10 +174,7 @@ fn say(level: &str, text: &str) {
 
 fn username(text: &str) -> Result<String, &'static str> {
     match text.parse() {
-        Ok(Subject::Account { namespace, name }) => {
-            Ok(format!("system:serviceaccount:{namespace}:{name}"))
-        }
-        Ok(Subject::User(name)) => Ok(name),
+        Ok(user @ (Subject::Account { .. } | Subject::User(_))) => Ok(user.name().into()),
         _ if text.is_empty() => Err("it is empty"),
         _ => Ok(text.into()),
     }

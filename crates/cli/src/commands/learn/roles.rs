@@ -2,7 +2,7 @@
 //! from a log can end a comment or a string.
 
 use corral_learn::{Learned, Need};
-use corral_manifest::{Subject, report::printable, yaml};
+use corral_manifest::{Subject, text::printable, yaml};
 use corral_rbac::{RBAC, Rights};
 use serde_json::json;
 

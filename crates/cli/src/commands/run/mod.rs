@@ -55,7 +55,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
         }
     };
     tokio::select! {
-        () = proxy.drain() => {}
+        drained = proxy.drain() => drained?,
         _ = signals.next() => {}
     }
     Ok(match status.code() {

@@ -8,7 +8,7 @@ mod search;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use corral_manifest::report::printable;
+use corral_manifest::text::printable;
 use corral_scope::OnForbidden;
 use corral_upstream::Client;
 use futures_util::{StreamExt, stream};
@@ -26,7 +26,7 @@ const PATCHES_IN_FLIGHT: usize = 4;
 #[derive(Debug, clap::Args)]
 #[command(mut_arg("resources", |arg| arg.help("The resources to take it off, such as pods,'apps/*', or '*' for every namespaced one")))]
 #[command(mut_arg("skip_resources", |arg| arg.help("Resources to leave alone")))]
-#[command(mut_arg("on_forbidden", |arg| arg.help("When a namespace given by name answers 403: only warn, or count it as a failure [default: fail]")))]
+#[command(mut_arg("on_forbidden", |arg| arg.help("When a namespace answers 403: only warn, or count it as a failure [default: fail]")))]
 #[command(mut_arg("cluster_resource", |arg| arg.hide(true)))]
 pub(crate) struct Args {
     /// The label's KEY, or KEY=VALUE to leave other values alone
@@ -56,8 +56,8 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
     let mut search = Search {
         client: &client,
         scope: &snapshot,
-        label: &args.label,
-        skips_forbidden: scope.chose_on_forbidden && scope.policy.on_forbidden == OnForbidden::Skip,
+        selector: &args.label.selector,
+        skips_forbidden: scope.policy.on_forbidden == OnForbidden::Skip,
         seen: Default::default(),
         failures: 0,
     };
@@ -78,7 +78,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
             }
         }
     }
-    let label = &args.label;
+    let label = &args.label.selector;
     stderr::say(&match args.apply {
         true => format!("Objects that {label} was taken off: {done}."),
         false => format!(
@@ -96,7 +96,7 @@ pub(crate) async fn run(args: Args) -> Result<ExitCode> {
 impl Args {
     /// The object's name, unless the label could not be taken off it.
     async fn treat(&self, client: &Client, object: &Found) -> Option<String> {
-        let name = printable(&object.to_string());
+        let name = object.name.clone();
         if self.apply
             && let Err(cause) = self.label.remove(client, &object.path).await
         {

@@ -1,16 +1,17 @@
 //! Finds the objects in the scope that have a label. What cannot be read is reported and counted.
 
-use std::{collections::HashSet, fmt};
+use std::collections::HashSet;
 
 use anyhow::{Result, ensure};
-use corral_api::{ApiResource, GroupResource, GroupVersion, Query, Status, did_you_mean};
-use corral_manifest::report::printable;
+use corral_api::{
+    ApiResource, GroupResource, GroupVersion, LabelSelector, ObjectMeta, Query, did_you_mean,
+};
+use corral_manifest::text::printable;
 use corral_scope::{Policy, Snapshot, Standing};
-use corral_upstream::{Client, METADATA_LIST};
+use corral_upstream::{ApiError, Client};
 use futures_util::{StreamExt, stream};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::label::{Label, Metadata, Object};
 use crate::discovery::Served;
 
 const LISTS_IN_FLIGHT: usize = 8;
@@ -40,26 +41,17 @@ pub(super) fn chosen<'a>(policy: &Policy, served: &'a Served) -> Result<Vec<Reso
     Ok(chosen)
 }
 
-/// An object that has the label. It displays as kubectl's arguments for it.
+/// An object that has the label.
 pub(super) struct Found {
     pub(super) path: String,
-    name: String,
-    namespace: String,
-}
-
-impl fmt::Display for Found {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.namespace.as_str() {
-            "" => f.write_str(&self.name),
-            namespace => write!(f, "{} -n {namespace}", self.name),
-        }
-    }
+    /// kubectl's arguments for it, safe to print.
+    pub(super) name: String,
 }
 
 pub(super) struct Search<'a> {
     pub(super) client: &'a Client,
     pub(super) scope: &'a Snapshot,
-    pub(super) label: &'a Label,
+    pub(super) selector: &'a LabelSelector,
     pub(super) skips_forbidden: bool,
     /// UIDs, since some objects are served in two groups.
     pub(super) seen: HashSet<String>,
@@ -67,10 +59,16 @@ pub(super) struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// A group that is down may hold labelled objects, but one that always is must not fail every run.
-    pub(super) fn note_unanswered(&self, served: &Served) {
+    /// A group that is down counts as a failed list if a wildcard chose its resources. Names that
+    /// were found in other groups are taken to mean those, so that such a group does not fail every run.
+    pub(super) fn note_unanswered(&mut self, served: &Served) {
         for version in &served.unanswered {
-            tracing::warn!("{version} does not answer, so its resources are not searched");
+            let group = version.rsplit_once('/').unwrap_or_default().0;
+            tracing::warn!(
+                "{version} does not answer, so its resources are not searched; --skip-resources '{group}/*' leaves it out"
+            );
+            self.failures +=
+                usize::from(self.scope.policy().merges(&GroupResource::new(group, "*")));
         }
     }
 
@@ -85,8 +83,8 @@ impl Search<'_> {
             _ => format!("{}/namespaces/{namespace}/{}", version.path(), api.name),
         };
         let all = match self.list(collection("")).await {
-            Err(status) if status.code == 403 && api.namespaced => self.list_each(collection).await,
-            whole => whole.unwrap_or_else(|status| self.fail(&collection(""), &status)),
+            Err(ApiError::Forbidden(_)) if api.namespaced => self.list_each(collection).await,
+            whole => whole.unwrap_or_else(|error| self.fail(&collection(""), &error)),
         };
         let mut found = Vec::new();
         for metadata in all {
@@ -97,17 +95,20 @@ impl Search<'_> {
             let in_scope = home.is_empty() || self.scope.contains(home);
             if in_scope && (metadata.uid.is_empty() || self.seen.insert(metadata.uid)) {
                 let escaped = utf8_percent_encode(&metadata.name, NON_ALPHANUMERIC);
+                let place = match metadata.namespace.as_str() {
+                    "" => String::new(),
+                    namespace => format!(" -n {namespace}"),
+                };
                 found.push(Found {
                     path: format!("{}/{escaped}", collection(&metadata.namespace)),
-                    name: format!("{name}/{}", metadata.name),
-                    namespace: metadata.namespace,
+                    name: printable(&format!("{name}/{}{place}", metadata.name)),
                 });
             }
         }
         found
     }
 
-    async fn list_each(&mut self, collection: impl Fn(&str) -> String) -> Vec<Metadata> {
+    async fn list_each(&mut self, collection: impl Fn(&str) -> String) -> Vec<ObjectMeta> {
         let namespaces = self.scope.candidates();
         let lists =
             stream::iter(namespaces.keys()).map(|namespace| self.list(collection(namespace)));
@@ -115,30 +116,35 @@ impl Search<'_> {
         let any_answered = lists.iter().any(Result::is_ok);
         let mut all = Vec::new();
         for ((namespace, standing), list) in namespaces.iter().zip(lists) {
-            let optional = any_answered && (self.skips_forbidden || *standing != Standing::Named);
+            let is_going = matches!(standing, Standing::Leaving | Standing::Terminating);
+            let optional = any_answered && (self.skips_forbidden || is_going);
             match list {
-                Err(status) if status.code == 403 && optional => {
+                Err(ApiError::Forbidden(status)) if optional => {
                     tracing::warn!("skipping {namespace}: {status}")
                 }
-                list => all.extend(
-                    list.unwrap_or_else(|status| self.fail(&collection(namespace), &status)),
-                ),
+                list => all
+                    .extend(list.unwrap_or_else(|error| self.fail(&collection(namespace), &error))),
             }
         }
         all
     }
 
-    fn fail(&mut self, collection: &str, status: &Status) -> Vec<Metadata> {
-        tracing::warn!("cannot list {collection}: {}", printable(&status.message));
+    fn fail(&mut self, collection: &str, error: &ApiError) -> Vec<ObjectMeta> {
+        tracing::warn!(
+            "cannot list {collection}: {}",
+            printable(&error.to_string())
+        );
         self.failures += 1;
         Vec::new()
     }
 
-    /// The metadata of each object that has the label.
-    async fn list(&self, collection: String) -> Result<Vec<Metadata>, Status> {
-        let query = Query::default().with("labelSelector", self.label);
-        let listing = self.client.list(&collection, query, METADATA_LIST).await?;
-        let all = listing.items.into_iter().map(|one: Object| one.metadata);
-        Ok(all.filter(|metadata| self.label.is_on(metadata)).collect())
+    /// The metadata of each object that has the label. No more is asked for, so no Secret's contents
+    /// are fetched.
+    async fn list(&self, collection: String) -> Result<Vec<ObjectMeta>, ApiError> {
+        let query = Query::default().with("labelSelector", self.selector);
+        let mut all = self.client.list_metadata(&collection, query).await?;
+        // Not every aggregated server applies selectors.
+        all.retain(|one| self.selector.matches(&one.labels));
+        Ok(all)
     }
 }

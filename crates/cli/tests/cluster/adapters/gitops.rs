@@ -62,13 +62,20 @@ fn kustomize_builds_either_part_through_the_function() {
         undecided.stderr
     );
 
-    spec["part"] = "admin".into();
-    fs::write(
-        site.out.join("admin.yaml"),
-        kustomize(&site, &rendered, with_function(&spec)).success(),
-    )
-    .unwrap();
-    site.admin_applies_the_request();
+    for (part, has_crds) in [
+        (json!("shared"), true),
+        (json!(["optional", "admin"]), false),
+    ] {
+        spec["part"] = part;
+        let built = kustomize(&site, &rendered, with_function(&spec)).success();
+        assert_eq!(built.contains("kind: CustomResourceDefinition"), has_crds);
+        let file = scratch_file("part.yaml", built);
+        let apply = ["apply", "-f", &file.to_string_lossy()];
+        corral_testkit::Lab::shared()
+            .admin()
+            .kubectl(&apply)
+            .success();
+    }
     spec["part"] = "tenant".into();
     let built = kustomize(&site, &rendered, with_function(&spec)).success();
     assert!(
@@ -90,8 +97,13 @@ fn kustomize_builds_either_part_through_the_function() {
 fn flux_patches_survive_a_new_image_and_fail_on_a_new_shape() {
     let site = Site::new();
     let rendered = site.render("hook=false");
-    // The tenant can't read CRDs, and Flux may delete what she may not.
-    let unsure = site.corral(&["export", "flux", "--name=release"], &rendered);
+    let unpinned = site.corral(&["export", "flux", "--name=release"], &rendered);
+    assert!(unpinned.stderr.contains("--chart-version"), "{unpinned:?}");
+    // The tenant can't read CRDs, and Flux may delete what the tenant may not.
+    let unsure = site.corral(
+        &["export", "flux", "--name=release", "--chart-version=1.2.3"],
+        &rendered,
+    );
     assert!(
         unsure.status.code() == Some(2) && unsure.stderr.contains("--assume-kept"),
         "{}",
@@ -100,11 +112,18 @@ fn flux_patches_survive_a_new_image_and_fail_on_a_new_shape() {
     assert!(!site.out.join("flux").exists());
     site.admin_applies_the_request();
     site.corral(
-        &["export", "flux", "--name=release", "--assume-kept"],
+        &[
+            "export",
+            "flux",
+            "--name=release",
+            "--chart-version=1.2.3",
+            "--assume-kept",
+        ],
         &rendered,
     )
     .success();
     let release = read_one(&site.out.join("flux/helmrelease-patch.yaml"));
+    assert_eq!(release["spec"]["chart"]["spec"]["version"], "1.2.3");
     let patched = |values| {
         // Flux, like Helm, does not post-render `crds/`.
         let objects = yaml::read("render", &fs::read(site.render(values)).unwrap()).unwrap();
@@ -133,7 +152,7 @@ fn flux_patches_survive_a_new_image_and_fail_on_a_new_shape() {
     );
 
     let hooked = site.corral(
-        &["export", "flux", "--name=release"],
+        &["export", "flux", "--name=release", "--chart-version=1.2.3"],
         &site.render("hook=true"),
     );
     assert!(

@@ -227,3 +227,72 @@ fn converting_a_release_to_an_exported_chart_loses_no_custom_resource() {
         );
     }
 }
+
+#[test]
+fn a_claim_that_leaves_the_release_is_guarded_as_a_crd_is() {
+    for exported in [false, true] {
+        let (site, admin, other) = (
+            Site::new(),
+            Lab::shared().admin(),
+            Lab::shared().namespace("data"),
+        );
+        let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+        let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data", "namespace": other}, "spec": spec});
+        std::fs::write(
+            site.chart.join("templates/claim.yaml"),
+            corral_manifest::yaml::to_string(&claim),
+        )
+        .unwrap();
+        unconfined_release(&site, Tool::Helm3);
+        let rendered = site.render("hook=false");
+        site.corral(&["export", "chart"], &rendered).success();
+        admin
+            .paste("kubectl apply -f shared.yaml", &site.out)
+            .success();
+        let mut upgrade = post_rendered(&site, Tool::Helm3, admin, "upgrade", Some(&rendered));
+        if exported {
+            upgrade = helm(&site, Tool::Helm3, admin, "upgrade");
+            upgrade.arg(site.out.join("chart"));
+        }
+        let refused = run(&upgrade);
+        assert!(
+            !refused.status.success() && refused.stderr.contains("PersistentVolumeClaim"),
+            "{refused:?}"
+        );
+        site.admin_applies_the_request();
+        run(&upgrade).success();
+        let live = admin
+            .get(&format!(
+                "/api/v1/namespaces/{other}/persistentvolumeclaims/data"
+            ))
+            .ok();
+        assert!(live["metadata"]["deletionTimestamp"].is_null());
+    }
+}
+
+#[test]
+fn the_post_renderer_asks_the_cluster_of_helms_context() {
+    for version in [Tool::Helm3, Tool::Helm4] {
+        let site = Site::new();
+        let rendered = site.render("hook=false");
+        let mut config = site.tenant.client.kubeconfig_json();
+        let context = config["contexts"][0]["name"].as_str().unwrap().to_owned();
+        let other = json!({"name": "other", "context": {"cluster": "missing"}});
+        config["contexts"].as_array_mut().unwrap().push(other);
+        config["current-context"] = "other".into();
+        let kubeconfig = corral_testkit::scratch_file("kubeconfig", config.to_string());
+        let mut helm = post_rendered(
+            &site,
+            version,
+            &site.tenant.client,
+            "template",
+            Some(&rendered),
+        );
+        run(helm
+            .env("KUBECONFIG", kubeconfig)
+            .env("HELM_KUBECONTEXT", context))
+        .success();
+        let request = std::fs::read_to_string(site.out.join("request.md")).unwrap();
+        assert!(request.contains("read from the cluster"), "{request}");
+    }
+}

@@ -1,4 +1,4 @@
-//! A tenant with two namespaces, and her own copy of a small operator's chart.
+//! A tenant with two namespaces, and a copy of a small operator's chart.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -109,11 +109,9 @@ impl Site {
     }
 
     pub(super) fn admin_applies_the_request(&self) {
-        let file = self.out.join("admin.yaml");
-        Lab::shared()
-            .admin()
-            .kubectl(&["apply", "-f", &file.to_string_lossy()])
-            .success();
+        let request = fs::read_to_string(self.out.join("request.md")).expect("the request");
+        let script = corral_testkit::shell_blocks(&request, "What to apply");
+        Lab::shared().admin().paste(&script, &self.out).success();
     }
 
     pub(super) fn get(&self, api: &str, object: &str) -> corral_testkit::Reply {

@@ -1,6 +1,6 @@
 //! The two commands on files, with no cluster.
 
-use std::{fs, process::Command};
+use std::{fs, path::PathBuf, process::Command};
 
 use corral_testkit::{Output, Process, scratch_dir, scratch_file};
 use serde_json::{Value, json};
@@ -39,17 +39,56 @@ fn the_exit_status_follows_the_threshold_in_every_format() {
     }
 }
 
-#[test]
-fn a_wildcard_in_a_bundle_is_flagged_at_its_line_in_the_csv() {
+/// A bundle folder with these manifests.
+fn bundle(manifests: &str) -> PathBuf {
     let bundle = scratch_dir();
     for (name, text) in [
-        ("manifests/widgets.yaml", CSV),
+        ("manifests/widgets.yaml", manifests),
         ("metadata/annotations.yaml", "annotations: {a: b}"),
         ("tests/scorecard/config.yaml", "stages: []"),
     ] {
         fs::create_dir_all(bundle.join(name).parent().unwrap()).unwrap();
         fs::write(bundle.join(name), text).unwrap();
     }
+    bundle
+}
+
+#[test]
+fn a_bundles_bindings_grant_in_the_given_or_suggested_namespace_whichever_they_state() {
+    let binding = |name: &str, namespace: &str| {
+        let role = json!({"kind": "ClusterRole", "name": "view"});
+        json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "RoleBinding", "roleRef": role,
+            "metadata": {"name": name, "namespace": namespace}, "subjects": [{"kind": "User", "name": name}]})
+    };
+    let suggesting = |key: &str, value: &str, stated: &str| {
+        let annotations = json!({format!("operatorframework.io/{key}"): value});
+        let csv = json!({"apiVersion": "operators.coreos.com/v1alpha1", "kind": "ClusterServiceVersion",
+            "metadata": {"name": "a.v1", "namespace": "placeholder", "annotations": annotations}, "spec": {"install": {"spec": {}}}});
+        let folder = bundle(&format!("{csv}\n{}", binding("inside", stated)));
+        folder.to_str().unwrap().to_owned()
+    };
+    let beside = file("admin.yaml", &binding("outside", "team").to_string());
+    let (key, template) = ("suggested-namespace", r#"{"metadata": {"name": "made"}}"#);
+    for (key, value, flags, home) in [
+        (key, "widgets", &["-n", "ops"][..], "ops"),
+        (key, "widgets", &[], "widgets"),
+        (key, "not a name", &[], "default"),
+        ("suggested-namespace-template", template, &[], "made"),
+    ] {
+        let folder = suggesting(key, value, "kube-system");
+        let arguments = [&["audit", &folder, &beside, "--format=json"], flags].concat();
+        let report: Value = serde_json::from_str(&corral(&arguments, "").stdout).unwrap();
+        let accounts = report["accounts"].as_array().unwrap().iter();
+        let places = accounts.flat_map(|held| held["namespaces"].as_object().unwrap().keys());
+        assert_eq!(Vec::from_iter(places), [home, "team"]);
+    }
+    let [old, new] = ["one", "two"].map(|stated| suggesting(key, "widgets", stated));
+    corral(&["diff", &old, &new], "").success();
+}
+
+#[test]
+fn a_wildcard_in_a_bundle_is_flagged_at_its_line_in_the_csv() {
+    let bundle = bundle(CSV);
     let output = corral(&["audit", bundle.to_str().unwrap(), "--format=json"], "");
     assert_eq!(output.status.code(), Some(1), "{}", output.stderr);
     let report: Value = serde_json::from_str(&output.stdout).unwrap();

@@ -1,7 +1,8 @@
-//! The Helm chart: what it renders, and its pods acted out on its own RBAC.
+//! The Helm chart: what it renders, and its pods on a real node.
 
+mod on_node;
 mod rendering;
-mod running;
+mod upgrading;
 
 use std::path::Path;
 use std::process::Command;

@@ -9,6 +9,10 @@ use serde_json::{Value, json};
 use super::{HELMS, helm};
 
 fn template(version: Tool, release: &str, values: &Value) -> Output {
+    template_for("1.29.0", version, release, values)
+}
+
+fn template_for(kubernetes: &str, version: Tool, release: &str, values: &Value) -> Output {
     let mut values = values.clone();
     if values["image"].is_null() {
         values["image"] = "corral".into();
@@ -16,7 +20,14 @@ fn template(version: Tool, release: &str, values: &Value) -> Output {
     if values["gateway"]["tls"].is_null() {
         values["gateway"]["tls"] = json!({"secretName": "tls"});
     }
-    let args = ["template", "--kube-version=1.29.0", "-n", "123", release];
+    let args = [
+        "template",
+        "--kube-version",
+        kubernetes,
+        "-n",
+        "123",
+        release,
+    ];
     run(&helm(version, Lab::shared().admin(), &args, &values))
 }
 
@@ -63,7 +74,13 @@ fn each_right_of_the_gateway_comes_only_with_the_value_that_needs_it() {
     .map(|resource| format!("[rbac.authorization.k8s.io] {resource}"));
     let read = |what: &str| format!("ClusterRole [get,list,watch] {what}");
     let expected = rbac.iter().map(String::as_str).chain(["[] namespaces"]);
-    assert_eq!(least, expected.map(read).collect());
+    let lease = [
+        "Role [create] [coordination.k8s.io] leases",
+        "Role [get,update] [coordination.k8s.io] leases [kube-corral-r-gateway]",
+    ];
+    let expected = expected.map(read).chain(lease.map(String::from));
+    assert_eq!(least, expected.collect());
+    assert_eq!(least, rights(json!({"replicas": 2})));
 
     let added = |values| Vec::from_iter(rights(values).difference(&least).cloned());
     let kinds = sharing(&[
@@ -87,17 +104,57 @@ fn each_right_of_the_gateway_comes_only_with_the_value_that_needs_it() {
             "ClusterRole [impersonate] [] users"
         ]
     );
-    assert_eq!(
-        rights(json!({"replicas": 1, "alwaysLease": true})),
-        rights(json!({}))
-    );
-    assert_eq!(
-        added(json!({"replicas": 2})),
-        [
-            "Role [create] [coordination.k8s.io] leases",
-            "Role [get,update] [coordination.k8s.io] leases [kube-corral-r-gateway]",
-        ]
-    );
+}
+
+/// The spec of the gateway's Deployment on this release of Kubernetes.
+fn deployment(kubernetes: &str, version: Tool, gateway: Value) -> Value {
+    let values = json!({"gateway": gateway});
+    let all = objects(template_for(kubernetes, version, "r", &values));
+    of_kind(&all, "Deployment").next().unwrap()["spec"].clone()
+}
+
+#[test]
+fn one_replica_takes_the_lease_and_rolls_as_two_do() {
+    let two = deployment("1.34.0", Tool::Helm4, json!({"replicas": 2}));
+    assert!(two["template"].to_string().contains("--lease="));
+    assert_eq!(two["strategy"]["rollingUpdate"]["maxUnavailable"], 0);
+    for values in [
+        json!({"replicas": 1}),
+        json!({"replicas": 1, "alwaysLease": false}),
+    ] {
+        let one = deployment("1.34.0", Tool::Helm4, values);
+        assert_eq!(one["template"], two["template"]);
+        assert_eq!(one["strategy"], two["strategy"]);
+    }
+}
+
+#[test]
+fn the_gateway_sleeps_before_it_stops_wherever_kubernetes_allows_that() {
+    let sleep = json!({"preStop": {"sleep": {"seconds": 5}}});
+    for version in HELMS {
+        for (kubernetes, expected) in [
+            ("1.29.15", &Value::Null),
+            ("1.30.0-eks-1a2b3c", &sleep),
+            ("1.34.3", &sleep),
+        ] {
+            let pod = &deployment(kubernetes, version, json!({}))["template"]["spec"];
+            assert_eq!(&pod["containers"][0]["lifecycle"], expected, "{kubernetes}");
+            assert_eq!(pod["terminationGracePeriodSeconds"], 35);
+        }
+    }
+}
+
+#[test]
+fn every_listener_serves_both_address_families() {
+    let grant = json!({"clusterRole": "view", "to": ["user:u"], "namespaces": ["a"]});
+    let all = objects(template(Tool::Helm4, "r", &json!({"grants": {"g": grant}})));
+    let probed = of_kind(&all, "Deployment")
+        .filter(|one| one.to_string().contains("--health-listen=[::]:8081"));
+    assert_eq!(probed.count(), 2);
+    let map = of_kind(&all, "ConfigMap").next().unwrap();
+    let config: Value =
+        serde_saphyr::from_str(map["data"]["gateway.yaml"].as_str().unwrap()).unwrap();
+    assert_eq!(config["listen"], "[::]:9001");
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn its_webhook_gets_the_requests_of_the_scope_only() {
         .success();
     tenant.install();
     eventually_eq(
-        "her Widget reaches the webhook",
+        "the tenant's Widget reaches the webhook",
         || create_widget(&tenant.user.client, &tenant.group, &tenant.team),
         500,
     );
@@ -58,7 +58,7 @@ fn two_tenants_install_one_chart_side_by_side() {
         assert!(
             tenant
                 .file("request.md")
-                .contains("share or overwrite them: `ValidatingWebhookConfiguration")
+                .contains("would delete them.\n  - `ValidatingWebhookConfiguration")
         );
         tenant.install();
     }
@@ -80,6 +80,14 @@ fn doctor_flags_a_leftover_cluster_wide_binding_and_the_request_removes_it() {
         .kubectl(&["apply", "-n", &tenant.home, "-f", &chart.to_string_lossy()])
         .success();
     tenant.confine(&[]).success();
+    let request = tenant.file("request.md");
+    let conversion = corral_testkit::shell_blocks(&request, "If it is already installed");
+    for line in conversion
+        .lines()
+        .filter(|line| line.starts_with("kubectl apply"))
+    {
+        Lab::shared().admin().paste(line, &tenant.out).success();
+    }
     tenant.install();
     eventually("the old binding still grants", || {
         tenant.operator_lists("secrets", "").then_some(())
@@ -98,7 +106,7 @@ fn doctor_flags_a_leftover_cluster_wide_binding_and_the_request_removes_it() {
         doctor()
     );
 
-    tenant.follow_request("delete");
+    tenant.convert();
     eventually_eq(
         "the old binding is gone",
         || tenant.operator_lists("secrets", ""),
@@ -116,15 +124,22 @@ fn the_request_removes_what_a_wider_scope_left_behind() {
     tenant.assert_confined("widgets");
     tenant.confine_to(&tenant.home, &[]).success();
     tenant.install();
+    let request = tenant.file("request.md");
+    let list = request
+        .lines()
+        .rfind(|line| line.starts_with("kubectl get"));
+    let listed = Lab::shared()
+        .admin()
+        .paste(list.unwrap(), &tenant.out)
+        .success();
     assert_eq!(
-        tenant
-            .follow_request("get")
+        listed
             .lines()
             .filter(|line| line.starts_with(&tenant.team))
             .count(),
         2
     );
-    tenant.follow_request("delete");
+    tenant.convert();
     for resource in ["secrets", "widgets"] {
         eventually_eq(
             "the right is gone",

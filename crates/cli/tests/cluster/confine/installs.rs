@@ -6,7 +6,7 @@ use serde_json::json;
 use super::tenant::Tenant;
 
 #[test]
-fn a_chart_that_she_cannot_install_goes_in_once_confined() {
+fn a_chart_that_the_tenant_cannot_install_goes_in_once_confined() {
     let tenant = Tenant::new();
     let chart = scratch_file("chart.yaml", &tenant.chart);
     let direct = tenant.user.client.kubectl(&[
@@ -41,7 +41,7 @@ fn a_chart_that_she_cannot_install_goes_in_once_confined() {
 }
 
 #[test]
-fn her_real_rights_decide_the_split_unless_it_is_offline() {
+fn the_tenants_real_rights_decide_the_split_unless_it_is_offline() {
     let (lab, tenant) = (Lab::shared(), Tenant::new());
     let role = lab.role(json!([{"apiGroups": [tenant.group], "resources": ["*"], "verbs": ["*"]}]));
     lab.grant(&tenant.user, &tenant.home, &role);
@@ -60,11 +60,19 @@ fn her_real_rights_decide_the_split_unless_it_is_offline() {
 }
 
 #[test]
-fn a_namespace_of_the_scope_that_is_not_hers_falls_to_the_admin() {
+fn a_namespace_of_the_scope_that_is_not_the_tenants_falls_to_the_admin() {
     let tenant = Tenant::new();
     let theirs = Lab::shared().namespace("theirs");
     let output = tenant.confine_to(&format!("{},{theirs}", tenant.team), &[]);
-    assert!(output.stderr.contains("so they fall to the admin"));
+    assert!(output.stderr.contains("so the admin must apply them"));
+    let request = tenant.file("request.md");
+    let top = request.split("\n## ").nth(1).unwrap();
+    assert!(
+        top.contains(&format!("does not administer `{theirs}`"))
+            && top.contains("secrets")
+            && !top.contains(&tenant.team),
+        "{top}"
+    );
     tenant.install();
     eventually("the right holds there", || {
         tenant.operator_lists("secrets", &theirs).then_some(())
@@ -85,7 +93,7 @@ fn an_existing_cluster_role_is_bound_in_place_of_ours() {
 }
 
 #[test]
-fn with_delegation_she_owns_the_bindings_and_can_bind_nothing_else() {
+fn with_delegation_the_tenant_owns_the_bindings_and_can_bind_nothing_else() {
     let tenant = Tenant::new();
     tenant
         .confine(&["--delegate-to", &format!("user:{}", tenant.user.name)])
@@ -147,4 +155,17 @@ fn naming_resources_leaves_the_others_cluster_wide() {
     eventually("ConfigMaps stay cluster-wide", || {
         tenant.operator_lists("configmaps", "").then_some(())
     });
+}
+
+#[test]
+fn the_printed_command_applies_an_object_that_is_too_large_for_an_annotation() {
+    let mut tenant = Tenant::new();
+    let data = "x".repeat(300_000);
+    tenant.chart = format!(
+        "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: large}}\ndata: {{a: {data}}}\n"
+    );
+    let printed = tenant.confine(&[]).stderr;
+    let command = printed.lines().last().unwrap();
+    let applied = tenant.user.client.paste(command, &tenant.out).success();
+    assert!(applied.starts_with("configmap/large"), "{applied}");
 }

@@ -1,9 +1,9 @@
-//! A namespace admin with her own copy of the sample operator.
+//! A namespace admin with a copy of the sample operator.
 
 use std::{fs, path::PathBuf};
 
 use corral_testkit::{
-    Client, Lab, Output, User, eventually, run, scratch_dir, scratch_file, unique,
+    Lab, Node, Output, User, eventually, run, scratch_dir, scratch_file, shell_blocks, unique,
 };
 use serde_json::json;
 
@@ -12,10 +12,13 @@ use crate::tenant::BINARY;
 pub(super) const SAMPLE: &str = include_str!("../../fixtures/widget-operator.yaml");
 
 pub(super) struct Tenant {
+    pub(super) lab: &'static Lab,
+    /// The sidecar's image.
+    image: String,
     pub(super) user: User,
-    /// The namespace that she installs into.
+    /// The namespace that the tenant installs into.
     pub(super) home: String,
-    /// Her other namespace.
+    /// The tenant's other namespace.
     pub(super) team: String,
     /// The API group of the operator's Widgets.
     pub(super) group: String,
@@ -31,7 +34,20 @@ impl Tenant {
 
     /// A tenant whose Widgets are in `group`.
     pub(super) fn sharing(group: &str) -> Self {
-        let lab = Lab::shared();
+        Self::in_lab(Lab::shared(), group)
+    }
+
+    /// A tenant whose pods really run. The operator's is the toolbox, asleep.
+    pub(super) fn on(node: &'static Node) -> Self {
+        let mut tenant = Self::in_lab(&node.lab, &format!("{}.test", unique("widgets")));
+        tenant.image = node.image_of(BINARY);
+        let asleep = format!("{}\n          command: [sleep, '3600']", node.toolbox());
+        let image = format!("{}/{}:1", tenant.group, tenant.home);
+        tenant.chart = tenant.chart.replace(&image, &asleep);
+        tenant
+    }
+
+    fn in_lab(lab: &'static Lab, group: &str) -> Self {
         let (user, home, team) = (lab.user(), lab.namespace("home"), lab.namespace("team"));
         lab.grant(&user, &home, "admin");
         lab.grant(&user, &team, "admin");
@@ -40,6 +56,8 @@ impl Tenant {
             .replace("namespace: ops", &format!("namespace: {home}"))
             .replace("widget-operator", &home);
         Self {
+            lab,
+            image: "corral".into(),
             user,
             home,
             team,
@@ -49,7 +67,7 @@ impl Tenant {
         }
     }
 
-    /// Confines her chart to both of her namespaces.
+    /// Confines the chart to both namespaces.
     pub(super) fn confine(&self, flags: &[&str]) -> Output {
         self.confine_to(&self.team, flags)
     }
@@ -65,7 +83,7 @@ impl Tenant {
             "--namespaces",
             namespaces,
             "--image",
-            "corral",
+            &self.image,
         ]);
         run(command.arg("--out").arg(&self.out).args(flags))
     }
@@ -74,23 +92,27 @@ impl Tenant {
         fs::read_to_string(self.out.join(name)).unwrap_or_default()
     }
 
-    /// The admin applies her part, if there is one, and the tenant hers.
+    /// The admin pastes the commands of one section of the request into a shell.
+    pub(super) fn paste(&self, section: &str) -> Output {
+        let script = shell_blocks(&self.file("request.md"), section);
+        self.lab.admin().paste(&script, &self.out)
+    }
+
+    /// The admin follows the request, and the tenant applies the rest.
     pub(super) fn install(&self) {
-        let apply = |client: &Client, name| {
-            client.kubectl(&["apply", "-f", &self.out.join(name).to_string_lossy()])
-        };
-        if self.out.join("admin.yaml").exists() {
-            apply(Lab::shared().admin(), "admin.yaml").success();
-        }
+        self.paste("What to apply").success();
         // The server's authorizer hears of new roles a moment after they are stored.
         eventually("the tenant's part applies", || {
-            let output = apply(&self.user.client, "tenant.yaml");
+            let output = self
+                .user
+                .client
+                .paste("kubectl apply -f tenant.yaml", &self.out);
             eprint!("{}", output.stderr);
             output.status.success().then_some(())
         });
     }
 
-    /// Whether her operator may list `resource` in `namespace`, which is empty for everywhere.
+    /// Whether the operator may list `resource` in `namespace`, which is empty for everywhere.
     pub(super) fn operator_lists(&self, resource: &str, namespace: &str) -> bool {
         let group = if resource == "widgets" {
             &self.group
@@ -101,14 +123,14 @@ impl Tenant {
             "user": format!("system:serviceaccount:{0}:{0}", self.home),
             "resourceAttributes": {"verb": "list", "group": group, "resource": resource, "namespace": namespace},
         });
-        let review = Lab::shared().admin().post(
+        let review = self.lab.admin().post(
             "/apis/authorization.k8s.io/v1/subjectaccessreviews",
             &json!({"spec": spec}),
         );
         review.ok()["status"]["allowed"] == true
     }
 
-    /// Waits until the operator may list `resource` in her namespaces, and requires that it may
+    /// Waits until the operator may list `resource` in the scope, and requires that it may
     /// not elsewhere.
     pub(super) fn assert_confined(&self, resource: &str) {
         for namespace in [&self.home, &self.team] {
@@ -119,20 +141,8 @@ impl Tenant {
         assert!(!self.operator_lists(resource, "default") && !self.operator_lists(resource, ""));
     }
 
-    /// Runs the lines of `request.md` that start with `kubectl VERB`, as the admin.
-    pub(super) fn follow_request(&self, verb: &str) -> String {
-        let request = self.file("request.md").replace('\'', "");
-        let commands = request
-            .lines()
-            .filter_map(|line| line.strip_prefix("kubectl "))
-            .filter(|line| line.starts_with(verb));
-        commands
-            .map(|line| {
-                Lab::shared()
-                    .admin()
-                    .kubectl(&line.split(' ').collect::<Vec<_>>())
-                    .success()
-            })
-            .collect()
+    /// The admin runs the commands for an install that exists. Returns what they print.
+    pub(super) fn convert(&self) -> String {
+        self.paste("If it is already installed").success()
     }
 }

@@ -4,7 +4,7 @@ use corral_testkit::{Front, Gateway, Informer, Lab, Mode, eventually, unique};
 use serde_json::json;
 
 use super::{NAMESPACES, NO_POLLING, RBAC, lists, lists_maps, rule_for, start, start_at};
-use crate::tenant::{ALL_MAPS, Tenant, assert_gone, from_now, maps};
+use crate::tenant::{ALL_MAPS, Tenant, assert_change, assert_gone, from_now, maps};
 
 fn unpolled(lab: &Lab, config: serde_json::Value) -> Gateway {
     start_at(lab, lab.endpoint(), config, &NO_POLLING)
@@ -23,7 +23,7 @@ fn a_binding_reaches_its_tenants_informers_and_makes_nobody_else_relist() {
     let grant = lab.grant(&tenant.user, &tenant.outside, "view");
     let wider = [tenant.outside.clone(), tenant.namespaces[0].clone()];
     informers.iter().for_each(|one| one.converge(lab, &wider));
-    assert_gone(&namespaces.change());
+    assert_change(&namespaces.change(), "ADDED", &tenant.outside);
     lists(&client, NAMESPACES, &wider);
     lab.revoke(grant);
     informers
@@ -36,7 +36,7 @@ fn a_binding_reaches_its_tenants_informers_and_makes_nobody_else_relist() {
 }
 
 #[test]
-fn an_edited_role_and_a_cluster_wide_binding_end_open_watches() {
+fn an_edited_role_adds_to_open_watches_and_a_cluster_wide_binding_ends_them() {
     let (tenant, role) = (Tenant::new(1), Lab::shared().reader_role(&["pods"]));
     let (lab, theirs) = (tenant.lab, format!("{}/theirs", tenant.outside));
     let mut keys = tenant.write_everywhere("map");
@@ -58,7 +58,10 @@ fn an_edited_role_and_a_cluster_wide_binding_end_open_watches() {
     let rules =
         json!({"rules": [{"apiGroups": [""], "resources": ["*"], "verbs": ["list", "watch"]}]});
     let path = format!("{RBAC}/clusterroles/{role}");
-    ends_watch(&mut || drop(lab.admin().patch(&path, &rules).ok()), &keys);
+    let mut watch = client.watch(&from_now(&client, ALL_MAPS));
+    lab.admin().patch(&path, &rules).ok();
+    assert_change(&watch.change(), "ADDED", &keys[0]);
+    lists_maps(&client, &keys);
 
     let (mut grant, all) = (None, [&keys[..], &[format!("{third}/map")]].concat());
     ends_watch(
@@ -126,6 +129,7 @@ fn a_binding_made_while_a_watch_is_opening_is_not_missed() {
         front.heal();
         opening.join().unwrap()
     });
-    assert_gone(&watch.change());
-    lists_maps(&client, &[format!("{}/theirs", tenant.outside)]);
+    let theirs = format!("{}/theirs", tenant.outside);
+    assert_change(&watch.change(), "ADDED", &theirs);
+    lists_maps(&client, &[theirs]);
 }

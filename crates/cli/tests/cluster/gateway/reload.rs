@@ -7,7 +7,7 @@ use corral_testkit::{
 use serde_json::json;
 
 use super::{lists, lists_maps, move_revision, put, rule_for, start};
-use crate::tenant::{ALL_MAPS, BINARY, Tenant, assert_gone, from_now, version};
+use crate::tenant::{ALL_MAPS, BINARY, Tenant, assert_change, assert_gone, from_now, version};
 
 #[test]
 fn new_rules_reach_open_watches_of_those_whom_they_concern() {
@@ -19,22 +19,23 @@ fn new_rules_reach_open_watches_of_those_whom_they_concern() {
     let gateway = start(lab, config(json!({"namespaces": [tenant.namespaces[1]]})));
     let client = gateway.client(&tenant.user);
     let bystander = Informer::start(&gateway.client(&other.user), Mode::USUAL);
-    for (rule, expected) in [
-        (
-            json!({}),
-            vec![keys[0].clone(), labelled.clone(), keys[1].clone()],
-        ),
-        (json!({"selector": "k=v"}), vec![labelled]),
-        (json!({"resources": ["pods"]}), vec![]),
-    ] {
-        let resume = from_now(&client, ALL_MAPS);
-        let mut watch = client.watch(&resume);
-        gateway.configure(config(rule));
-        assert_gone(&watch.change());
-        assert_gone(&client.watch(&resume).change());
-        move_revision(lab);
-        lists_maps(&client, &expected);
+    let mut watch = client.watch(&from_now(&client, ALL_MAPS));
+    gateway.configure(config(json!({})));
+    for key in [&keys[0], &labelled] {
+        assert_change(&watch.change(), "ADDED", key);
     }
+    let resume = from_now(&client, ALL_MAPS);
+    gateway.configure(config(json!({"selector": "k=v"})));
+    assert_gone(&watch.change());
+    assert_gone(&client.watch(&resume).change());
+    move_revision(lab);
+    lists_maps(&client, std::slice::from_ref(&labelled));
+
+    let mut watch = client.watch(&from_now(&client, ALL_MAPS));
+    gateway.configure(config(json!({"resources": ["pods"]})));
+    assert_change(&watch.change(), "DELETED", &labelled);
+    move_revision(lab);
+    lists_maps(&client, &[]);
     assert_eq!(client.get(ALL_MAPS).status, 403);
     other.write(0, "later");
     bystander.converge(lab, &other.namespaces);
@@ -42,7 +43,7 @@ fn new_rules_reach_open_watches_of_those_whom_they_concern() {
 }
 
 #[test]
-fn a_rule_that_narrows_a_cluster_wide_caller_refuses_what_she_had_from_the_server() {
+fn a_rule_that_narrows_a_cluster_wide_caller_refuses_what_it_had_from_the_server() {
     let (tenant, label) = (Tenant::new(1), unique("mark"));
     let (lab, path) = (tenant.lab, format!("{ALL_MAPS}?labelSelector={label}"));
     let keys = [&tenant.outside, &tenant.namespaces[0]]
@@ -53,7 +54,7 @@ fn a_rule_that_narrows_a_cluster_wide_caller_refuses_what_she_had_from_the_serve
     let somebody = lab.user();
     let gateway = start(lab, config(&somebody));
     let client = gateway.client(&tenant.user);
-    // The second time, the gateway still has her view from the first.
+    // The second time, the gateway still has the view from the first.
     for _ in 0..2 {
         gateway.configure(config(&somebody));
         lists(&client, &path, &keys);

@@ -2,4 +2,5 @@
 
 mod once;
 mod site;
+mod terminating;
 mod watching;

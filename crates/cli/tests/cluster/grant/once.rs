@@ -21,7 +21,7 @@ fn bindings_follow_the_scope_and_a_dry_run_only_says_so() {
         )
     };
     let dry = site.command(
-        &site.keeper.client.at(front.endpoint()),
+        &site.account.client.at(front.endpoint()),
         &[ALL, "--dry-run"],
     );
     assert_eq!(
@@ -71,13 +71,13 @@ fn the_label_neither_condemns_anothers_binding_nor_saves_ours() {
     let site = Site::new();
     site.grant(&[ALL]).success();
     let mut forged = admin().get(&site.binding("b")).ok();
-    forged["metadata"] = json!({"name": "hers", "labels": forged["metadata"]["labels"]});
+    forged["metadata"] = json!({"name": "theirs", "labels": forged["metadata"]["labels"]});
     admin().post(&site.bindings("b"), &forged).ok();
     site.edit("b", &json!({"metadata": {"labels": null}}));
 
     site.grant(&[ONLY_A]).success();
     assert_eq!(site.bound(), ["a"]);
-    admin().get(&format!("{}/hers", site.bindings("b"))).ok();
+    admin().get(&format!("{}/theirs", site.bindings("b"))).ok();
 }
 
 #[test]
@@ -146,7 +146,7 @@ fn nothing_is_pruned_after_a_failed_list_or_an_unusable_file() {
     let site = Site::new();
     site.grant(&[ALL]).success();
     let front = Front::start(Lab::shared().endpoint());
-    let client = site.keeper.client.at(front.endpoint());
+    let client = site.account.client.at(front.endpoint());
     for (path, status) in [
         ("/api/v1/namespaces?", 403),
         ("/api/v1/namespaces?", 500),
@@ -207,21 +207,44 @@ fn a_list_that_breaks_off_after_a_page_changes_nothing() {
 fn its_own_namespace_is_never_granted() {
     let site = Site::new();
     assert_fails(
-        &site.grant(&["--namespaces", &site.office]),
+        &site.grant(&["--namespaces", &site.own_namespace]),
         "outside the scope",
     );
-    let glob = format!("--namespaces=@-a,{}*", site.office);
+    let glob = format!("--namespaces=@-a,{}*", site.own_namespace);
     let output = site.grant(&[&glob]);
-    assert!(output.stderr.contains("left out office-"), "{output:?}");
+    assert!(output.stderr.contains("left out own-"), "{output:?}");
     assert_eq!(site.bound(), ["a"]);
 }
 
 #[test]
 fn a_reader_that_has_gone_is_no_failure_but_a_full_disk_is() {
     let site = Site::new();
-    let grant = |scope| site.command(&site.keeper.client, &[scope]);
+    let grant = |scope| site.command(&site.account.client, &[scope]);
     assert_eq!(unread(&mut grant(ALL)), Some(0));
     site.await_bound(&["a", "b"]);
     assert_eq!(without_room(&mut grant(ONLY_A)), Some(2));
     site.await_bound(&["a"]);
+}
+
+#[test]
+fn bindings_made_without_an_owner_gain_one_and_then_go_with_it() {
+    let (site, lab) = (Site::new(), corral_testkit::Lab::shared());
+    site.grant(&[ALL]).success();
+    let [owner, earlier] = [(); 2].map(|()| lab.reader_role(&["pods"]));
+    run(&site.command(admin(), &[ALL, "--owner", &earlier])).success();
+    let orphan = ["delete", "clusterrole", "--cascade=orphan", &earlier];
+    lab.admin().kubectl(&orphan).success();
+    assert_eq!(site.bound(), ["a", "b"]);
+
+    let flags = [ALL, "--owner", &owner];
+    assert_fails(&site.grant(&flags), "needs get on it");
+
+    let owned = || run(&site.command(admin(), &flags)).success();
+    assert_eq!(owned().matches("repaired").count(), 2);
+    assert_eq!(owned(), "");
+    assert_eq!(site.grant(&[ALL]).success(), "");
+    lab.admin()
+        .kubectl(&["delete", "clusterrole", &owner])
+        .success();
+    site.await_bound(&[]);
 }

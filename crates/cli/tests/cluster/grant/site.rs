@@ -15,22 +15,22 @@ pub(super) struct Site {
     pub(super) family: String,
     pub(super) role: String,
     pub(super) grantee: User,
-    pub(super) keeper: User,
-    /// The keeper's namespace.
-    pub(super) office: String,
+    pub(super) account: User,
+    /// The account's namespace.
+    pub(super) own_namespace: String,
 }
 
 impl Site {
     /// A site with the namespaces `a` and `b`.
     pub(super) fn new() -> Self {
         let lab = Lab::shared();
-        let office = lab.namespace("office");
+        let own_namespace = lab.namespace("own");
         let site = Self {
             family: unique("grant"),
             role: lab.reader_role(&["configmaps"]),
             grantee: lab.user(),
-            keeper: lab.service_account(&office, "keeper"),
-            office,
+            account: lab.service_account(&own_namespace, "account"),
+            own_namespace,
         };
         let rules = json!([
             {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["list", "watch"]},
@@ -40,7 +40,7 @@ impl Site {
                 "verbs": ["list", "watch", "update", "delete"],
             },
         ]);
-        lab.grant_cluster(&site.keeper, &lab.role(rules));
+        lab.grant_cluster(&site.account, &lab.role(rules));
         site.let_bind(&site.role);
         site.add("a");
         site.add("b");
@@ -49,7 +49,7 @@ impl Site {
 
     pub(super) fn let_bind(&self, role: &str) {
         let rule = json!({"apiGroups": [GROUP], "resources": ["clusterroles"], "resourceNames": [role], "verbs": ["bind"]});
-        Lab::shared().grant_cluster(&self.keeper, &Lab::shared().role(json!([rule])));
+        Lab::shared().grant_cluster(&self.account, &Lab::shared().role(json!([rule])));
     }
 
     pub(super) fn namespace(&self, suffix: &str) -> String {
@@ -90,7 +90,7 @@ impl Site {
     }
 
     pub(super) fn grant(&self, args: &[&str]) -> Output {
-        run(&self.command(&self.keeper.client, args))
+        run(&self.command(&self.account.client, args))
     }
 
     pub(super) fn watch(&self, client: &Client, args: &[&str]) -> Process {

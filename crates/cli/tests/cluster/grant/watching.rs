@@ -21,7 +21,7 @@ fn it_follows_labels_repairs_drift_reports_and_stops_cleanly() {
     label(&site, "a", Some(&site.family));
     let address = format!("127.0.0.1:{}", free_port());
     let flags = ["--namespace-selector=family=@", "--health-listen", &address];
-    let mut process = site.watch(&site.keeper.client, &flags);
+    let mut process = site.watch(&site.account.client, &flags);
     site.await_bound(&["a"]);
     site.add("c");
     label(&site, "c", Some(&site.family));
@@ -30,14 +30,14 @@ fn it_follows_labels_repairs_drift_reports_and_stops_cleanly() {
 
     let wanted = admin().get(&site.binding("c")).ok();
     let edit = json!({
-        "metadata": {"labels": null, "annotations": {"note": "hers"}},
+        "metadata": {"labels": null, "annotations": {"note": "theirs"}},
         "subjects": [wanted["subjects"][0], {"kind": "User", "name": "intruder"}],
     });
     site.edit("c", &edit);
     process.until_prints("repaired");
     let repaired = admin().get(&site.binding("c")).ok();
     assert_eq!(repaired["subjects"], wanted["subjects"]);
-    assert_eq!(repaired["metadata"]["annotations"]["note"], "hers");
+    assert_eq!(repaired["metadata"]["annotations"]["note"], "theirs");
     admin().delete(&site.binding("c")).ok();
     site.await_bound(&["c"]);
 
@@ -63,7 +63,7 @@ fn a_file_that_turns_blank_or_vanishes_keeps_the_bindings() {
     let site = Site::new();
     let file = scratch_file("names", format!("{0}-a\n{0}-late\n", site.family));
     let flag = format!("--namespaces-file={}", file.display());
-    let mut process = site.watch(&site.keeper.client, &[&flag]);
+    let mut process = site.watch(&site.account.client, &[&flag]);
     site.await_bound(&["a"]);
     fs::write(&file, "").unwrap();
     process.until_prints("is empty");
@@ -79,7 +79,7 @@ fn a_file_that_turns_blank_or_vanishes_keeps_the_bindings() {
 fn while_a_list_fails_nothing_changes_and_afterwards_it_catches_up() {
     let site = Site::new();
     let front = Front::start(Lab::shared().endpoint());
-    let client = site.keeper.client.at(front.endpoint());
+    let client = site.account.client.at(front.endpoint());
     let mut process = site.watch(&client, &["--namespaces=@-*"]);
     site.await_bound(&["a", "b"]);
     front.fail("/api/v1/namespaces?", 403);
@@ -105,7 +105,7 @@ fn without_the_right_to_list_it_says_so_at_once() {
 fn two_grants_that_share_a_name_are_told_so() {
     let site = Site::new();
     let [mut first, second] = ["--namespaces=@-a", "--namespaces=@-b"]
-        .map(|scope| site.watch(&site.keeper.client, &[scope]));
+        .map(|scope| site.watch(&site.account.client, &[scope]));
     first.until_prints("give each its own --name");
     drop(second);
     site.await_bound(&["a"]);

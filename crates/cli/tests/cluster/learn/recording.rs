@@ -3,7 +3,9 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use corral_testkit::{Client, eventually_eq, run, scratch_dir, scratch_file};
+use corral_testkit::{
+    Client, Proxy, Signal, Tool, eventually_eq, run, scratch_dir, scratch_file, tool, with_ulimit,
+};
 use serde_json::json;
 
 use super::{granted, learn, lines};
@@ -132,6 +134,34 @@ fn a_refusal_is_recorded_under_its_caller_and_granted_only_on_request() {
     );
 }
 
+/// The lab's release answers the reviews, but has no constrained impersonation. So a front gives
+/// the request itself an answer that can only come once the impersonation was allowed.
+#[test]
+fn a_sender_with_only_constrained_verbs_is_not_recorded_as_needing_impersonate() {
+    let tenant = Tenant::new(1);
+    let (lab, namespace) = (tenant.lab, &tenant.namespaces[0]);
+    let verb = "impersonate:associated-node";
+    let rule =
+        json!({"apiGroups": ["authentication.k8s.io"], "resources": ["nodes"], "verbs": [verb]});
+    lab.grant_cluster(&tenant.user, &lab.role(json!([rule])));
+    let recording = scratch_dir().join("recording");
+    let (proxy, front) = tenant.proxy_behind_front(&["--record", recording.to_str().unwrap()]);
+    front.fail("configmaps/absent", 404);
+    let request = (proxy.client).request("GET", &format!("{}/absent", maps(namespace)));
+    let reply = request.header("Impersonate-User", "system:node:n1").send();
+    assert_eq!(reply.status, 404);
+
+    let rights = granted(&learn(&recording, &["--user", &tenant.user.name]).success());
+    assert_eq!(
+        rights[""].describe(),
+        [format!("{verb} on nodes.authentication.k8s.io")]
+    );
+    assert_eq!(
+        rights[namespace].describe(),
+        ["impersonate-on:associated-node:get on configmaps named absent"]
+    );
+}
+
 #[test]
 fn a_cut_off_recording_is_continued_and_another_file_is_left_alone() {
     let tenant = Tenant::new(1);
@@ -141,9 +171,7 @@ fn a_cut_off_recording_is_continued_and_another_file_is_left_alone() {
         command
             .args(["run", "--namespaces", &tenant.scope(), "--record"])
             .arg(&file);
-        command
-            .arg("--")
-            .arg(corral_testkit::tool(corral_testkit::Tool::Kubectl));
+        command.arg("--").arg(tool(Tool::Kubectl));
         (run(command.args(["get", "--raw", ALL_MAPS])), file)
     };
     let (output, file) = record(r#"{"corralRecording":1,"ti"#);
@@ -166,6 +194,38 @@ fn a_cut_off_recording_is_continued_and_another_file_is_left_alone() {
 }
 
 #[test]
+fn run_and_proxy_go_on_serving_and_exit_with_2_if_the_recording_cannot_grow() {
+    let tenant = Tenant::new(1);
+    // A shell counts the limit in blocks of 512 or 1024 bytes. Only the longer file is over it.
+    for (padding, status) in [(0, 0), (2 << 20, 2)] {
+        let earlier = format!("{{\"corralRecording\":1}}{}\n", " ".repeat(padding));
+        let recording = scratch_file("recording", earlier);
+        let limited = |subcommand| {
+            let mut command = tenant.user.client.command(BINARY);
+            command.args([subcommand, "--namespaces", &tenant.scope(), "--record"]);
+            with_ulimit("-f 1024", command.arg(&recording))
+        };
+
+        let mut command = limited("run");
+        command.arg("--").arg(tool(Tool::Kubectl));
+        let ran = run(command.args(["get", "--raw", ALL_MAPS]));
+        assert!(ran.stdout.contains("ConfigMapList"), "{ran:?}");
+
+        let mut proxy = Proxy::launch(limited("proxy"));
+        for _ in 0..2 {
+            proxy.client.get(ALL_MAPS).ok();
+        }
+        proxy.process.signal(Signal::TERM);
+
+        for output in [ran, proxy.process.wait()] {
+            assert_eq!(output.status.code(), Some(status), "{output:?}");
+            let explained = output.stderr.contains("would be too small");
+            assert_eq!(explained, status == 2, "{output:?}");
+        }
+    }
+}
+
+#[test]
 fn a_list_of_namespaces_is_recorded_as_the_right_that_served_it() {
     let tenant = Tenant::new(3);
     let (lab, user) = (tenant.lab, tenant.lab.user());
@@ -177,7 +237,14 @@ fn a_list_of_namespaces_is_recorded_as_the_right_that_served_it() {
         lab.grant(&user, namespace, &lab.role(rules));
     }
     let recording = scratch_dir().join("recording");
-    let proxy = tenant.proxy_as(&user.client, &["--record", recording.to_str().unwrap()]);
+    let proxy = tenant.proxy_as(
+        &user.client,
+        &[
+            "--on-forbidden=skip",
+            "--record",
+            recording.to_str().unwrap(),
+        ],
+    );
     proxy.client.get("/api/v1/namespaces").ok();
 
     let calls = lines(&recording);

@@ -31,8 +31,11 @@ fn nodes(changes: Value) -> Value {
     entry
 }
 
-fn ines_with(entry: Value) -> Value {
-    json!({"kind": "User", "name": "ines", "clusterResources": [entry]})
+/// An admin's settings that share `entry` with one user.
+fn global(entry: Value) -> String {
+    let rule = json!({"subjects": [{"kind": "User", "name": "ines"}], "clusterResources": [entry]});
+    let object = json!({"apiVersion": "capsule.clastix.io/v1beta1", "kind": "GlobalProxySettings", "metadata": {"name": "shared"}, "spec": {"rules": [rule]}});
+    serde_json::to_string_pretty(&object).unwrap()
 }
 
 #[test]
@@ -61,50 +64,42 @@ fn what_would_grant_more_is_left_out_and_reported() {
     let ines = json!({"kind": "User", "name": "ines"});
     let older = json!({"kind": "User", "name": "ines", "proxySettings": [{"kind": "Nodes", "operations": ["List"]}]});
     let account = "system:serviceaccount:ci:deployer";
-    for (subjects, report) in [
+    let with = |changes| setting(json!([ines])) + &global(nodes(changes));
+    let tenants_own =
+        json!({"kind": "User", "name": "ines", "clusterResources": [nodes(json!({}))]});
+    for (input, report) in [
         (
-            json!([ines_with(nodes(json!({"selector": null})))]),
-            "no selector",
+            setting(json!([tenants_own])),
+            "a tenant can write a ProxySetting",
         ),
+        (with(json!({"selector": null})), "no selector"),
         (
-            json!([ines_with(nodes(json!({"selector": {"matchLabels": {}}})))]),
+            with(json!({"selector": {"matchLabels": {}}})),
             "an empty one",
         ),
+        (with(json!({"operations": ["Get"]})), "without List"),
+        (with(json!({"operations": ["Delete"]})), "only for reading"),
         (
-            json!([ines_with(nodes(json!({"operations": ["Get"]})))]),
-            "without List",
-        ),
-        (
-            json!([ines_with(nodes(json!({"operations": ["Delete"]})))]),
-            "only for reading",
-        ),
-        (
-            json!([ines_with(nodes(json!({"apiGroups": ["a.example.com/v1"]})))]),
+            with(json!({"apiGroups": ["a.example.com/v1"]})),
             "one version",
         ),
+        (with(json!({"resources": ["Nodes"]})), "matched nothing"),
+        (setting(json!([tenants_own, ines])), "only the last entry"),
+        (setting(json!([older])), "the Tenant chooses"),
         (
-            json!([ines_with(nodes(json!({"resources": ["Nodes"]})))]),
-            "matched nothing",
-        ),
-        (
-            json!([ines_with(nodes(json!({}))), ines]),
-            "only the last entry",
-        ),
-        (json!([older]), "the Tenant chooses"),
-        (
-            json!([ines, {"kind": "User", "name": account}]),
+            setting(json!([ines, {"kind": "User", "name": account}])),
             "matched nobody",
         ),
         (
-            json!([ines, {"kind": "ServiceAccount", "name": "deployer"}]),
+            setting(json!([ines, {"kind": "ServiceAccount", "name": "deployer"}])),
             "matched nobody",
         ),
         (
-            json!([ines, {"kind": "Group", "name": "system:authenticated"}]),
+            setting(json!([ines, {"kind": "Group", "name": "system:authenticated"}])),
             "only Capsule's users",
         ),
     ] {
-        let output = convert(&setting(subjects), &["--strict"]);
+        let output = convert(&input, &["--strict"]);
         assert_eq!(rules(&output), json!([{"subjects": [ines]}]), "{report}");
         assert_eq!(output.status.code(), Some(1));
         let said = &output.stderr;
@@ -124,8 +119,11 @@ fn a_wildcard_becomes_the_cluster_scoped_kinds_that_it_matches() {
     let crds = crd("pools", "Cluster") + &crd("widgets", "Namespaced");
     let shared = |group, resource, crds: &str, flags: &[&str]| {
         let entry = nodes(json!({"apiGroups": [group], "resources": [resource]}));
-        let output = convert(&(setting(json!([ines_with(entry)])) + crds), flags);
-        let resources = rules(&output)[0]["clusterResources"][0]["resources"].clone();
+        let output = convert(
+            &(global(entry) + crds),
+            &[flags, &["--group=tenants"]].concat(),
+        );
+        let resources = rules(&output)[1]["clusterResources"][0]["resources"].clone();
         (resources, output.stderr.contains("left out: "))
     };
     let core = json!(["core/namespaces", "core/nodes", "core/persistentvolumes"]);
@@ -148,15 +146,89 @@ fn a_wildcard_becomes_the_cluster_scoped_kinds_that_it_matches() {
     );
 }
 
+/// Converts one GlobalProxySettings object for each subject list and entry.
+fn convert_rules(all: &[(Value, Value)], flags: &[&str]) -> Output {
+    let object = |(subjects, entry): &(Value, Value)| {
+        let mut object: Value = serde_json::from_str(&global(entry.clone())).unwrap();
+        object["spec"]["rules"][0]["subjects"] = subjects.clone();
+        object.to_string()
+    };
+    let input = String::from_iter(all.iter().map(object));
+    convert(&input, &[&["--strict"], flags].concat())
+}
+
+fn selecting(key: &str, operator: &str, value: &str) -> Value {
+    let expression = json!({"key": key, "operator": operator, "values": [value]});
+    nodes(json!({"selector": {"matchExpressions": [expression]}}))
+}
+
+#[test]
+fn the_entries_of_one_subject_and_resource_list_what_capsule_proxy_listed() {
+    let [ines, omar] = ["ines", "omar"].map(|name| json!({"kind": "User", "name": name}));
+    let rule = |who, selector| {
+        let entry = json!({"resources": ["core/nodes"], "selector": selector});
+        json!({"subjects": [who], "resources": [], "clusterResources": [entry]})
+    };
+    for (operator, key, alone, pooled) in [
+        ("In", "zone", "pool in (a)", "pool=a,zone=b"),
+        ("In", "pool", "pool in (a)", "pool in (a,b)"),
+        ("NotIn", "pool", "pool notin (a)", "pool notin (a,b)"),
+    ] {
+        let input = [
+            (json!([ines, omar]), selecting("pool", operator, "a")),
+            (json!([ines]), selecting(key, operator, "b")),
+        ];
+        let output = convert_rules(&input, &[]);
+        assert_eq!(
+            rules(&output),
+            json!([rule(&ines, pooled), rule(&omar, alone)])
+        );
+        output.success();
+    }
+}
+
+#[test]
+fn an_entry_narrows_only_the_kinds_of_a_wildcard_that_it_covers() {
+    let ines = json!([{"kind": "User", "name": "ines"}]);
+    let input = [
+        (ines.clone(), nodes(json!({"resources": ["*"]}))),
+        (ines, selecting("zone", "In", "b")),
+    ];
+    let narrowed = json!({"resources": ["core/nodes"], "selector": "pool=a,zone=b"});
+    let rest =
+        json!({"resources": ["core/namespaces", "core/persistentvolumes"], "selector": "pool=a"});
+    let named = rules(&convert_rules(&input, &[]));
+    assert_eq!(named[0]["clusterResources"], json!([rest, narrowed]));
+
+    let kept = convert_rules(&input, &["--keep-wildcards"]);
+    assert_eq!(rules(&kept), json!([named[1]]));
+    assert!(kept.stderr.contains("core/* for \"ines\""), "{kept:?}");
+}
+
+#[test]
+fn selectors_that_narrowed_each_other_through_a_group_are_reported() {
+    let [one, two] = ["one", "two"].map(|name| json!([{"kind": "Group", "name": name}]));
+    for (key, status) in [("pool", 0), ("zone", 1)] {
+        let input = [
+            (one.clone(), selecting("pool", "In", "a")),
+            (two.clone(), selecting(key, "In", "b")),
+        ];
+        let output = convert_rules(&input, &[]);
+        assert_eq!(output.status.code(), Some(status), "{output:?}");
+        let reported = output.stderr.contains("both \"one\" and \"two\"");
+        assert_eq!(reported, status == 1, "{output:?}");
+    }
+}
+
 /// The rules for settings that share every kind.
 pub(crate) fn rules_for_everything() -> Value {
     let entry = nodes(json!({"apiGroups": ["*"], "resources": ["*"]}));
-    rules(&convert(&setting(json!([ines_with(entry)])), &[]))
+    rules(&convert(&global(entry), &[]))
 }
 
 #[test]
 fn input_that_is_not_understood_gives_no_rules_at_all() {
-    let with = |changes| setting(json!([ines_with(nodes(changes))]));
+    let with = |changes| global(nodes(changes));
     for (input, cause) in [
         (with(json!({"except": ["a"]})), "unknown field `except`"),
         (

@@ -151,6 +151,7 @@ fn a_vague_request_is_refused() {
         ("app", "--resources"),
         ("app --resources configmap", "did you mean"),
         ("app,tier --resources pods", "one label"),
+        ("!app --resources pods", "one label"),
         ("app!=shop --resources pods", "one label"),
     ] {
         let output = unlabel(&tenant.user.client, line);
@@ -176,4 +177,42 @@ fn output_that_is_lost_stops_no_removal() {
     assert_eq!(labelled(&tenant, &collection), [""; 0]);
     assert_eq!(without_room(&mut apply()), Some(2));
     assert_eq!(labelled(&tenant, &collection), [""; 0]);
+}
+
+#[test]
+fn a_namespace_that_a_glob_chose_and_that_refuses_is_a_failure() {
+    let tenant = Tenant::new(1);
+    let rules =
+        json!([{"apiGroups": [""], "resources": ["namespaces"], "verbs": ["list", "watch"]}]);
+    tenant
+        .lab
+        .grant_cluster(&tenant.user, &tenant.lab.role(rules));
+    let glob = tenant.outside.replacen('-', "?", 1);
+    let line = format!(
+        "{LABEL} --resources configmaps --namespaces {},{glob}",
+        tenant.scope()
+    );
+    let output = unlabel(&tenant.user.client, &line);
+    assert_eq!(output.status.code(), Some(2), "{output:?}");
+    assert!(output.stderr.contains(&tenant.outside), "{output:?}");
+    unlabel(&tenant.user.client, &format!("{line} --on-forbidden skip")).success();
+}
+
+#[test]
+fn a_group_that_is_down_is_a_failure_if_a_wildcard_chose_it() {
+    let tenant = Tenant::new(1);
+    let front = Front::start(tenant.lab.endpoint());
+    front.fail("/apis/batch/v1", 404);
+    let status = |choice: &str| {
+        let line = format!(
+            "{LABEL} --namespaces {} --resources {choice}",
+            tenant.scope()
+        );
+        unlabel(&tenant.lab.admin().at(front.endpoint()), &line)
+            .status
+            .code()
+    };
+    assert_eq!(status("*"), Some(2));
+    assert_eq!(status("* --skip-resources batch/*"), Some(0));
+    assert_eq!(status("configmaps"), Some(0));
 }

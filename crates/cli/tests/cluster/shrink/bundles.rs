@@ -1,4 +1,4 @@
-//! The bundle folder that `confine` writes, and the sidecar in its deployments.
+//! The bundle folder that `confine` writes.
 
 use std::{
     fs,
@@ -6,13 +6,9 @@ use std::{
     process::Command,
 };
 
-use corral_testkit::{
-    Lab, Pod, Program, Tool, eventually_eq, program, run, scratch_dir, scratch_file, tool,
-};
-use serde_json::json;
+use corral_testkit::{Program, program, run, scratch_dir, scratch_file};
 
 use super::site::{self, BUNDLE, CSV, RULES};
-use crate::tenant::BINARY;
 
 #[test]
 fn a_bundle_keeps_its_metadata_and_loses_the_files_of_an_earlier_run() {
@@ -63,40 +59,6 @@ fn a_conversion_webhook_is_refused_with_the_offer_of_cluster_wide() {
     );
     assert_eq!(fs::read_dir(&out).unwrap().count(), 0);
     site::confine(&input, "ops", &out, &["--cluster-wide", "--rules", RULES]).success();
-}
-
-#[test]
-fn the_sidecar_takes_its_scope_from_olm_and_will_not_start_with_none() {
-    let lab = Lab::shared();
-    let (home, team) = (lab.namespace("home"), lab.namespace("team"));
-    site::install(&site::confined(&home, &["--namespaces", &team]), &home);
-    let account = lab.service_account(&home, "sleeper");
-    let pods = format!("/api/v1/namespaces/{team}/pods");
-    eventually_eq("the copied Role", || account.client.get(&pods).status, 200);
-    let deployment = format!("/apis/apps/v1/namespaces/{home}/deployments/sleeper");
-    let spec = &lab.admin().get(&deployment).ok()["spec"]["template"]["spec"];
-    let pod = |name: &str, targets: &str| {
-        let metadata = json!({"name": name, "annotations": {"olm.targetNamespaces": targets}});
-        let path = format!("/api/v1/namespaces/{home}/pods");
-        let pod = json!({"metadata": metadata, "spec": spec});
-        Pod::new(lab, &lab.admin().post(&path, &pod).ok())
-    };
-
-    let global = pod("global", "");
-    let mut unprobed = global.spec["initContainers"][0].clone();
-    (unprobed["startupProbe"], unprobed["livenessProbe"]) = (json!(null), json!(null));
-    let output = global.start(&unprobed, Path::new(BINARY)).wait();
-    assert_eq!(output.status.code(), Some(2));
-    assert!(output.stderr.contains("is empty"), "{}", output.stderr);
-
-    let targeted = pod("targeted", &format!("{home},{team}"));
-    let _sidecar = targeted.start(&targeted.spec["initContainers"][0], Path::new(BINARY));
-    let mut app = targeted.spec["containers"][0].clone();
-    lab.create_deployment(&team, "web");
-    app["args"] = json!(["get", "deployments", "--all-namespaces", "--output=name"]);
-    let kubectl = tool(Tool::Kubectl);
-    let listed = targeted.start(&app, &kubectl).wait().success();
-    assert_eq!(listed, "deployment.apps/sleeper\ndeployment.apps/web\n");
 }
 
 #[test]

@@ -71,11 +71,16 @@ impl Cluster {
         };
         expect([200, 403]);
         assert_eq!(account.client.get("/api/v1/secrets").status, 403);
+        site::apply(&self.extension(&["--verbs", "get,patch"]));
+        expect([200, 200]);
+    }
+
+    /// What `extend` prints for the ScaledObjects.
+    fn extension(&self, flags: &[&str]) -> String {
         let mut extend = Command::new(BINARY);
         extend.args(["extend", &format!("corral:{}:sleeper:aggregate", self.home)]);
         extend.args(["--resources", &format!("scaledobjects.{}", self.group)]);
-        site::apply(&run(extend.args(["--verbs", "get,patch"])).success());
-        expect([200, 200]);
+        run(extend.args(flags)).success()
     }
 
     /// The sample operator as plain manifests.
@@ -100,7 +105,7 @@ fn a_bundle_that_asks_for_everything_is_flagged_narrowed_and_then_extended() {
         let reach = if everywhere { "--cluster-wide" } else { &scope };
         let out = site::confined(&cluster.home, &["--rules", RULES, "--aggregate", reach]);
         assert!(!flagged(&[&out.join("bundle"), &out.join("admin.yaml")]));
-        site::install(&out, &cluster.home);
+        site::install(Lab::shared(), &out, &cluster.home);
         cluster.assert_extensible(everywhere);
     }
 }
@@ -122,12 +127,40 @@ fn a_running_wildcard_install_is_narrowed_by_following_the_request() {
         let file = |name| fs::read_to_string(out.join(name)).unwrap();
         assert_eq!(file("tenant.yaml").contains("initContainers"), !everywhere);
         site::apply(&(file("admin.yaml") + &file("tenant.yaml")));
-        for line in file("request.md").lines() {
-            if line.starts_with("kubectl delete") {
-                let words: Vec<_> = line.split(' ').skip(1).collect();
-                Lab::shared().admin().kubectl(&words).success();
-            }
-        }
+        let script =
+            corral_testkit::shell_blocks(&file("request.md"), "If it is already installed");
+        Lab::shared().admin().paste(&script, &out).success();
         cluster.assert_extensible(everywhere);
     }
+}
+
+#[test]
+fn a_second_extension_for_a_resource_adds_to_the_first() {
+    let cluster = Cluster::new();
+    let scope = format!("--namespaces={}", cluster.team);
+    let out = site::confined(&cluster.home, &["--rules", RULES, "--aggregate", &scope]);
+    site::install(Lab::shared(), &out, &cluster.home);
+    for flags in [
+        &["--verbs=patch"][..],
+        &["--verbs=get", "--resource-names=web"],
+        &["--verbs=get", "--resource-names=absent"],
+    ] {
+        site::apply(&cluster.extension(flags));
+    }
+    let account = Lab::shared().service_account(&cluster.home, "sleeper");
+    let (group, team) = (&cluster.group, &cluster.team);
+    let get = |name| {
+        let path = format!("/apis/{group}/v1/namespaces/{team}/scaledobjects/{name}");
+        account.client.get(&path).status
+    };
+    eventually_eq("the last extension", || get("absent"), 404);
+    assert_eq!([get("web"), get("other")], [200, 403]);
+    assert_eq!(cluster.patches(&account, team), [200, 200]);
+
+    // The same rights give the same role, so that a second run can delete it.
+    let name = |verbs| {
+        let role = yaml::read("output", cluster.extension(&[verbs]).as_bytes()).unwrap();
+        role[0].name().to_owned()
+    };
+    assert_eq!(name("--verbs=get,patch"), name("--verbs=patch,get,get"));
 }

@@ -2,4 +2,5 @@
 
 mod bundles;
 mod extending;
+mod on_node;
 mod site;

@@ -17,13 +17,14 @@ pub(super) const RULES: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/tests/fixtures/sleeper-rules.yaml"
 );
+pub(super) const IMAGE: &str = "lab.test/sleepers-sidecar:1";
 pub(super) const CSV: &str = "manifests/sleeper.clusterserviceversion.yaml";
 
 pub(super) fn confine(input: &Path, home: &str, out: &Path, flags: &[&str]) -> Output {
     let mut command = Command::new(BINARY);
     command.arg("confine").arg(input).arg("--out").arg(out);
     run(command
-        .args(["--offline", "--image", "corral", "-n", home])
+        .args(["--offline", "--image", IMAGE, "-n", home])
         .args(flags))
 }
 
@@ -45,14 +46,18 @@ pub(super) fn manifests(out: &Path) -> Vec<Object> {
 }
 
 pub(super) fn apply(text: &str) {
+    apply_in(Lab::shared(), text);
+}
+
+fn apply_in(lab: &Lab, text: &str) {
     let file = scratch_file("objects.yaml", text);
     let arguments = ["apply", "--server-side", "-f", &file.to_string_lossy()];
-    Lab::shared().admin().kubectl(&arguments).success();
+    lab.admin().kubectl(&arguments).success();
 }
 
 /// Applies `admin.yaml`, then the accounts, roles and Deployments of the bundle. `permissions` are
 /// copied to the OperatorGroup's targets, or promoted if there is none.
-pub(super) fn install(out: &Path, home: &str) {
+pub(super) fn install(lab: &Lab, out: &Path, home: &str) {
     let (groups, mut objects): (Vec<_>, Vec<_>) = read(&out.join("admin.yaml"))
         .into_iter()
         .partition(|object| object.kind() == "OperatorGroup");
@@ -76,5 +81,5 @@ pub(super) fn install(out: &Path, home: &str) {
         }
         objects.push(object);
     }
-    apply(&yaml::write(&objects));
+    apply_in(lab, &yaml::write(&objects));
 }
