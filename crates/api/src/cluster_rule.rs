@@ -11,6 +11,8 @@ pub enum ClusterMode {
     Pass,
     /// Only the objects with these names, sorted, which `resourceNames` can grant.
     Names(Vec<String>),
+    /// Only the objects that carry the install's label, or are labelled as shared.
+    Own,
     /// Nothing, whatever the cluster holds.
     Empty,
     /// CustomResourceDefinitions rebuilt from discovery.
@@ -24,12 +26,13 @@ impl FromStr for ClusterMode {
         let (word, names) = text.split_once(':').unwrap_or((text, ""));
         match (word.trim(), names) {
             ("pass", "") => Ok(Self::Pass),
+            ("own", "") => Ok(Self::Own),
             ("empty", "") => Ok(Self::Empty),
             ("derive", "") => Ok(Self::Derive),
             ("names", names) => object_names(names).map(Self::Names),
             (word, _) => Err(SyntaxError(format!(
-                "{text:?} is not a mode (pass, names:a,b, empty or derive){}",
-                did_you_mean(word, ["pass", "names", "empty", "derive"])
+                "{text:?} is not a mode (pass, names:a,b, own, empty or derive){}",
+                did_you_mean(word, ["pass", "names", "own", "empty", "derive"])
             ))),
         }
     }
@@ -58,6 +61,7 @@ impl fmt::Display for ClusterMode {
         match self {
             Self::Pass => f.write_str("pass"),
             Self::Names(names) => write!(f, "names:{}", names.join(",")),
+            Self::Own => f.write_str("own"),
             Self::Empty => f.write_str("empty"),
             Self::Derive => f.write_str("derive"),
         }
@@ -119,6 +123,7 @@ mod tests {
     fn rules_read_back_as_they_print() {
         for text in [
             "nodes=empty",
+            "clusterissuers.cert-manager.io=own",
             "clusterroles=names:a,system:b",
             "customresourcedefinitions=derive",
         ] {

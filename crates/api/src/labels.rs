@@ -41,6 +41,15 @@ enum Test {
 }
 
 impl LabelSelector {
+    /// The selector of objects whose label `key` has one of `values`, which must be valid ones.
+    pub fn one_of(key: &str, values: &[&str]) -> Self {
+        let test = Test::In(values.iter().map(|&value| value.into()).collect());
+        Self {
+            text: Operator::In.spell(key, &values.join(",")),
+            requirements: vec![(key.into(), test)],
+        }
+    }
+
     /// Whether an object with these labels is selected.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.requirements.iter().all(|(key, test)| {

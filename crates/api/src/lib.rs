@@ -7,6 +7,7 @@ mod as_text;
 mod cluster_rule;
 mod discovery;
 mod fields;
+mod install;
 mod labels;
 mod metadata;
 pub mod names;
@@ -21,11 +22,13 @@ mod status;
 mod subject;
 mod suggest;
 mod user;
+mod webhook_limits;
 
 pub use accept::{Accept, Encoding, Form};
 pub use cluster_rule::{ClusterMode, ClusterRule};
 pub use discovery::{ApiGroup, ApiGroupList, ApiResource, ApiResourceList, GroupVersionEntry};
 pub use fields::FieldSelector;
+pub use install::{INSTALL_LABEL, SHARED};
 pub use labels::{LabelSelector, Operator};
 pub use metadata::{ObjectMeta, PartialObjectMetadata};
 pub use namespace::NamespacePattern;
@@ -39,6 +42,7 @@ pub use status::Status;
 pub use subject::{ACCOUNT_PREFIX, Subject, split_account};
 pub use suggest::{did_you_mean, suggest};
 pub use user::User;
+pub use webhook_limits::{LabelRequirement, MatchCondition, WebhookLimits};
 
 /// The API group of roles and bindings.
 pub const RBAC: &str = "rbac.authorization.k8s.io";

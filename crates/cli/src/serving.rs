@@ -11,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::cluster::ClusterArgs;
-use crate::scope::ScopeArgs;
+use crate::scope::{InstallArgs, ScopeArgs};
 use corral_api::names::namespace;
 
 /// A free port on loopback.
@@ -34,6 +34,8 @@ pub(crate) struct ServingArgs {
     require_selected: bool,
     #[command(flatten)]
     scope: ScopeArgs,
+    #[command(flatten)]
+    install: InstallArgs,
     #[command(flatten)]
     cluster: ClusterArgs,
 }
@@ -92,7 +94,8 @@ impl ServingArgs {
         state_dir: PathBuf,
         adjust: impl FnOnce(&mut Settings),
     ) -> Result<Proxy> {
-        let scope = self.scope.load()?;
+        let mut scope = self.scope.load()?;
+        scope.policy.install = self.install.load(&scope.policy)?;
         let mut settings = Settings {
             policy: scope.policy.clone(),
             namespaces_file: scope.namespaces_file.clone(),

@@ -98,6 +98,7 @@ impl<'a> Requirement<'a> {
     pub(crate) fn cluster_wide_row(&self, missing: &Rights) -> ClusterWideResource {
         let mode = match &self.view {
             View::Names(names) => ClusterMode::Names(names.clone()),
+            View::Own => ClusterMode::Own,
             View::Empty => ClusterMode::Empty,
             View::Derived => ClusterMode::Derive,
             _ => ClusterMode::Pass,

@@ -51,6 +51,9 @@ impl ViewSource for TrackedPolicy {
 
     fn spec(&self, _: &User, key: &ViewKey) -> Arc<ViewSpec> {
         let (scope, mut spec) = self.current.lock().clone();
+        if let (View::Own, Some(install)) = (&key.view, &scope.policy().install) {
+            return ViewSpec::of_install(&install.namespace).into();
+        }
         // An operator that `--resources` leaves cluster-wide keeps the Namespaces that it may list.
         if key.view == View::Namespaces && !scope.policy().merges(&key.resource) {
             Arc::make_mut(&mut spec).cluster_wide_right = ClusterWideRight::PassThrough;

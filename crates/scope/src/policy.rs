@@ -7,6 +7,8 @@ use corral_api::{
     did_you_mean,
 };
 
+use crate::Install;
+
 /// The scope flags, with their defaults already applied.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Policy {
@@ -32,6 +34,8 @@ pub struct Policy {
     pub require_selected: bool,
     /// How cluster-scoped resources are read.
     pub cluster_resources: Vec<ClusterRule>,
+    /// The install that is served, if its requests are fitted to its guards.
+    pub install: Option<Install>,
 }
 
 impl Policy {

@@ -47,6 +47,8 @@ pub enum View {
     Namespaces,
     /// The cluster-scoped objects with these names.
     Names(Vec<String>),
+    /// The cluster-scoped objects that are labelled as the install's, or as shared.
+    Own,
     /// The cluster-scoped objects that are read for the caller with another account.
     Shared,
     /// Nothing.
@@ -76,6 +78,7 @@ impl View {
                 Self::Namespaces
             }
             Some(ClusterMode::Names(names)) => Self::Names(names.clone()),
+            Some(ClusterMode::Own) => Self::Own,
             Some(ClusterMode::Empty) => Self::Empty,
             Some(ClusterMode::Derive) if resource.is_crds() => Self::Derived,
             None | Some(ClusterMode::Pass | ClusterMode::Derive) => Self::PassThrough,

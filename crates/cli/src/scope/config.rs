@@ -59,7 +59,7 @@ pub(super) struct Config {
     /// What a 403 from a namespace that was named or already served does to a request.
     #[schemars(with = "Option<String>", extend("enum" = ["skip", "fail", null]))]
     on_forbidden: Option<Text>,
-    /// How cluster-scoped resources are read: `pass`, `names:a,b`, `empty` or `derive`.
+    /// How cluster-scoped resources are read: `pass`, `names:a,b`, `own`, `empty` or `derive`.
     cluster_resources: Option<ClusterRules>,
 }
 

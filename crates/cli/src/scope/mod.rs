@@ -1,6 +1,7 @@
 //! The scope flags. Each flag replaces the key of the same name in the `--config` file.
 
 mod config;
+mod install;
 mod resources;
 mod selector;
 
@@ -13,6 +14,7 @@ use corral_namespaces::{self as tracker, read_namespaces_file};
 use corral_scope::{OnForbidden, Policy, Snapshot};
 use corral_upstream::Client;
 
+pub(crate) use self::install::InstallArgs;
 use self::resources::Mention;
 pub(crate) use self::selector::Selector;
 
@@ -49,7 +51,7 @@ pub(crate) struct ScopeArgs {
     #[arg(long, value_name = "skip|fail")]
     on_forbidden: Option<OnForbidden>,
 
-    /// How a cluster-scoped resource is read: pass, names:a,b, empty or derive; repeatable
+    /// How a cluster-scoped resource is read: pass, names:a,b, own, empty or derive; repeatable
     #[arg(long, value_name = "RESOURCE=MODE")]
     cluster_resource: Vec<ClusterRule>,
 

@@ -140,7 +140,9 @@ impl SplitRights {
     fn apply_mode(&mut self, cx: &Context, right: &Right) {
         let has_reads = right.subresource().is_none() && reads(right).next().is_some();
         let why = match cx.options.mode(&resource_of(right)).filter(|_| has_reads) {
-            None | Some(ClusterMode::Pass) => return self.cluster.insert(right.clone()),
+            None | Some(ClusterMode::Pass | ClusterMode::Own) => {
+                return self.cluster.insert(right.clone());
+            }
             Some(ClusterMode::Derive) => DropReason::Derived,
             Some(ClusterMode::Empty) => DropReason::Empty,
             Some(ClusterMode::Names(names)) => {

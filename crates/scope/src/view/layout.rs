@@ -37,7 +37,7 @@ impl Layout {
         let namespaces = || Vec::from_iter(spec.shards.keys().cloned());
         let (split, shards) = match view {
             View::Names(names) => (Split::ByName, names.clone()),
-            _ if cluster_wide || matches!(view, View::Shared | View::PassThrough) => {
+            _ if cluster_wide || matches!(view, View::Own | View::Shared | View::PassThrough) => {
                 (Split::Whole, vec![String::new()])
             }
             View::Namespaces => (Split::NamespaceObjects, namespaces()),

@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use corral_api::{LabelSelector, Query};
+use corral_api::{INSTALL_LABEL, LabelSelector, Query, SHARED};
 use corral_wire::Labelled;
 
 use crate::{OnForbidden, Snapshot, Standing};
@@ -174,6 +174,18 @@ impl ViewSpec {
         Self {
             filters: vec![RuleFilter {
                 namespaces,
+                selector,
+            }],
+            ..Self::default()
+        }
+    }
+
+    /// The view of the cluster-scoped objects that are labelled for `install`, or as shared.
+    pub fn of_install(install: &str) -> Self {
+        let selector = Some(LabelSelector::one_of(INSTALL_LABEL, &[install, SHARED]));
+        Self {
+            filters: vec![RuleFilter {
+                namespaces: NamespaceSet::All,
                 selector,
             }],
             ..Self::default()
