@@ -1,0 +1,46 @@
+//! The manifests here are small ones of our own.
+
+mod apply;
+mod builtin;
+mod never_widens;
+mod read;
+
+use corral_manifest::{Object, yaml};
+use serde_json::{Value, json};
+
+use crate::{Placeholders, Profile};
+
+fn profile(body: &str) -> Profile {
+    Profile::parse("p.yaml", format!("version: 1\nname: p\n{body}").as_bytes()).unwrap()
+}
+
+fn objects(text: &str) -> Vec<Object> {
+    yaml::read("install.yaml", text.as_bytes()).unwrap()
+}
+
+fn install() -> Placeholders {
+    Placeholders::named("ops", ["team-b", "team-a"])
+}
+
+/// A Deployment whose account has the same name.
+fn deployment(name: &str, container: Value) -> Object {
+    Object::from(json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name},
+        "spec": {"template": {"spec": {"serviceAccountName": name, "containers": [container]}}},
+    }))
+}
+
+fn running(name: &str, image: &str) -> Object {
+    deployment(
+        name,
+        json!({"name": "main", "image": image, "args": ["--verbose"]}),
+    )
+}
+
+fn container(workload: &Object) -> &Value {
+    &workload.value()["spec"]["template"]["spec"]["containers"][0]
+}
+
+fn names(objects: &[Object]) -> Vec<String> {
+    objects.iter().map(Object::to_string).collect()
+}
