@@ -24,6 +24,7 @@
 
 mod access;
 mod binding;
+mod common_kinds;
 pub mod csv;
 pub mod hold;
 pub mod hook;
@@ -37,6 +38,7 @@ pub mod yaml;
 
 pub use access::{Access, Held};
 pub use binding::Binding;
+pub use common_kinds::add_common_kinds;
 pub use corral_api::Subject;
 pub use list::{items, items_mut};
 pub use object::{Object, Position};

@@ -13,6 +13,8 @@ const TABLES: [&str; 2] = [
     include_str!("../tables/unlisted.txt"),
 ];
 
+const COMMON: &str = include_str!("../tables/common.txt");
+
 /// It has served nothing since 1.22, but charts still name it.
 const RETIRED_GROUP: &str = "extensions";
 /// The same holds for this since 1.25.
@@ -64,6 +66,16 @@ impl Catalog {
             (catalog.iter()).flat_map(|known| [known.name.clone(), known.kind.to_lowercase()]);
         catalog.builtin_names = names.chain([RETIRED_RESOURCE.into()]).collect();
         catalog
+    }
+
+    /// Adds the resources of common add-ons that `wanted` picks, unless they are known already. Pick
+    /// only what an input names, since a wildcard would otherwise be spelled out over all of them.
+    pub fn add_common(&mut self, wanted: impl Fn(&Resource) -> bool) {
+        for resource in COMMON.lines().filter_map(table_row).filter(wanted) {
+            if self.get(&resource.group, &resource.name).is_none() {
+                self.add(resource);
+            }
+        }
     }
 
     /// Adds a resource, replacing any of the same group and name.

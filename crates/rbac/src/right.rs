@@ -101,6 +101,16 @@ impl Right {
         matches!(self.verb.as_str(), "get" | "list" | "watch")
     }
 
+    /// Whether this is a second check on a write in a namespace, which the server makes with no
+    /// namespace. A RoleBinding cannot grant it, and by itself it allows no request.
+    pub fn is_checked_without_namespace(&self) -> bool {
+        matches!(
+            (self.group(), self.resource()),
+            (Some(""), Some("namespaces/finalizers"))
+                | (Some("resource.k8s.io"), Some("resourceclaims/binding"))
+        )
+    }
+
     /// Whether holding this right is enough to grant `other`.
     pub fn covers(&self, other: &Self) -> bool {
         word_covers(&self.verb, &other.verb)

@@ -20,13 +20,15 @@ pub(super) static RISK: Risk = Risk {
 };
 
 /// Whether a right can change something that is stored and that others depend on. Reviews store
-/// nothing, nor do signers, and Events are only ever read by people.
+/// nothing, nor do signers or other checks that come beside a write, and Events are only ever read by people.
 pub(super) fn writes(right: &Right) -> bool {
     let harmless = match (right.group(), right.resource()) {
         (Some("authentication.k8s.io" | "authorization.k8s.io"), Some(resource)) => {
             resource.ends_with("reviews")
         }
         (Some("" | "events.k8s.io"), Some("events")) => true,
+        (None, _) => matches!(right.verb.as_str(), "head" | "options"),
+        _ if right.is_checked_without_namespace() => true,
         _ => certificates::is_on_signers(right),
     };
     !harmless && !right.is_read()

@@ -72,6 +72,7 @@ pub fn assess(rights: &Rights, place: Where, catalog: &Catalog) -> Vec<Finding> 
                 .any(|found| found.escapes && found.rights.contains(right))
         };
         let rights = rights.filter(|right| match risk.test {
+            _ if namespaces::names_none(right) => false,
             Test::Grants(grants) => grants.iter().any(|grant| grant.overlaps(right, place)),
             Test::Matches(test) => test(right, place, catalog),
             Test::Otherwise(test) => test(right, place, catalog) && !explained(right),

@@ -1,6 +1,7 @@
 //! Rights over Namespace objects, whose labels decide which policies apply.
 
 use super::definition::{EDIT, Escapes, Risk, Severity, Test, cluster, namespaced};
+use crate::Right;
 
 pub(super) static RISK: Risk = Risk {
     id: "namespaces",
@@ -22,3 +23,9 @@ pub(super) static RISK: Risk = Risk {
         cluster(&["create", "delete"], "", &["namespaces"]),
     ]),
 };
+
+/// Whether a right is on a Namespace that cannot exist, as no Namespace's name has a colon.
+pub(super) fn names_none(right: &Right) -> bool {
+    (right.group(), right.resource()) == (Some(""), Some("namespaces"))
+        && right.name().is_some_and(|name| name.contains(':'))
+}

@@ -1,0 +1,160 @@
+//! Webhook configurations. An operator may do anything to its own, except reach beyond its scope.
+
+use std::collections::BTreeSet;
+
+use corral_api::{LabelRequirement, MatchCondition, WebhookLimits};
+use serde::{Deserialize, Serialize};
+
+use super::{Checks, owned};
+use crate::cel::{list, owner, same_except, text};
+
+/// What every webhook that an account writes must be like.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Webhooks {
+    /// The configurations that the admin applies.
+    pub names: BTreeSet<String>,
+    /// Whether the account may make others.
+    pub creates: bool,
+    /// What keeps a webhook to the namespaces of the scope.
+    pub limits: WebhookLimits,
+    /// The namespaced resources that its rules may match, as `GROUP/RESOURCE`.
+    pub namespaced: BTreeSet<String>,
+    /// Those that they may match only under [`own_objects_condition`], since they may be cluster-scoped.
+    pub others: BTreeSet<String>,
+    /// The API groups of which the same holds for every resource.
+    pub groups: BTreeSet<String>,
+}
+
+/// The match condition that keeps others' cluster-scoped objects from an admission check, as no
+/// `namespaceSelector` can. An error in it would refuse the request, so it assumes no field.
+pub fn own_objects_condition(install: &str) -> MatchCondition {
+    let is_own = |object| {
+        let label = owner(&format!("dyn({object})"));
+        format!("{object} != null && {label} == {}", text(install))
+    };
+    let expression = format!(
+        "has(request.namespace) && request.namespace != ''\n|| {}\n|| {}",
+        is_own("object"),
+        is_own("oldObject")
+    );
+    let name = "kube-corral/cluster-objects".into();
+    MatchCondition { name, expression }
+}
+
+impl Webhooks {
+    /// The two resources that hold webhooks.
+    pub const RESOURCES: [&str; 2] = [
+        "mutatingwebhookconfigurations",
+        "validatingwebhookconfigurations",
+    ];
+
+    pub(super) fn checks(&self, install: &str) -> Checks {
+        let mut checks = Checks::default();
+        owned::require_label(&mut checks, install);
+        self.define_changes(&mut checks);
+        let is_at_home = |webhook: &str| {
+            let namespace = format!("{webhook}.clientConfig.?service.?namespace.orValue('')");
+            format!("{namespace} == {}", text(install))
+        };
+        let is_shipped = format!("variables.both[0].metadata.name in {}", list(&self.names));
+        // An admin may later apply a configuration of their own under a name that the install took.
+        let is_made = format!("variables.before.all(o, {})", is_at_home("o"));
+        checks.require(
+            match self.creates {
+                true => format!("{is_shipped}\n|| {is_made}"),
+                false => is_shipped,
+            },
+            "its accounts may write only their own webhook configurations",
+        );
+        let same_server = format!(
+            "variables.before.exists(o, o.name == w.name && o.clientConfig.?url == w.clientConfig.?url\n  && {})",
+            ["namespace", "name", "port"]
+                .map(|key| format!(
+                    "o.clientConfig.?service.?{key} == w.clientConfig.?service.?{key}"
+                ))
+                .join("\n  && ")
+        );
+        let mut each = |test: String, refusal: String| {
+            checks.require(format!("variables.changed.all(w,\n{test})"), refusal);
+        };
+        match self.creates {
+            true => each(
+                format!("{} || {same_server}", is_at_home("w")),
+                format!("a webhook must call a Service in {install}"),
+            ),
+            false => each(
+                same_server,
+                "a webhook must keep its name and its Service".into(),
+            ),
+        }
+        each(
+            self.is_limited(),
+            "a webhook must keep the namespaceSelector and the match conditions that limit it to the scope".into(),
+        );
+        each(
+            self.has_known_rules(install),
+            "a webhook may match only the kinds that the admin approved, and of cluster-scoped kinds only the install's own objects".into(),
+        );
+        checks
+    }
+
+    /// A webhook whose CA alone changes is not judged, so one that an admin has widened still gets its CA.
+    fn define_changes(&self, checks: &mut Checks) {
+        let webhooks = |object| {
+            format!("variables.{object} == null ? [] : variables.{object}.?webhooks.orValue([])")
+        };
+        checks.define("before", webhooks("old"));
+        checks.define("after", webhooks("new"));
+        let only_ca = [
+            same_except("w", "o", &["clientConfig"]),
+            same_except("w.clientConfig", "o.clientConfig", &["caBundle"]),
+        ];
+        checks.define(
+            "changed",
+            format!(
+                "variables.after.filter(w, !variables.before.exists(o, o.name == w.name\n&& {}))",
+                only_ca.join("\n&& ")
+            ),
+        );
+    }
+
+    /// CEL for whether the webhook `w` gets only the requests of the scope's namespaces.
+    fn is_limited(&self) -> String {
+        let has_requirement = |one: &LabelRequirement| {
+            format!(
+                "w.namespaceSelector.?matchExpressions.orValue([]).exists(e, e.key == {} && e.operator == '{:?}'\n  && e.?values.orValue([]) == {})",
+                text(&one.key),
+                one.operator,
+                list(&one.values)
+            )
+        };
+        let selector = |all: &Vec<_>| all_of(all.iter().map(has_requirement));
+        let selectors = self.limits.selectors.iter().map(selector);
+        let selectors = selectors.reduce(|all, one| format!("{all}\n|| {one}"));
+        let conditions = self.limits.conditions.iter().map(has_condition);
+        all_of((selectors.map(|all| format!("({all})")).into_iter()).chain(conditions))
+    }
+
+    /// CEL for whether the rules of the webhook `w` match only what they may.
+    fn has_known_rules(&self, install: &str) -> String {
+        let resource = "g + '/' + x.split('/')[0]";
+        format!(
+            "w.?rules.orValue([]).all(r, r.apiGroups.all(g, r.resources.all(x,\n{resource} in {}\n|| (g in {} || {resource} in {})\n&& (r.?scope.orValue('*') == 'Namespaced' || {}))))",
+            list(&self.namespaced),
+            list(&self.groups),
+            list(&self.others),
+            has_condition(&own_objects_condition(install))
+        )
+    }
+}
+
+fn has_condition(condition: &MatchCondition) -> String {
+    let expression = text(&condition.expression);
+    format!("w.?matchConditions.orValue([]).exists(c, c.expression == {expression})")
+}
+
+fn all_of(tests: impl Iterator<Item = String>) -> String {
+    let all = tests.reduce(|all, test| format!("{all}\n&& {test}"));
+    all.unwrap_or_else(|| "true".into())
+}
