@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use corral_api::{GroupResource, RBAC};
-use corral_manifest::{Object, RoleRef, Roles};
+use corral_guard::{Scope, Selected};
+use corral_manifest::{Binding, Object, RoleRef, Roles, Subject};
 use corral_rbac::{Catalog, Resource, Right, Rights, builtin};
 
 use crate::outcome::{Applier, Outcome};
 use crate::report::{Caution, Reason};
-use crate::{Error, Installer, Options, Selection, generate::Generator, group::group, helm};
+use crate::{Error, Installer, KubeVersion, Options, Selection};
+use crate::{generate::Generator, group::group, helm};
 
 pub(crate) const CRDS: &str = "apiextensions.k8s.io";
 pub(crate) const ADMISSION: &str = "admissionregistration.k8s.io";
@@ -38,6 +40,12 @@ pub(crate) struct Context<'a> {
     /// The names of the install's cluster-scoped objects.
     pub(crate) own_names: BTreeMap<GroupResource, BTreeSet<String>>,
     pub(crate) hooks: helm::HookOrder,
+    /// The service accounts that are the install's own. Only they get guards.
+    pub(crate) accounts: BTreeSet<Subject>,
+    /// The install's cluster-scoped kinds that it also writes. It sees only its own objects of these.
+    pub(crate) managed: BTreeSet<GroupResource>,
+    /// Whether OLM installs the input.
+    pub(crate) is_bundle: bool,
 }
 
 impl<'a> Context<'a> {
@@ -45,6 +53,8 @@ impl<'a> Context<'a> {
         objects: &[Object],
         options: &'a Options,
         installer: Installer,
+        accounts: BTreeSet<Subject>,
+        is_bundle: bool,
     ) -> Result<(Self, Outcome), Error> {
         let mut out = Outcome::default();
         let (home, scope) = (options.namespace.as_str(), options.scope());
@@ -53,6 +63,7 @@ impl<'a> Context<'a> {
         for crd in objects.iter().filter(|object| object.is_crd()) {
             catalog.add_crd(crd.value());
         }
+        corral_manifest::add_common_kinds(&mut catalog, objects);
         for resource in options.check_resources(&mut catalog)? {
             out.warn(Caution::TakenAsClusterScoped, resource);
         }
@@ -64,7 +75,7 @@ impl<'a> Context<'a> {
             let resource = GroupResource::new(&known.group, &known.name);
             (!known.namespaced).then(|| (resource, [object.name().to_owned()]))
         }));
-        let context = Self {
+        let mut context = Self {
             options,
             home,
             scope,
@@ -77,12 +88,73 @@ impl<'a> Context<'a> {
             roles,
             own_names,
             hooks: helm::HookOrder::of(objects),
+            accounts,
+            managed: BTreeSet::new(),
+            is_bundle,
         };
+        context.managed = context.written_cluster_kinds(objects);
         Ok((context, out))
+    }
+
+    fn written_cluster_kinds(&self, objects: &[Object]) -> BTreeSet<GroupResource> {
+        let bindings = objects
+            .iter()
+            .filter(|one| one.is(RBAC, "ClusterRoleBinding"));
+        let bindings = bindings.filter_map(|one| Binding::read(one.clone(), self.home).ok());
+        let own = bindings.filter(|one| one.subjects.iter().any(|who| self.accounts.contains(who)));
+        let rights =
+            Rights::from_iter(own.filter_map(|one| self.roles.rights(&one.role)).flatten());
+        let kinds = self.custom_resources().filter(|kind| !kind.namespaced);
+        let kinds = kinds.map(|kind| GroupResource::new(&kind.group, &kind.name));
+        let is_written = |kind: &GroupResource| {
+            let mut writes = corral_guard::writes(kind).into_iter();
+            writes.any(|write| rights.covers(&write))
+        };
+        kinds
+            .filter(|kind| self.may_guard(kind) && is_written(kind))
+            .collect()
+    }
+
+    /// Whether the cluster enforces admission policies.
+    pub(crate) fn has_policies(&self) -> bool {
+        let named = self.options.kube_version.map(KubeVersion::has_policies);
+        named.unwrap_or(self.installer.has_policies)
+    }
+
+    /// Whether the output may hold guards.
+    pub(crate) fn has_guards(&self) -> bool {
+        self.has_policies() && !self.options.no_cluster_objects && !self.options.cluster_wide
+    }
+
+    /// Whether writes to `resource` may get a guard. No flag may have asked to leave them as they are.
+    pub(crate) fn may_guard(&self, resource: &GroupResource) -> bool {
+        self.has_guards() && self.options.confines(resource) && !self.options.keeps(resource)
+    }
+
+    /// The scope, as a policy can test it. A selector that no policy can express is left out of it.
+    pub(crate) fn policy_scope(&self) -> Scope {
+        let selected = self.selection.as_ref().map(|selection| Selected {
+            patterns: selection.names(),
+            skips: selection.skips(),
+            labels: selection.requirements().unwrap_or_default(),
+        });
+        let names = self.scope.clone();
+        Scope { names, selected }
+    }
+
+    /// The names of the install's objects of one cluster-scoped resource.
+    pub(crate) fn names_of(&self, group: &str, resource: &str) -> BTreeSet<String> {
+        let names = self.own_names.get(&GroupResource::new(group, resource));
+        names.cloned().unwrap_or_default()
     }
 
     pub(crate) fn in_scope(&self, namespace: &str) -> bool {
         self.scope.iter().any(|name| name == namespace)
+    }
+
+    /// Whether `namespace` is in the scope by name, or would be selected with no labels of anybody's.
+    pub(crate) fn reaches(&self, namespace: &str) -> bool {
+        self.in_scope(namespace) || self.selection.iter().any(|one| one.covers(namespace))
     }
 
     pub(crate) fn resource_of(&self, object: &Object) -> Option<&Resource> {

@@ -1,21 +1,22 @@
 //! The RBAC objects that we make, and their names. Each name holds the install's namespace, so two
 //! tenants who install one chart never share one.
 
+pub(crate) use corral_api::INSTALL_LABEL;
 use corral_api::RBAC;
+use corral_guard::claim;
 use corral_manifest::{Object, RoleRef, Subject};
 use corral_rbac::Rights;
 use serde_json::{Value, json};
 
-/// The label on generated objects. Its value is the install's namespace.
-pub(crate) const INSTALL_LABEL: &str = "kube-corral/install";
 /// The label on the Deployment and the account of a `grant`. Its value is their name.
 pub(crate) const GRANT_LABEL: &str = "kube-corral/keeps";
 /// What `grant` puts before its `--name` to name the bindings that it makes.
 pub(crate) const GRANT_PREFIX: &str = "corral:grant:";
 pub(crate) const LONGEST_LABEL: usize = 63;
 
+/// Whether we made `object`. One of the input carries the install's label too, once it is claimed.
 pub(crate) fn is_generated(object: &Object) -> bool {
-    object.label(INSTALL_LABEL).is_some()
+    object.label(INSTALL_LABEL).is_some() && object.label(claim::LABEL).is_none()
 }
 
 /// Makes objects for the install in one namespace.
@@ -38,6 +39,16 @@ impl Generator<'_> {
             Subject::User(name) => format!("User:{}", escape(name)),
             Subject::Group(name) => format!("Group:{}", escape(name)),
         })
+    }
+
+    /// The name of a guard's policy, which must be a DNS name.
+    pub(crate) fn guard_name(self, subject: &str, (namespace, account): (&str, &str)) -> String {
+        let is_plain = corral_api::names::namespace(account).is_ok_and(|name| name == account);
+        let account = match namespace == self.0 && is_plain {
+            true => account.to_owned(),
+            false => dns_label(&format!("a-{namespace}/{account}")),
+        };
+        format!("{subject}.{account}.{}.kube-corral", self.0)
     }
 
     pub(crate) fn role(self, role: &RoleRef, rights: &Rights) -> Object {

@@ -21,6 +21,8 @@ pub struct Installer {
     pub beside_grant: Rights,
     /// The LimitRanges and ResourceQuotas in the namespaces of the input's workloads.
     pub policies: Vec<Object>,
+    /// Whether the cluster enforces ValidatingAdmissionPolicies, as it does from Kubernetes 1.30.
+    pub has_policies: bool,
     /// Whether all this is assumed rather than asked of a cluster.
     pub assumed: bool,
 }
@@ -35,6 +37,7 @@ impl Installer {
             rights: scope.iter().map(held).collect(),
             beside_grant: Rights::default(),
             policies: Vec::new(),
+            has_policies: true,
             assumed: true,
         }
     }

@@ -4,8 +4,9 @@
 //! guarantees two things:
 //!
 //! - No subject gains a right that the input did not give it. The exceptions are those that an
-//!   option asks for (`cluster_role`, `delegate_to` and `custom_resources_to`), and the reads
-//!   of Namespaces and of one ConfigMap that the sidecar needs to follow its scope.
+//!   option asks for (`cluster_role`, `delegate_to` and `custom_resources_to`), the reads
+//!   of Namespaces and of one ConfigMap that the sidecar needs to follow its scope, and a
+//!   leader's rights on its Lease, which move with it into the install's namespace.
 //! - Every right and every object that is taken away is in the report.
 //!
 //! ```
@@ -42,6 +43,7 @@
 //! To read the code, start at `pipeline.rs`, which calls each pass in order.
 
 pub mod adapt;
+mod admission;
 mod context;
 mod error;
 mod extensible;
@@ -65,7 +67,7 @@ pub use extensible::extension;
 pub use helm::is_unmanaged;
 pub use installer::Installer;
 pub use olm::confine_bundle;
-pub use options::{Options, Rules, Selection, flag};
+pub use options::{KubeVersion, Options, Rules, Selection, flag};
 pub use output::{Confined, File, Phase, Phases, REQUEST, SIGNATURE};
 pub use pipeline::confine;
 pub use report::Report;

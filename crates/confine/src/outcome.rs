@@ -3,7 +3,7 @@
 use corral_manifest::{Object, Subject};
 use corral_rbac::Rights;
 
-use crate::report::{Caution, DropReason, Escape, Finding, Findings, Holding, Reason};
+use crate::report::{Caution, DropReason, Effect, Escape, Finding, Findings, Holding, Reason};
 
 /// Who applies an object.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -60,6 +60,10 @@ impl Outcome {
 
     pub(crate) fn escape(&mut self, escape: Escape, who: impl ToString, what: impl ToString) {
         self.note(Finding::Escape(escape, who.to_string(), what.to_string()));
+    }
+
+    pub(crate) fn effect(&mut self, effect: Effect, about: impl ToString) {
+        self.note(Finding::Effect(effect, about.to_string()));
     }
 
     /// Records that each of `subjects` holds `rights`.

@@ -10,8 +10,8 @@ use corral_manifest::Object;
 
 use crate::passes::{
     accounts, aggregates, bootstrap, cluster_bindings, cluster_roles, cluster_wide, cut, deletions,
-    escapes, exposure, grant, input, marks, offers, phases, placement, role_bindings, waves,
-    webhooks, workloads,
+    effects, escapes, exposure, foreign_roles, grant, guards, input, marks, names, offers, phases,
+    placement, role_bindings, waves, webhooks, workloads,
 };
 use crate::report::{Basis, Report};
 use crate::{Confined, Error, Installer, Options, context::Context, outcome::Outcome};
@@ -28,7 +28,7 @@ pub fn confine(
 /// Runs each pass in order. `olm_roles` is given for the objects of an OLM bundle, and names the
 /// Roles that OLM copies to each target namespace.
 pub(crate) fn run(
-    objects: Vec<Object>,
+    mut objects: Vec<Object>,
     options: &Options,
     installer: Installer,
     olm_roles: Option<&BTreeSet<String>>,
@@ -40,16 +40,32 @@ pub(crate) fn run(
     options.validate()?;
     input::check(&objects, home)?;
     let waves = waves::read(&objects, home);
-    let outsiders = all.take(accounts::find_outsiders(&objects, options)?);
+    objects.retain(|object| !guards::is_own(object));
+    let subjects = all.take(accounts::sort(&objects, options)?);
     let objects = all.take(cut::to_rules(objects, options, olm_roles)?);
-    let cx = &all.take(Context::new(&objects, options, installer)?);
+
+    // Take it out of the places and names that a second install would share. OLM does that itself.
+    let (mut objects, mut leases) = (objects, foreign_roles::MovedLeases::new());
+    if !is_bundle {
+        (objects, leases) = all.take(foreign_roles::replace(objects, options, &subjects.own)?);
+        objects = all.take(names::make_unique(objects, options)?);
+    }
+    let cx = &all.take(Context::new(
+        &objects,
+        options,
+        installer,
+        subjects.own,
+        is_bundle,
+    )?);
     let input = all.take(input::sort(cx, objects)?);
 
     // Rewrite its roles and bindings.
     let bound_before = input.bound_roles();
     let rbac = all.take(cluster_wide::keep(cx, input.cluster));
     let (rbac, live) = all.take(aggregates::keep_live(cx, rbac, &input.role_bindings));
-    let needs = all.take(cluster_bindings::replace(cx, &rbac, &live));
+    let needs = all
+        .take(cluster_bindings::replace(cx, &rbac, &live))
+        .moving(leases);
     let bound = all.take(role_bindings::place(cx, input.roles, input.role_bindings));
     let roles = cluster_roles::place(cx, rbac.roles, &bound_before, &bound, &all.findings);
     all.add(roles);
@@ -70,10 +86,12 @@ pub(crate) fn run(
     all.add(grant::deploy(cx, &needs, &all.findings)?);
 
     // Rewrite and place every other object.
-    let others = workloads::inject(cx, input.others, &needs.sidecars, is_bundle)?;
-    let others = all.take(others);
+    let others = all.take(effects::judge(cx, input.others));
+    let others = all.take(workloads::inject(cx, others, &needs.sidecars)?);
     let others = all.take(webhooks::limit(cx, others)?);
     all.add(placement::place(cx, others, &offered));
+    let written = guards::write(cx, &all.placed, &all.findings)?;
+    let guards = all.take(written);
 
     // Divide the objects into phases, and prepare them for the tools that apply them.
     let (mut phases, mut all) = phases::divide(cx, all);
@@ -84,7 +102,7 @@ pub(crate) fn run(
 
     // Judge the result.
     all.add(escapes::find(cx, &all.findings));
-    all.add(exposure::find(cx, &phases, &outsiders)?);
+    all.add(exposure::find(cx, &phases, &subjects.outsiders)?);
     let report = Report {
         options: options.clone(),
         basis: match (is_bundle, cx.installer.assumed) {
@@ -94,6 +112,7 @@ pub(crate) fn run(
         },
         tenant_objects: phases.tenant().len(),
         findings: all.findings,
+        guards,
         catalog: cx.catalog.clone(),
     };
     Ok(Confined { phases, report })

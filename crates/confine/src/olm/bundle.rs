@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 
 use corral_api::RBAC;
 use corral_manifest::csv::{self, Mode};
-use corral_manifest::{Binding, Object, Roles};
+use corral_manifest::{Binding, Object, Roles, items};
 use corral_rbac::Rights;
 use serde_json::json;
 
 use super::{fold::fold, modes};
 use crate::context::{ADMISSION, CRDS};
 use crate::generate::{self, INSTALL_LABEL};
-use crate::report::{Caution, Finding, Holding, ObjectName, Reason, spare_bindings};
+use crate::report::{Caution, Effect, Finding, Holding, ObjectName, Reason, spare_bindings};
 use crate::{Confined, Error, Installer, Options, Phase, Phases};
-use crate::{extensible, outcome::Outcome, pipeline};
+use crate::{extensible, outcome::Outcome, passes::guards, pipeline};
 
 /// Rewrites the manifests of a bundle, of which exactly one is a CSV. In the result, the tenant's
 /// phase is the new bundle's manifests, and the admin's is what no bundle can hold. OLM grants the
@@ -49,14 +49,17 @@ pub fn confine_bundle(
         *rights = Rights::default();
     }
     let Confined { phases, mut report } = pipeline::run(input, options, installer, Some(&copied))?;
-    let rewritten = phases.select(|phase| matches!(phase, Phase::Optional | Phase::Admin));
+    let rewritten = phases.select(|phase| phase < Phase::Tenant).cloned();
+    let (guards, rewritten): (Vec<_>, Vec<_>) = rewritten.partition(guards::is_own);
 
     let mut out = server_rights(&csv, home)?;
     if options.cluster_wide && csv::supports(&csv, "AllNamespaces") && !copied.is_empty() {
         out.warn(Caution::Promoted, csv.name());
     }
-    let (mut csv, rest) = fold(csv, &parts, rewritten.cloned().collect(), options);
+    out.add(effects(&csv));
+    let (mut csv, rest) = fold(csv, &parts, rewritten, options);
     let (beside, mut admin) = divide(rest, others);
+    admin.splice(..0, guards);
     if !options.cluster_wide {
         csv = out.take(modes::narrow(csv, options));
         admin.push(operator_group(options));
@@ -116,6 +119,21 @@ fn server_rights(csv: &Object, home: &str) -> Result<Outcome, Error> {
         }
     }
     Ok(out)
+}
+
+/// What OLM registers for the whole cluster, whichever namespaces the operator is given.
+fn effects(csv: &Object) -> Outcome {
+    let mut out = Outcome::default();
+    for api in items(&csv.value()["spec"]["apiservicedefinitions"]["owned"]) {
+        let [version, group] =
+            ["version", "group"].map(|key| api[key].as_str().unwrap_or_default());
+        out.effect(Effect::ApiService, format!("{version}.{group}"));
+    }
+    let converted = modes::definitions(csv).flat_map(|(_, one)| items(&one["conversionCRDs"]));
+    for name in converted.filter_map(|name| name.as_str()) {
+        out.effect(Effect::Conversion, name);
+    }
+    out
 }
 
 fn only(mut csvs: Vec<Object>) -> Result<Object, Error> {
@@ -184,6 +202,7 @@ fn reason(object: &Object) -> Reason {
     match object.group() {
         RBAC if is_extensible(object) => Reason::Extensible,
         RBAC => Reason::BeyondBundle,
+        ADMISSION => Reason::Guard,
         _ => Reason::OperatorGroup,
     }
 }

@@ -12,7 +12,7 @@ use corral_rbac::{Catalog, Resource, builtin};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Map, Value, json};
 
-use super::{rules::Rules, selection::Selection};
+use super::{kube_version::KubeVersion, rules::Rules, selection::Selection};
 use crate::Error;
 
 /// Each flag, and the flags that cannot be used with it.
@@ -89,8 +89,10 @@ pub struct Options {
     pub custom_resources_to: Option<Subject>,
     /// Ask nothing of an admin, and drop whatever would need one.
     pub no_cluster_objects: bool,
-    /// Drop every right that lets the install escape.
+    /// Guard what can be guarded, and drop every other right or object that lets the install escape.
     pub strict: bool,
+    /// The cluster's release, which decides whether guards can be used. It overrides the cluster's answer.
+    pub kube_version: Option<KubeVersion>,
     /// Rules to replace the install's own.
     pub rules: Option<Rules>,
     /// The name of the one account that those rules are for.

@@ -3,8 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use corral_api::{LabelSelector, NamespacePattern};
-use serde_json::{Value, json};
+use corral_api::{LabelRequirement, LabelSelector, NamespacePattern};
 
 use crate::Error;
 use crate::generate::{LONGEST_LABEL, dns_label};
@@ -68,7 +67,7 @@ impl Selection {
     }
 
     /// The selector, as the `matchExpressions` of a `namespaceSelector`.
-    pub(crate) fn expressions(&self) -> Result<Vec<Value>, Error> {
+    pub(crate) fn requirements(&self) -> Result<Vec<LabelRequirement>, Error> {
         let Some(selector) = &self.selector else {
             return Ok(Vec::new());
         };
@@ -77,27 +76,10 @@ impl Selection {
                 "a namespaceSelector cannot compare numbers, so the install's admission checks cannot be kept to {selector}; use `in (…)`"
             ))
         })?;
-        let expression = |(key, operator, values): (&str, &str, &[String])| match values {
-            [] => json!({"key": key, "operator": operator}),
-            _ => json!({"key": key, "operator": operator, "values": values}),
+        let requirement = |(key, operator, values): (&str, &str, &[String])| {
+            let one = serde_json::json!({"key": key, "operator": operator, "values": values});
+            serde_json::from_value(one).map_err(|error| Error::Options(error.to_string()))
         };
-        Ok(all.into_iter().map(expression).collect())
-    }
-
-    /// A webhook's match condition for the names, which no label selector can express. Like a
-    /// `namespaceSelector`, it lets cluster-scoped objects through.
-    pub(crate) fn condition(&self, fixed: &[String]) -> Value {
-        // A pattern holds only letters, digits, `-`, `*` and `?`.
-        let any_of = |patterns: &[String]| {
-            let regex = patterns.join("|").replace('?', ".").replace('*', ".*");
-            format!("request.namespace.matches('^({regex})$')")
-        };
-        let expression = format!(
-            "!has(request.namespace) || request.namespace == '' || {} || ({} && !{})",
-            any_of(fixed),
-            any_of(&self.names()),
-            any_of(&self.skips())
-        );
-        json!({"name": "kube-corral/scope", "expression": expression})
+        all.into_iter().map(requirement).collect()
     }
 }

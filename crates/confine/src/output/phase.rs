@@ -11,7 +11,7 @@ use crate::report::Reason;
 /// Phases compare in the order in which they are applied.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Phase {
-    /// CRDs and Namespaces. Deleting one deletes objects that may be another install's.
+    /// CRDs, Namespaces, and the roles and policies that another install may use too.
     Shared,
     /// ClusterRoles that the install works without.
     Optional,
@@ -36,7 +36,8 @@ impl Phase {
     /// The phase of the objects that the admin is asked for with this reason.
     pub fn of(reason: Reason) -> Self {
         match reason {
-            Reason::Namespace | Reason::Crd | Reason::Hold => Self::Shared,
+            Reason::Namespace | Reason::Crd | Reason::Hold | Reason::Claims => Self::Shared,
+            Reason::BoundRole | Reason::RoleUsedAtRunTime => Self::Shared,
             Reason::AggregatedRole | Reason::UnboundRole => Self::Optional,
             _ => Self::Admin,
         }

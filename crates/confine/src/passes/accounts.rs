@@ -6,15 +6,18 @@ use corral_manifest::{Binding, Object, Subject, sidecar, text::printable};
 
 use crate::{Error, Options, outcome::Outcome, report::Finding};
 
-/// Records the install's own accounts, and returns every other subject that the input binds.
+/// The subjects that the input binds, and the accounts that it has.
+pub(crate) struct Subjects {
+    pub(crate) own: BTreeSet<Subject>,
+    pub(crate) outsiders: BTreeSet<Subject>,
+}
+
+/// Tells the install's own accounts from every other subject that the input binds.
 ///
 /// Its own are the accounts that it creates or runs as in the scope, and those that it binds in its
 /// own namespace. So no input can claim an account outside the scope. A binding that misses one of
 /// the input's accounts by its namespace is refused, because somebody else would get the rights.
-pub(crate) fn find_outsiders(
-    input: &[Object],
-    options: &Options,
-) -> Result<(BTreeSet<Subject>, Outcome), Error> {
+pub(crate) fn sort(input: &[Object], options: &Options) -> Result<(Subjects, Outcome), Error> {
     let home = options.namespace.as_str();
     let (mut made, mut used, mut bindings) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
     for object in input {
@@ -47,9 +50,11 @@ pub(crate) fn find_outsiders(
         })
     };
     let mut out = Outcome::default();
-    let own = bound.union(&known).filter(|subject| is_own(subject));
-    out.findings.extend(own.cloned().map(Finding::OwnAccount));
-    Ok((bound.into_iter().filter(|one| !is_own(one)).collect(), out))
+    let own = BTreeSet::from_iter(bound.union(&known).filter(|one| is_own(one)).cloned());
+    out.findings
+        .extend(own.iter().cloned().map(Finding::OwnAccount));
+    let outsiders = &bound - &own;
+    Ok((Subjects { own, outsiders }, out))
 }
 
 /// The error to give if `subject` has the name of one of `accounts`, in another namespace.

@@ -4,13 +4,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use corral_manifest::{Binding, Object, RoleRef, Subject, items, yaml};
-use corral_rbac::{Rights, builtin};
+use corral_rbac::{Reach, Rights, builtin, risk::Where};
 use serde_json::Value;
 
-use super::input::ClusterRbac;
+use super::{foreign_roles::MovedLeases, input::ClusterRbac};
 use crate::outcome::{Applier, Outcome};
 use crate::report::{Caution, DropReason, Finding, Holding, Reason};
-use crate::rights::{SidecarNeeds, admit_unread, narrow, without_urls};
+use crate::rights::{SidecarNeeds, admit_unread, escaping, narrow, without_urls};
 use crate::{context::Context, extensible, generate, helm};
 
 /// What must run in the cluster for the new bindings to work.
@@ -21,6 +21,17 @@ pub(crate) struct Needs {
     /// The bindings that `grant` must make in each selected namespace, with the name that each has
     /// in the namespaces given by name.
     pub(crate) bindings: Vec<(String, RoleRef, Subject)>,
+}
+
+impl Needs {
+    /// Adds a sidecar for each account whose Leases have moved.
+    pub(crate) fn moving(mut self, leases: MovedLeases) -> Self {
+        for (account, namespaces) in leases {
+            let needs = self.sidecars.entry(account).or_default();
+            namespaces.iter().for_each(|from| needs.move_leases(from));
+        }
+        self
+    }
 }
 
 /// What one subject holds cluster-wide in the input, either always or only while hooks run.
@@ -206,10 +217,19 @@ impl Replacement<'_> {
             return self.out.lose(&self.subject, DropReason::NotAnAccount, &all);
         }
         if !scoped.is_empty() {
-            let built_in = without_urls(&builtin::cluster_role(name).unwrap_or_default());
-            let (all, role) = (scoped.union(&built_in), RoleRef::cluster(name));
+            // A built-in role is known, and an admin would not add a wildcard or a way out to it.
+            let built_in = builtin::cluster_role(name).map(|rights| without_urls(&rights));
+            let ways_out = escaping(self.cx, scoped, Where::Namespace);
+            let (lost, needed) = scoped.partition(|right| {
+                let is_wide = self.cx.catalog.reach(right) == Reach::Wildcard;
+                built_in.is_some() && (is_wide || ways_out.contains(right))
+            });
+            let all = needed.union(&built_in.unwrap_or_default());
+            self.out
+                .lose(&self.subject, DropReason::NotInRole, &lost.subtract(&all));
             self.out.hold(&self.subject, Holding::InScope, &all);
-            self.out.note(Finding::ExistingRoleNeeds(scoped.clone()));
+            self.out.note(Finding::ExistingRoleNeeds(needed));
+            let role = RoleRef::cluster(name);
             self.bind(&self.name(name), &role, hooks, Reason::ExistingRole);
         }
         let objects = self.grant_cluster_wide(cluster);

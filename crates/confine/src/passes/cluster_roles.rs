@@ -32,7 +32,7 @@ pub(crate) fn place(
         let extends_built_in = (family.iter()).any(|up| !cx.roles.is_own(&RoleRef::cluster(up)));
         let mut tops = family.iter().filter(|up| !cx.parents.contains_key(**up));
         let reason = if cx.feeds(name, &bound.own) {
-            Reason::TenantLacksRights
+            Reason::BoundRole
         } else if cx.feeds(name, &bound.existing) {
             Reason::ExtendsBoundRole
         } else if extends_built_in {

@@ -55,9 +55,8 @@ pub(crate) fn prepare(
     let scoped = held(findings, |_, how| how.is_scoped());
     let may_finalize =
         (scoped.iter()).any(|right| ["update", "patch", "*"].contains(&right.verb.as_str()));
-    let is_served = cx.catalog.by_kind(ADMISSION, "ValidatingAdmissionPolicy");
     if (may_finalize || had_policy || cx.selection.is_some())
-        && is_served.is_some()
+        && cx.has_policies()
         && !cx.options.no_cluster_objects
     {
         out.ask(hold::objects()?, Reason::Hold);

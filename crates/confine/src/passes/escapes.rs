@@ -1,12 +1,17 @@
-//! Judges the rights that the output grants: which lead out of the scope, and which will trouble
+//! Judges the rights that the output grants: which lead out of the scope with no guard, and which will trouble
 //! an account that is confined and still looks after cluster-scoped objects.
 
+use std::slice;
+
+use corral_api::RBAC;
 use corral_manifest::Subject;
 use corral_rbac::risk::{self, Where};
 use corral_rbac::{Reach, Right, Rights};
 
+use crate::context::{ADMISSION, API_SERVICES, CRDS, Context};
 use crate::report::{Caution, Finding, Findings, Holding, held, select};
-use crate::{context::Context, group::group, outcome::Outcome, rights::escaping};
+use crate::rights::{escaping, is_guardable, is_harmless_bind};
+use crate::{group::group, outcome::Outcome};
 
 /// Where client-go records an Event about an object that has no namespace.
 const EVENTS_HOME: &str = "default";
@@ -19,20 +24,26 @@ pub(crate) fn find(cx: &Context, findings: &Findings) -> Outcome {
         _ => ((subject, how), rights.clone()),
     });
     for ((subject, how), rights) in group::<_, _, Rights>(grants) {
-        let place = match how {
-            Holding::Before | Holding::GivenToTenant | Holding::OwnNamespaces => continue,
-            Holding::ClusterWide => Where::Cluster,
-            Holding::InNamespace(name) if !cx.in_scope(name) => Where::ForeignNamespace,
-            _ => Where::Namespace,
+        let Some(place) = how.place(&cx.scope) else {
+            continue;
         };
-        let risks = risk::assess(&rights, place, &cx.catalog).into_iter();
+        let is_limited = |right: &Right| {
+            is_guardable(cx, slice::from_ref(subject), right, place) || is_harmless_bind(cx, right)
+        };
+        let (limited, unlimited) = rights.partition(is_limited);
+        let risks = risk::assess(&unlimited, place, &cx.catalog).into_iter();
         out.findings
             .extend(risks.filter(|found| found.escapes).map(|found| {
                 Finding::EscapingRights(found.risk.id, subject.clone(), how.clone(), found.rights)
             }));
         if place == Where::Cluster {
-            warn_cluster_writer(cx, subject, &rights, findings, &mut out);
+            warn_cluster_writer(cx, subject, (&limited, &unlimited), findings, &mut out);
         }
+    }
+    let may_guard = !cx.options.no_cluster_objects && !cx.options.cluster_wide;
+    let escapes = select!(out.findings, Finding::EscapingRights(..) => ()).count();
+    if may_guard && !cx.has_policies() && (escapes > 0 || cx.options.strict) {
+        out.warn(Caution::NoGuards, "ValidatingAdmissionPolicy");
     }
     out
 }
@@ -40,27 +51,36 @@ pub(crate) fn find(cx: &Context, findings: &Findings) -> Outcome {
 fn warn_cluster_writer(
     cx: &Context,
     subject: &Subject,
-    cluster: &Rights,
+    (limited, unlimited): (&Rights, &Rights),
     findings: &Findings,
     out: &mut Outcome,
 ) {
-    let writes_any_object = |right: &Right| {
+    let on_any_object = |right: &&Right| {
         !right.is_read() && right.name().is_none() && cx.catalog.reach(right) != Reach::Namespaced
     };
-    if !(escaping(cx, cluster, Where::Cluster).iter()).any(writes_any_object) {
-        return;
-    }
-    if !held(findings, |who, how| who == subject && how.is_scoped()).is_empty() {
+    let unguarded = escaping(cx, unlimited, Where::Cluster);
+    let deletes =
+        |right: &Right| matches!(right.verb.as_str(), "delete" | "deletecollection" | "*");
+    let is_scoped = !held(findings, |who, how| who == subject && how.is_scoped()).is_empty();
+    if is_scoped && unguarded.iter().filter(on_any_object).any(deletes) {
         out.warn(Caution::PartialView, subject);
     }
-    let reaches_events_home =
-        cx.in_scope(EVENTS_HOME) || cx.selection.iter().any(|one| one.covers(EVENTS_HOME));
+    // Programs record Events about the objects that they reconcile, and not about their own set-up.
+    let cluster = &limited.union(unlimited);
+    let reconciles =
+        |right: &Right| !matches!(right.group(), Some(ADMISSION | API_SERVICES | CRDS | RBAC));
+    if !(escaping(cx, cluster, Where::Cluster).iter())
+        .filter(on_any_object)
+        .any(reconciles)
+    {
+        return;
+    }
     let before = held(findings, |who, how| {
         (who, how) == (subject, &Holding::Before)
     });
     let records = ["", "events.k8s.io"].map(|group| Right::new("create", group, "events"));
     let is_lost = |right| before.covers(right) && !cluster.covers(right);
-    if !reaches_events_home && records.iter().any(is_lost) {
+    if !cx.reaches(EVENTS_HOME) && records.iter().any(is_lost) {
         out.warn(Caution::LostEvents, subject);
     }
 }

@@ -2,16 +2,18 @@
 //! records each object's reason, so the request lists exactly what the files hold.
 
 use corral_api::RBAC;
+use corral_guard::claim;
 use corral_manifest::Object;
 
+use super::{guards, names};
 use crate::context::{ADMISSION, API_SERVICES, CRDS, Context};
 use crate::outcome::{Applier, Outcome};
 use crate::report::{Caution, Finding, ObjectName, Reason, spare_bindings};
-use crate::{Phase, Phases, generate, helm};
+use crate::{Phase, Phases, generate, generate::INSTALL_LABEL, helm};
 
 /// Returns the objects of `all` in phases, and its findings together with those of this pass.
 pub(crate) fn divide(cx: &Context, mut all: Outcome) -> (Phases, Outcome) {
-    let mut phases = Phases::default();
+    let (mut phases, mut has_claims) = (Phases::default(), false);
     for (mut object, applier) in std::mem::take(&mut all.placed) {
         let Applier::Admin(reason) = applier else {
             phases[Phase::Tenant].push(object);
@@ -27,14 +29,30 @@ pub(crate) fn divide(cx: &Context, mut all: Outcome) -> (Phases, Outcome) {
                 all.warn(Caution::FormerHook, &object);
                 helm::unhook(&mut object);
             }
-            if !generate::is_generated(&object) && reason != Reason::Hold {
+            let is_ours = generate::is_generated(&object) || reason == Reason::Hold;
+            if !is_ours {
                 all.note(Finding::MovesObjects);
-                if may_be_shared(&object, reason) {
-                    all.warn(Caution::Shared, &object);
+            }
+            // An input that has another install's label must not pass for ours.
+            let is_labelled = is_ours && object.label(INSTALL_LABEL) == Some(cx.home);
+            if is_claimed(reason) && !is_labelled && !cx.options.cluster_wide && !cx.is_bundle {
+                claim::claim(&mut object, cx.home);
+                has_claims = true;
+                if !names::is_particular(object.name(), cx.home) {
+                    all.warn(Caution::Claimed, &object);
                 }
+            } else if !is_ours && matches!(reason, Reason::LiveAggregate | Reason::ExtendsBoundRole)
+            {
+                all.warn(Caution::Shared, &object);
             }
             all.note(Finding::Asked(reason, ObjectName::of(&object)));
             phases[Phase::of(reason)].push(object);
+        }
+    }
+    if has_claims && cx.has_guards() {
+        for object in claim::objects() {
+            all.note(Finding::Asked(Reason::Claims, ObjectName::of(&object)));
+            phases[Phase::of(Reason::Claims)].push(object);
         }
     }
     for phase in Phase::ALL {
@@ -46,19 +64,20 @@ pub(crate) fn divide(cx: &Context, mut all: Outcome) -> (Phases, Outcome) {
     (phases, all)
 }
 
-/// Whether a second install of the same chart would put the same object into its `admin.yaml`.
-fn may_be_shared(object: &Object, reason: Reason) -> bool {
-    match reason {
-        Reason::TenantLacksRights => object.kind() == "ClusterRole",
-        Reason::LiveAggregate | Reason::ExtendsBoundRole | Reason::RoleUsedAtRunTime => true,
-        Reason::Admission | Reason::ApiService | Reason::ClusterScoped => true,
-        _ => reason == Reason::ForeignNamespace,
-    }
+/// Whether a second install of the same chart would overwrite an object with one of its own.
+fn is_claimed(reason: Reason) -> bool {
+    use Reason::*;
+    matches!(
+        reason,
+        Admission | ApiService | ClusterScoped | ForeignNamespace
+    )
 }
 
 /// An order in which objects can be applied. Those of one stage, other than RBAC, keep the input's.
 fn order(object: &Object) -> (u8, Option<String>) {
     let stage = match (object.group(), object.kind()) {
+        // A guard must be in force before the rights that it limits.
+        _ if guards::is_own(object) => 0,
         ("", "Namespace") => 0,
         (CRDS, _) => 1,
         // The server refuses a tenant's binding to a role that is not there yet.

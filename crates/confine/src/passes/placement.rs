@@ -20,9 +20,6 @@ pub(crate) fn place(cx: &Context, objects: Vec<Object>, offered: &Rights) -> Out
             out.warn(Caution::AlreadyThere, &object);
             continue;
         }
-        if object.is_crd() && object.text_at("/spec/conversion/strategy") == "Webhook" {
-            out.warn(Caution::ConversionWebhook, object.name());
-        }
         out.place(object, applier);
     }
     out
@@ -52,8 +49,13 @@ fn warn(cx: &Context, object: &Object, applier: Applier, out: &mut Outcome) {
     let resource = cx.resource_of(object);
     match resource.map(|known| GroupResource::new(&known.group, &known.name)) {
         Some(own) if cx.defines(&own) => out.note(Finding::AwaitedCrd(own.to_string())),
-        Some(_) => {}
-        None => {
+        Some(known)
+            if cx
+                .installer
+                .catalog
+                .get(&known.group, &known.resource)
+                .is_some() => {}
+        _ => {
             let kind = format!("{}.{}", object.kind(), object.group());
             out.warn(Caution::UnknownKind, kind);
         }

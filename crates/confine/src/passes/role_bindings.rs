@@ -8,8 +8,8 @@ use corral_rbac::risk::Where;
 use corral_rbac::{Reach, Right, Rights};
 
 use crate::outcome::{Applier, Outcome};
-use crate::report::{DropReason, Finding, Holding, Reason};
-use crate::rights::{Target, admit_unread, escaping, restrict, without_urls};
+use crate::report::{Caution, DropReason, Finding, Holding, Reason};
+use crate::rights::{Target, admit_unread, escaping, restrict, tame, without_urls};
 use crate::{context::Context, generate, group::group};
 
 /// The ClusterRoles that the output's RoleBindings refer to, by name.
@@ -145,23 +145,28 @@ fn place_shared(
         without_urls(written),
         Holding::InNamespace(namespace.clone()),
     );
-    if !is_own && cx.holds_built_in(namespace, &role) && !options.strict {
+    let is_wild = !tame(cx, &rights, Where::Namespace).1.is_empty();
+    if !is_own && cx.holds_built_in(namespace, &role) && !options.strict && !is_wild {
         out.hold(subjects, here, &escaping(cx, written, Where::Namespace));
         out.place(object, Applier::Tenant);
         return None;
     }
-    if is_own || options.is_restrictive() {
+    if is_own || options.is_restrictive() || is_wild {
         rights = out.take(narrow(cx, namespace, &rights, subjects));
     }
     let granted_by_tenant =
         cx.installer.may_grant(namespace, &rights) && !cx.roles.is_aggregated(&role);
-    let is_cut = options.is_restrictive() && !rights.covers_all(written);
+    let is_cut = is_wild || options.is_restrictive() && !rights.covers_all(written);
     if is_cut || is_own && (granted_by_tenant || options.no_cluster_objects) {
         // A binding's roleRef cannot change, so the copy takes a new name.
         let name = cx.generator.name(&format!("Binding:{}", object.name()));
         let copies = (cx.generator).grant(&name, Some(namespace), &rights, subjects);
+        let original = role;
         let [role, binding] = copies.map(|copy| cx.hooks.like(copy, &[&object]));
         out.note(Finding::replaced(&object, cx.home));
+        if is_own && cx.roles.is_aggregated(&original) {
+            out.warn(Caution::Flattened, &original.name);
+        }
         place_by_rights(cx, role, &rights, &[], out);
         place_by_rights(cx, binding, &rights, subjects, out);
         return None;

@@ -48,7 +48,16 @@ pub(crate) fn read(input: &[Object], home: &str) -> Waves {
 /// Gives each generated object the lowest wave of what it replaces or serves. One that serves the
 /// install as a whole, such as `grant`, takes the lowest wave of any subject.
 pub(crate) fn assign(waves: &Waves, mut phases: Phases, home: &str) -> Phases {
-    let Some(&first) = waves.subjects.values().min() else {
+    let first = waves.subjects.values().min().copied();
+    // Argo CD pauses between waves, which gives a guard time to come into force.
+    let before_all = first.unwrap_or(0).saturating_sub(1).to_string();
+    for guard in phases[Phase::Admin]
+        .iter_mut()
+        .filter(|one| super::guards::is_own(one))
+    {
+        guard.annotate(helm::ARGO_WAVE, &before_all);
+    }
+    let Some(first) = first else {
         return phases;
     };
     let mut output = phases.select_mut(|phase| matches!(phase, Phase::Admin | Phase::Tenant));

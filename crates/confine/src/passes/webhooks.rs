@@ -1,18 +1,21 @@
 //! Limits admission to the scope. A webhook would otherwise still get every namespace's requests.
 //! Selectors and conditions are added to the input's own, so they only ever narrow.
 //!
-//! A `namespaceSelector` has no "or", and a match condition cannot read a Namespace's labels. So
-//! under a selector, each webhook and policy binding gets a twin for the namespaces that are in the
-//! scope by name.
+//! Under a label selector, each webhook and policy binding gets a twin for the namespaces that are in
+//! the scope by name. [`admission::limits`] says why.
 
-use corral_manifest::{Object, items_mut};
+use std::collections::BTreeSet;
+
+use corral_api::{GroupResource, LabelRequirement, WebhookLimits};
+use corral_guard::own_objects_condition;
+use corral_manifest::{Object, items, items_mut};
 use corral_rbac::{PolicyRule, Reach, Right, Rights};
 use serde_json::{Value, json};
 
 use crate::context::{ADMISSION, Context};
-use crate::report::{Caution, Escape};
+use crate::report::{Caution, Effect, Escape};
 use crate::rights::{namespaces, resource_of};
-use crate::{Error, generate::INSTALL_LABEL, options::NAME_LABEL, outcome::Outcome};
+use crate::{Error, admission, generate::INSTALL_LABEL, outcome::Outcome};
 
 /// Returns `objects` with each webhook and policy binding limited, followed by the new bindings.
 pub(crate) fn limit(
@@ -26,18 +29,15 @@ pub(crate) fn limit(
         if object.group() != ADMISSION || !is_binding && object.value()["webhooks"].is_null() {
             continue;
         }
-        let wanted = &match &cx.selection {
-            Some(selection) => selection.expressions()?,
-            None => vec![named(cx, "In")],
-        };
+        let limits = &admission::limits(cx)?;
         let limited = if is_binding {
-            limit_policy(cx, &mut objects, index, &mut out)?;
-            limit_binding(cx, &mut objects[index], wanted).map(|twin| objects.extend(twin))
+            limit_policy(cx, &mut objects, index, limits, &mut out)?;
+            limit_binding(cx, &mut objects[index], limits).map(|twin| objects.extend(twin))
         } else {
             objects[index].edit(|value| {
                 let mut twins = Vec::new();
                 for webhook in items_mut(value.get_mut("webhooks")) {
-                    twins.extend(limit_webhook(cx, &name, webhook, wanted, &mut out)?);
+                    twins.extend(limit_webhook(cx, &name, webhook, limits, &mut out)?);
                 }
                 // They go last, since some programs find their webhook by its index.
                 (twins.iter()).try_for_each(|twin| add(&mut value["webhooks"], twin))
@@ -49,48 +49,72 @@ pub(crate) fn limit(
     Ok((objects, out))
 }
 
-fn named(cx: &Context, operator: &str) -> Value {
-    json!({"key": NAME_LABEL, "operator": operator, "values": cx.scope})
-}
-
-/// A binding has no match conditions, so globs and skip lists go on the policy that it binds.
+/// A binding has no match conditions, so those go on the policy that it binds.
 fn limit_policy(
     cx: &Context,
     objects: &mut [Object],
     binding: usize,
+    limits: &WebhookLimits,
     out: &mut Outcome,
 ) -> Result<(), Error> {
-    let Some(selection) = &cx.selection else {
-        return Ok(());
-    };
     let binding = objects[binding].clone();
     let kind = binding.kind().trim_end_matches("Binding");
     let is_bound = |policy: &&mut Object| {
         policy.is(ADMISSION, kind) && policy.name() == binding.text_at("/spec/policyName")
     };
-    let by_label_alone =
-        selection.names() == ["*"] && selection.skip.is_empty() && selection.selector.is_some();
     if let Some(policy) = objects.iter_mut().rfind(is_bound) {
-        let condition = selection.condition(&cx.scope);
-        let added =
-            policy.edit(|value| add(child(child(value, "spec")?, "matchConditions")?, &condition));
-        added.ok_or_else(|| Error::at(policy, "/spec", "its matchConditions are malformed"))?;
-    } else if !by_label_alone {
+        let rules = items(&policy.value()["spec"]["matchConstraints"]["resourceRules"]);
+        let shared = BTreeSet::from_iter(rules.flat_map(|rule| shared_kinds(cx, rule)));
+        let mut conditions = limits.conditions.clone();
+        if shared.iter().any(|kind| cx.options.keeps(kind)) {
+            out.effect(Effect::SharedAdmission, &binding);
+        } else if !shared.is_empty() {
+            conditions.push(own_objects_condition(cx.home));
+            out.warn(Caution::OwnObjectsOnly, &*policy);
+        }
+        let added = policy.edit(|value| {
+            let mut each = conditions.iter();
+            each.try_for_each(|one| {
+                add(
+                    child(child(value, "spec")?, "matchConditions")?,
+                    &json!(one),
+                )
+            })
+        });
+        return added
+            .ok_or_else(|| Error::at(policy, "/spec", "its matchConditions are malformed"));
+    }
+    let by_label_alone = cx.selection.iter().all(|selection| {
+        selection.names() == ["*"] && selection.skip.is_empty() && selection.selector.is_some()
+    });
+    if !by_label_alone {
         if cx.options.strict {
             return Err(Error::Options(format!(
                 "--strict cannot keep {binding} to a glob or a skip list, because its policy is not in the input; add the policy, or choose the namespaces by --namespace-selector alone, or by name"
             )));
         }
-        out.escape(Escape::UnlimitedPolicy, binding, "");
+        out.escape(Escape::UnlimitedPolicy, &binding, "");
+    }
+    // The policy is unknown, so only the binding's own rules can show that it skips shared kinds.
+    let rules = Vec::from_iter(items(
+        &binding.value()["spec"]["matchResources"]["resourceRules"],
+    ));
+    let may_match = rules.is_empty() || rules.iter().any(|rule| !shared_kinds(cx, rule).is_empty());
+    if may_match && !cx.options.no_cluster_objects {
+        out.effect(Effect::SharedAdmission, binding);
     }
     Ok(())
 }
 
 /// Returns the twin if there is one, or `None` if the binding is malformed.
-fn limit_binding(cx: &Context, binding: &mut Object, wanted: &[Value]) -> Option<Option<Object>> {
+fn limit_binding(
+    cx: &Context,
+    binding: &mut Object,
+    limits: &WebhookLimits,
+) -> Option<Option<Object>> {
     let mut twin = binding.value().clone();
     let matched = binding
-        .edit(|value| select_both(cx, child(child(value, "spec")?, "matchResources")?, wanted))?;
+        .edit(|value| select_both(child(child(value, "spec")?, "matchResources")?, limits))?;
     Some(matched.map(|matched| {
         let name = format!("{}.{}", binding.name(), cx.home);
         twin["spec"]["matchResources"] = matched;
@@ -99,22 +123,83 @@ fn limit_binding(cx: &Context, binding: &mut Object, wanted: &[Value]) -> Option
     }))
 }
 
-/// Narrows `parent` to the `wanted` expressions. Under a selector, it returns the twin.
-fn select_both(cx: &Context, parent: &mut Value, wanted: &[Value]) -> Option<Option<Value>> {
-    let (inside, outside) = (named(cx, "In"), named(cx, "NotIn"));
-    if !cx.selection.iter().any(|one| one.selector.is_some()) {
-        return select(parent, wanted).map(|()| None);
-    }
+/// Narrows `parent` to the first of the selectors. If there is a second, it returns the twin.
+fn select_both(parent: &mut Value, limits: &WebhookLimits) -> Option<Option<Value>> {
+    let [by_label, by_name] = &limits.selectors[..] else {
+        return select(parent, &limits.selectors.concat()).map(|()| None);
+    };
     // An earlier run's output has its twin already.
-    let stated = parent["namespaceSelector"]["matchExpressions"].as_array();
-    if stated.is_some_and(|all| all.contains(&inside)) {
+    let stated = &parent["namespaceSelector"]["matchExpressions"];
+    let ends_as = |all: &[LabelRequirement]| items(stated).any(|one| *one == json!(all.last()));
+    if ends_as(by_name) {
         return Some(None);
     }
-    let is_new = !stated.is_some_and(|all| all.contains(&outside));
-    let mut twin = parent.clone();
-    select(&mut twin, &[inside])?;
-    select(parent, &[wanted, &[outside]].concat())?;
+    let (is_new, mut twin) = (!ends_as(by_label), parent.clone());
+    select(&mut twin, by_name)?;
+    select(parent, by_label)?;
     Some(is_new.then_some(twin))
+}
+
+/// Whether a right's resource is cluster-scoped. A `namespaceSelector` applies to Namespaces, and to
+/// no other such object.
+fn is_unselectable(cx: &Context, right: &Right) -> bool {
+    cx.catalog.reach(right) == Reach::Cluster && resource_of(right) != namespaces()
+}
+
+/// The resources of an admission rule that are cluster-scoped, or may be.
+fn shared_kinds(cx: &Context, rule: &Value) -> Vec<GroupResource> {
+    let is_shared = |right: &&Right| {
+        is_unselectable(cx, right)
+            || matches!(cx.catalog.reach(right), Reach::Wildcard | Reach::Unknown)
+    };
+    let targets = targets(rule).filter(|_| rule["scope"] != "Namespaced");
+    let targets = targets.map(|all| cx.catalog.expand(&all).union(&all));
+    Vec::from_iter(targets.iter().flatten().filter(is_shared).map(resource_of))
+}
+
+/// Keeps others' cluster-scoped objects from a webhook, or else records that it gets them.
+fn limit_shared_kinds(
+    cx: &Context,
+    name: &str,
+    webhook: &mut Value,
+    out: &mut Outcome,
+) -> Option<()> {
+    let shared = Vec::from_iter(items(&webhook["rules"]).flat_map(|rule| shared_kinds(cx, rule)));
+    // OLM makes a bundle's webhooks, and gives them no match conditions.
+    let has_conditions = cx.has_policies() && !cx.is_bundle;
+    if shared.is_empty() || cx.options.no_cluster_objects {
+        return Some(());
+    } else if has_conditions && !shared.iter().any(|kind| cx.options.keeps(kind)) {
+        if shared
+            .iter()
+            .any(|kind| is_unselectable(cx, &Right::new("*", &kind.group, &kind.resource)))
+        {
+            out.warn(Caution::OwnObjectsOnly, name);
+        }
+        return add(
+            child(webhook, "matchConditions")?,
+            &json!(own_objects_condition(cx.home)),
+        );
+    }
+    let is_foreign = |right: &Right| is_unselectable(cx, right) && !cx.defines(&resource_of(right));
+    for rule in items_mut(webhook.get_mut("rules")).filter(|rule| rule["scope"] != "Namespaced") {
+        let targets = targets(rule)?;
+        let known = cx.catalog.expand(&targets);
+        if !known.iter().any(is_foreign) {
+            if known.iter().any(|right| is_unselectable(cx, right)) {
+                out.effect(Effect::SharedAdmission, name);
+            }
+        } else if cx.options.strict {
+            rule["scope"] = "Namespaced".into();
+            out.warn(Caution::WebhookNamespacedOnly, name);
+        } else {
+            let seen = |one: &&_| cx.catalog.reach(one) == Reach::Wildcard || is_foreign(one);
+            for right in targets.iter().filter(seen) {
+                out.escape(Escape::ClusterScopedRequests, name, resource_of(right));
+            }
+        }
+    }
+    Some(())
 }
 
 /// Returns the twin if there is one, or `None` if the webhook is malformed.
@@ -122,46 +207,25 @@ fn limit_webhook(
     cx: &Context,
     name: &str,
     webhook: &mut Value,
-    wanted: &[Value],
+    limits: &WebhookLimits,
     out: &mut Outcome,
 ) -> Option<Option<Value>> {
-    // A namespaceSelector applies to Namespaces, and to no other cluster-scoped object.
-    let is_unselectable = |right: &Right| {
-        let resource = resource_of(right);
-        cx.catalog.reach(right) == Reach::Cluster
-            && resource != namespaces()
-            && !cx.defines(&resource)
-    };
-    let is_installed = !cx.options.no_cluster_objects;
     let mut is_confined = !cx.options.is_partial() || cx.options.strict;
-    for rule in items_mut(webhook.get_mut("rules")) {
-        let targets = targets(rule)?;
-        let known = cx.catalog.expand(&targets);
+    for rule in items(&webhook["rules"]) {
+        let known = cx.catalog.expand(&targets(rule)?);
         is_confined |= (known.iter()).any(|right| cx.options.confines(&resource_of(right)));
-        if rule["scope"] == "Namespaced" || !known.iter().any(is_unselectable) {
-            continue;
-        }
-        if cx.options.strict {
-            rule["scope"] = "Namespaced".into();
-            out.warn(Caution::WebhookNamespacedOnly, name);
-        } else if is_installed {
-            let seen = |one: &&_| cx.catalog.reach(one) == Reach::Wildcard || is_unselectable(one);
-            for right in targets.iter().filter(seen) {
-                out.escape(Escape::ClusterScopedRequests, name, resource_of(right));
-            }
-        }
     }
     if !is_confined {
-        if is_installed {
+        if !cx.options.no_cluster_objects {
             out.escape(Escape::UnlimitedWebhook, name, "");
         }
         return Some(None);
     }
-    if let Some(selection) = &cx.selection {
-        let condition = selection.condition(&cx.scope);
-        add(child(webhook, "matchConditions")?, &condition)?;
+    limit_shared_kinds(cx, name, webhook, out)?;
+    for condition in &limits.conditions {
+        add(child(webhook, "matchConditions")?, &json!(condition))?;
     }
-    let Some(mut twin) = select_both(cx, webhook, wanted)? else {
+    let Some(mut twin) = select_both(webhook, limits)? else {
         return Some(None);
     };
     twin["name"] = format!("own-namespace.{}", webhook["name"].as_str()?).into();
@@ -173,7 +237,7 @@ fn limit_webhook(
 }
 
 /// The resources that a webhook's rule matches, as rights, whose wildcards mean nearly the same.
-fn targets(rule: &Value) -> Option<Rights> {
+pub(super) fn targets(rule: &Value) -> Option<Rights> {
     let mut rule = PolicyRule::from_value(rule.as_object().map(|_| rule)?).ok()?;
     rule.verbs = vec!["*".into()];
     for resource in &mut rule.resources {
@@ -182,10 +246,10 @@ fn targets(rule: &Value) -> Option<Rights> {
     Some(Rights::from_rules(&[rule]))
 }
 
-fn select(parent: &mut Value, wanted: &[Value]) -> Option<()> {
+fn select(parent: &mut Value, wanted: &[LabelRequirement]) -> Option<()> {
     wanted.iter().try_for_each(|expression| {
         let selector = child(parent, "namespaceSelector")?;
-        add(child(selector, "matchExpressions")?, expression)
+        add(child(selector, "matchExpressions")?, &json!(expression))
     })
 }
 

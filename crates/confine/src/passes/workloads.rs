@@ -7,7 +7,7 @@ use corral_manifest::{Object, Subject, csv, yaml};
 use corral_rbac::{Right, Rights};
 
 use crate::generate::{self, INSTALL_LABEL};
-use crate::report::{Caution, Escape, Finding, Holding, Reason};
+use crate::report::{Caution, Finding, Holding, Reason};
 use crate::{
     Error,
     context::Context,
@@ -24,7 +24,6 @@ pub(crate) fn inject(
     cx: &Context,
     mut objects: Vec<Object>,
     sidecars: &BTreeMap<Subject, SidecarNeeds>,
-    is_bundle: bool,
 ) -> Result<(Vec<Object>, Outcome), Error> {
     let mut out = Outcome::default();
     let (automounts, bypasses) = (automounts(&objects), bypasses(&objects));
@@ -44,9 +43,6 @@ pub(crate) fn inject(
         };
         let account = Subject::account(&namespace, name);
         let automount = automounts.get(&account).copied();
-        if automount.is_none() && !cx.in_scope(&namespace) && !cx.options.no_cluster_objects {
-            out.escape(Escape::ForeignAccount, &object, &account);
-        }
         // Confined output no longer says what its sidecar needs, so that cannot be made again.
         let is_injected = sidecar::is_injected(object.value());
         if is_injected && cx.options.sidecar_record {
@@ -81,7 +77,7 @@ pub(crate) fn inject(
             .filter(is_neighbour)
             .map(|one| one.value().clone())
             .collect();
-        if is_bundle {
+        if cx.is_bundle {
             settings.scope = ScopeSource::Annotation(csv::TARGETS);
         } else if !helm::is_hook(object) && cx.selection.is_none() {
             let entry = config_maps.entry(namespace);

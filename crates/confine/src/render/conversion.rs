@@ -2,11 +2,15 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use super::shell::{delete_bindings, list_bindings_outside, stop_grant};
+use corral_guard::Limit;
+
+use super::shell::{
+    delete_bindings, delete_webhooks, list_bindings_outside, list_own_webhooks, stop_grant,
+};
 use super::steps::admin_commands;
 use super::text::{block, code, left_out};
 use crate::generate::GRANT_PREFIX;
-use crate::report::{Caution, Finding, ObjectName, Report, select};
+use crate::report::{Caution, Finding, NamedGuard, ObjectName, Report, select};
 
 pub(super) fn steps(report: &Report) -> Vec<String> {
     let (mut body, findings, home) = (Vec::new(), &report.findings, &report.options.namespace);
@@ -35,9 +39,34 @@ pub(super) fn steps(report: &Report) -> Vec<String> {
         let (names, commands) = (names(&obsolete), block("sh", commands.lines()));
         body.push(format!("An earlier run made bindings that are no longer wanted: {names}. These commands delete each of them, unless it has gained another subject since.\n{commands}"));
     }
+    body.extend(admission(report));
     if !report.options.cluster_wide {
         let command = block("sh", [list_bindings_outside(&report.options.scope(), home)]);
         body.push(format!("If the install's scope was once wider, delete those of its bindings that this command lists.\n{command}"));
+    }
+    body
+}
+
+/// The admission checks of an earlier install that the new files do not replace.
+fn admission(report: &Report) -> Vec<String> {
+    let (mut body, home) = (Vec::new(), &report.options.namespace);
+    let renamed = select!(report.findings, Finding::Renamed(name) => name);
+    let (webhooks, policies): (Vec<_>, Vec<_>) =
+        renamed.partition(|one| one.kind.ends_with("WebhookConfiguration"));
+    if !webhooks.is_empty() {
+        let (names, command) = (names(&webhooks), delete_webhooks(&webhooks, home));
+        let command = block("sh", command.lines());
+        body.push(format!("These webhook configurations now have names that end in `.{home}`: {names}. The old ones would stay in force, and no longer get a CA. This command deletes each of them, but only if it calls this install.\n{command}"));
+    }
+    if !policies.is_empty() {
+        let names = names(&policies);
+        body.push(format!("These admission policies and bindings now have names that end in `.{home}`: {names}. Delete the old ones, unless the whole cluster is meant to keep them."));
+    }
+    let creates =
+        |one: &NamedGuard| matches!(&one.guard.limit, Limit::Webhooks(all) if all.creates);
+    if report.guards.iter().any(creates) {
+        let command = block("sh", list_own_webhooks(home).lines());
+        body.push(format!("The install makes webhook configurations as it runs, and each keeps the scope that it was made for. Delete those that this command lists whenever you convert the install, change its scope or remove it. It makes them again when it restarts.\n{command}"));
     }
     body
 }

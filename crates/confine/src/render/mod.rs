@@ -5,11 +5,13 @@
 
 mod conversion;
 mod exposure;
+mod guards;
 mod request;
 mod shell;
 mod steps;
 mod summary;
 mod text;
+mod trust;
 mod wording;
 
 pub use request::request;

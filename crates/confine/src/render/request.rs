@@ -2,14 +2,17 @@
 
 use std::{collections::BTreeMap, path::Path};
 
+use corral_guard::Limit;
 use corral_manifest::yaml;
 use corral_rbac::{Right, Rights, builtin};
 use serde_json::json;
 
 use super::steps::{admin_commands, admin_phases};
 use super::text::{self, alike, block, code, listed, plural, under};
-use super::{conversion, exposure, wording};
-use crate::report::{Finding, Holding, ObjectName, Report, granted_by_admin, held, select};
+use super::{conversion, exposure, guards, trust, wording};
+use crate::report::{
+    DropReason, Finding, Holding, NamedGuard, ObjectName, Report, granted_by_admin, held, select,
+};
 use crate::{Phase, SIGNATURE, generate::Generator, group::group};
 
 /// The request to the admin, in Markdown. A section with nothing to say is left out.
@@ -17,8 +20,10 @@ pub fn request(report: &Report) -> String {
     let home = code([&report.options.namespace]);
     let mut paragraphs = vec![format!("# Request: an install in {home}"), opening(report)];
     for (title, body) in [
+        ("What is left to trust", trust::list(report)),
         ("Check first", exposure::check_first(report)),
         ("How it can escape", escapes(report)),
+        ("Guards", guards::section(report)),
         ("A scope that changes by itself", exposure::grant(report)),
         ("What to apply", to_apply(report)),
         ("Your existing role", existing_role(report)),
@@ -67,7 +72,7 @@ fn escapes(report: &Report) -> Vec<String> {
         body.push(listed(&format!("**It can {title}.** {why}"), lines));
     }
     if !body.is_empty() && !report.options.strict && !report.options.cluster_wide {
-        body.push("The tenant can drop these rights with `--strict`. The install may then need your help to work.".into());
+        body.push("The tenant can drop these rights and objects with `--strict`, which says what is then likely to stop working.".into());
     }
     body
 }
@@ -78,7 +83,7 @@ fn to_apply(report: &Report) -> Vec<String> {
         return Vec::new();
     }
     let mut body = vec![block("sh", admin_commands(report, Path::new(""), ""))];
-    body.push("A conflict with another `kube-corral-…` field manager means that another install has a different version of that object. A conflict with any other manager means that the object exists already. Add `--force-conflicts` if it belongs to this install.".into());
+    body.push("A conflict with another `kube-corral-…` field manager means that another install owns that object, or has a different version of it. A conflict with any other manager means that the object exists already. Add `--force-conflicts` if it belongs to this install.".into());
     let rows = asked.into_iter().map(|(reason, objects)| {
         let (why, objects) = (wording::reason(reason), listing(report, objects));
         (Phase::of(reason), [format!("\n- {why}\n  - {objects}")])
@@ -100,6 +105,12 @@ fn listing(report: &Report, mut objects: Vec<&ObjectName>) -> String {
     let kinds: BTreeMap<_, Vec<_>> = group(ours.map(|object| (&object.kind, [object])));
     let counts = Vec::from_iter(kinds.iter().map(|(kind, all)| plural(all.len(), kind)));
     let ours = (!counts.is_empty()).then(|| format!("{} named `{prefix}…`", counts.join(" and ")));
+    objects.retain(|object| {
+        !report
+            .guards
+            .iter()
+            .any(|guard| guard.name == object.name && object.kind.ends_with("Binding"))
+    });
     let theirs = text::objects(&objects).into_iter().map(|line| code([line]));
     Vec::from_iter(ours.into_iter().chain(theirs)).join("\n  - ")
 }
@@ -146,7 +157,12 @@ fn grants(report: &Report) -> Vec<String> {
     });
     if !body.is_empty() {
         let mut gain = "The tenant can create tokens for the accounts in the scope, and so gains every right that they get. Roles that the tenant creates are not listed.".to_owned();
-        if granted_by_admin(&report.findings).covers(&Right::new("update", "", "resourcequotas")) {
+        let is_guarded =
+            |one: &NamedGuard| matches!(one.guard.limit, Limit::AdminObjects { quotas: true, .. });
+        let edits = Right::new("update", "", "resourcequotas");
+        if granted_by_admin(&report.findings).covers(&edits)
+            && !report.guards.iter().any(is_guarded)
+        {
             gain.push_str(" These rights let the tenant edit the quotas of the scope.");
         }
         body.insert(0, gain);
@@ -175,7 +191,16 @@ fn drops(report: &Report) -> Vec<String> {
     }
     for (why, losers) in text::dropped(report) {
         let lines = losers.iter().flat_map(|(who, rights)| under(who, rights));
-        body.push(listed(wording::dropped(why), lines));
+        let stops = text::stops(report)
+            .into_iter()
+            .filter(|_| why == DropReason::Escapes);
+        let paragraph = Vec::from_iter([wording::dropped(why).to_owned()].into_iter().chain(stops));
+        body.push(listed(&paragraph.join(" "), lines));
+    }
+    let withheld = select!(report.findings, Finding::Withheld(why, name) => (*why, [name.clone()]));
+    for (why, names) in group::<_, _, Vec<_>>(withheld) {
+        let title = wording::escape(why).0;
+        body.push(listed(&format!("`--strict` left out these objects, because with them the install could {title}. Whatever uses them will not work."), names));
     }
     body
 }

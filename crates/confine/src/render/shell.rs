@@ -5,13 +5,17 @@ use std::collections::BTreeSet;
 
 use corral_api::{FieldSelector, Subject};
 use corral_manifest::text::printable;
+use corral_rbac::Rights;
 
 use crate::generate::{INSTALL_LABEL, grant_deployment};
 use crate::report::ObjectName;
 
+const WEBHOOKS: &str = "mutatingwebhookconfigurations,validatingwebhookconfigurations";
+
 /// One word of a shell command.
 pub(super) fn word(text: &str) -> String {
-    if !text.is_empty() && (text.chars()).all(|c| c.is_ascii_alphanumeric() || "-_.:/=".contains(c))
+    if !text.is_empty()
+        && (text.chars()).all(|c| c.is_ascii_alphanumeric() || "-_.:/=,".contains(c))
     {
         text.into()
     } else if printable(text) == text && !text.contains('`') {
@@ -97,4 +101,62 @@ pub(super) fn delete_bindings(bindings: &[&ObjectName], subjects: &BTreeSet<&Sub
         true => left,
         false => format!("{delete}\n{left}"),
     }
+}
+
+/// A command that labels the unlabelled objects of `resources` for the install in `home`, but only
+/// if `account` holds `write` while its guard does not exist. That is so once, when an install that
+/// already runs is converted, and its objects would otherwise vanish from its view.
+pub(super) fn adopt(
+    guard: &str,
+    account: &Subject,
+    write: &Rights,
+    resources: &BTreeSet<String>,
+    home: &str,
+) -> String {
+    let question = String::from_iter(write.iter().map(|right| {
+        let resource = word(&crate::rights::resource_of(right).to_string());
+        let part = right
+            .subresource()
+            .map(|part| format!(" {}", word(&format!("--subresource={part}"))));
+        format!(
+            "{} {resource}{}",
+            word(&right.verb),
+            part.unwrap_or_default()
+        )
+    }));
+    let account = word(&format!("--as={}", account.name()));
+    let resources = word(&Vec::from_iter(resources.iter().map(String::as_str)).join(","));
+    format!(
+        "if ! kubectl get validatingadmissionpolicy {guard} >/dev/null 2>&1 && kubectl auth can-i -q -A {question} {account}; then kubectl label {resources} -l '!{INSTALL_LABEL}' {INSTALL_LABEL}={home}; fi"
+    )
+}
+
+/// A command that deletes each webhook configuration of these names whose webhooks, in the cluster,
+/// all call a Service in `home`. One of the same name may be another install's.
+pub(super) fn delete_webhooks(names: &[&ObjectName], home: &str) -> String {
+    let names = names
+        .iter()
+        .map(|one| literal(&format!("{}/{}", one.kind, one.name)));
+    let (names, home) = (Vec::from_iter(names).join(" "), literal(home));
+    format!(
+        r#"kubectl get {WEBHOOKS} -o go-template='
+  {{{{- range .items}}}}{{{{if eq (print .kind "/" .metadata.name) {names}}}}}
+    {{{{- $ours := .webhooks}}}}
+    {{{{- range .webhooks}}}}{{{{if not (and .clientConfig.service (eq .clientConfig.service.namespace {home}))}}}}{{{{$ours = false}}}}{{{{end}}}}{{{{end}}}}
+    {{{{- if $ours}}}}{{{{printf "---\napiVersion: %s\nkind: %s\nmetadata: {{name: %q}}\n" .apiVersion .kind .metadata.name}}}}{{{{end}}}}
+  {{{{- end}}}}{{{{end}}}}' | kubectl delete --ignore-not-found -f -"#
+    )
+}
+
+/// A command that lists the webhook configurations that call a Service in `home` and that the admin
+/// did not apply for a confined install.
+pub(super) fn list_own_webhooks(home: &str) -> String {
+    let (home, claimed) = (literal(home), corral_guard::claim::LABEL);
+    format!(
+        r#"kubectl get {WEBHOOKS} -l '!{claimed}' -o go-template='
+  {{{{- range .items}}}}{{{{$name := print .kind "/" .metadata.name}}}}{{{{$ours := false}}}}
+    {{{{- range .webhooks}}}}{{{{if and .clientConfig.service (eq .clientConfig.service.namespace {home})}}}}{{{{$ours = true}}}}{{{{end}}}}{{{{end}}}}
+    {{{{- if $ours}}}}{{{{printf "%q\n" $name}}}}{{{{end}}}}
+  {{{{- end}}}}'"#
+    )
 }

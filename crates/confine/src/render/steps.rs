@@ -2,9 +2,10 @@
 
 use std::{collections::BTreeSet, path::Path};
 
+use corral_guard::claim;
 use corral_manifest::Object;
 
-use super::shell::word;
+use super::shell::{adopt, word};
 use crate::Phase;
 use crate::report::{Caution, Finding, Report, select};
 
@@ -31,12 +32,34 @@ pub fn admin_commands(report: &Report, dir: &Path, flags: &str) -> Vec<String> {
         }
         let manager = format!("--field-manager=kube-corral-{home}");
         let flags = format!(" --server-side {manager}{flags}");
+        if phase == Phase::Admin {
+            commands.extend(before_rights(report, dir, &flags));
+        }
         commands.push(apply(phase, dir, &flags));
         if phase == Phase::Shared && !crds.is_empty() {
             commands.push(format!("kubectl wait --for=condition=Established {crds}"));
         }
     }
     commands
+}
+
+/// What must succeed before `admin.yaml` is applied whole. Each line ends in `&&`.
+fn before_rights(report: &Report, dir: &Path, flags: &str) -> Vec<String> {
+    let only = |label, more| apply(Phase::Admin, dir, &format!("{flags}{more} -l {label}"));
+    let mut commands = Vec::new();
+    // A second install that needs a name of the first's is refused before anything of it is applied.
+    if report.warns_of(Caution::Claimed) {
+        commands.push(only(claim::LABEL, " --dry-run=server"));
+    }
+    // Each account's command would do the same, since any of them shows that the install runs.
+    let mut adoptions = select!(report.findings, Finding::Adoption { guard, account, write, resources } =>
+        adopt(guard, account, write, resources, &report.options.namespace));
+    commands.extend(adoptions.next());
+    // The server reads policies once a second, and RBAC at once.
+    if !report.guards.is_empty() {
+        commands.push(only(corral_guard::LABEL, "") + " && sleep 2");
+    }
+    commands.into_iter().map(|line| line + " &&").collect()
 }
 
 /// The command that applies the tenant's `objects` from their file in `dir`. A client-side apply

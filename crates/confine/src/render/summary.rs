@@ -5,13 +5,10 @@ use std::collections::BTreeSet;
 use corral_manifest::text::printable;
 use corral_rbac::{Right, Rights};
 
-use super::text::{self, join, plural};
+use super::text::{self, first_few, join, plural};
 use super::wording;
 use crate::Phase;
 use crate::report::{Basis, DropReason, Finding, Holding, Report, Verdict, held, select};
-
-/// The most names that one line lists.
-const MAX_NAMES: usize = 3;
 
 /// How a line should stand out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -68,13 +65,22 @@ pub fn summary(report: &Report) -> Vec<(Tone, String)> {
 
     let tone = match report.verdict() {
         Verdict::CanEscape => Tone::Bad,
-        Verdict::ClusterWide => Tone::Warning,
+        Verdict::ClusterWide | Verdict::ServesCluster => Tone::Warning,
         _ => Tone::Good,
     };
     let (verdict, _) = wording::verdict(report.verdict());
     let escapes = text::escapes(report).into_iter();
     let escapes = escapes.map(|((title, _), _)| format!("It can {title}."));
-    section(tone, &format!("Verdict: {verdict}"), escapes.collect());
+    let effects =
+        select!(report.findings, Finding::Effect(effect, _) => wording::effect(*effect).0);
+    let effects = BTreeSet::from_iter(effects)
+        .into_iter()
+        .map(|title| format!("It {title}."));
+    section(
+        tone,
+        &format!("Verdict: {verdict}"),
+        escapes.chain(effects).collect(),
+    );
     lines
 }
 
@@ -125,6 +131,7 @@ fn rights(report: &Report) -> Vec<String> {
         let (extent, why) = (extent(report, &all), wording::dropped(why));
         lines.push(format!("Some rights on {extent} were dropped. {why}"));
     }
+    lines.extend(text::stops(report));
     lines
 }
 
@@ -135,9 +142,12 @@ fn notes(report: &Report) -> Vec<(&'static str, Vec<String>)> {
     let of_outsiders = "These subjects get rights, and are not the install's own accounts.";
     let of_foreign =
         "You do not administer these namespaces. The request says what you would gain there.";
+    let withheld = select!(report.findings, Finding::Withheld(_, name) => name.clone());
+    let of_withheld = "`--strict` left out these objects, so whatever uses them will not work.";
     let mut notes = vec![
         (of_outsiders, outsiders.collect()),
         (of_foreign, foreign.collect()),
+        (of_withheld, withheld.collect()),
     ];
     for (caution, names) in text::cautions(report) {
         notes.push((wording::caution(caution), names));
@@ -155,13 +165,5 @@ fn extent(report: &Report, rights: &Rights) -> String {
         0 if rights.iter().all(|right| right.group().is_none()) => "URLs".into(),
         count if text::reads_secrets(rights) => plural(count, "resource") + " (including Secrets)",
         count => plural(count.max(1), "resource"),
-    }
-}
-
-fn first_few(names: &[String]) -> String {
-    let shown = join(names.iter().take(MAX_NAMES));
-    match names.len().saturating_sub(MAX_NAMES) {
-        0 => shown,
-        more => format!("{shown} and {more} more"),
     }
 }

@@ -143,3 +143,19 @@ pub(super) fn escapes(report: &Report) -> Vec<((&'static str, &'static str), Vec
     all.retain(|(_, lines)| !lines.is_empty());
     all
 }
+
+/// The first few of `names`, and how many more there are.
+pub(super) fn first_few(names: &[String]) -> String {
+    const MAX_NAMES: usize = 3;
+    let shown = join(names.iter().take(MAX_NAMES));
+    match names.len().saturating_sub(MAX_NAMES) {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}
+
+/// A sentence for each kind of work that is likely to stop, because `--strict` dropped its rights.
+pub(super) fn stops(report: &Report) -> BTreeSet<String> {
+    let purposes = select!(report.findings, Finding::Stops(risk) => wording::usual_purpose(risk));
+    (purposes.map(|purpose| format!("This is likely to stop: {purpose}."))).collect()
+}

@@ -1,6 +1,6 @@
 //! The sentences for each kind of finding. Where a sentence says "these", a list of names follows.
 
-use crate::report::{Basis, Caution, DropReason, Escape, Holding, Reason, Verdict};
+use crate::report::{Basis, Caution, DropReason, Effect, Escape, Holding, Reason, Verdict};
 use crate::{Phase, Selection};
 
 /// The verdict's name, and what it means.
@@ -10,6 +10,14 @@ pub(super) fn verdict(verdict: Verdict) -> (&'static str, &'static str) {
         Verdict::ReadsClusterObjects => (
             "confined, reads cluster objects",
             "Outside its scope, the install holds only the rights that are listed below. None of them changes anything that others rely on.",
+        ),
+        Verdict::ConfinedByPolicy => (
+            "confined by policy",
+            "The install holds writes outside its scope, and an admission policy limits each one. They are listed under \"Guards\".",
+        ),
+        Verdict::ServesCluster => (
+            "serves the whole cluster",
+            "The install cannot gain rights, but other tenants will depend on it. Approve this request only if the tenant is to run a service for everybody.",
         ),
         Verdict::CanEscape => (
             "can escape",
@@ -77,6 +85,11 @@ pub(super) fn reason(reason: Reason) -> &'static str {
         Hold => {
             "This policy keeps the install's rights in a terminating namespace until its finalizers are gone."
         }
+        Claims => "This policy stops a second install from taking over an object by its name.",
+        BoundRole => {
+            "The install's RoleBindings refer to these roles, which keep the chart's names."
+        }
+        Guard => "These are the guards. They must be in force before the rights.",
         ScopeReads => "These let the sidecar watch the ConfigMap that holds its scope.",
         NamespaceReads => "These let the sidecar see that a namespace of the scope was deleted.",
         NamespaceList => "These let the sidecar list Namespaces, so that it can find the scope.",
@@ -108,7 +121,7 @@ pub(super) fn dropped(why: DropReason) -> &'static str {
             "These rights are not in the `--rules` file. A wildcard was narrowed to what the file lists."
         }
         Escapes => {
-            "`--strict` removed these rights, because they would let the install escape. The harmless part of a wildcard remains."
+            "`--strict` removed these rights, because they would let the install escape and no guard can limit them. The harmless part of a wildcard remains."
         }
         NotHeld => {
             "The tenant does not hold these rights, and so cannot grant them. A wildcard was narrowed to what the tenant holds."
@@ -127,8 +140,25 @@ pub(super) fn dropped(why: DropReason) -> &'static str {
         Wildcard => {
             "These rights are cluster-scoped, and only a wildcard gave them. The same goes for cluster-scoped resources that are unknown here. `--keep-cluster` keeps the rights on a resource."
         }
-        UrlWrites => "`nonResourceURLs: ['*']` was narrowed from `verbs: ['*']` to `get`.",
-        NoEffect => "These rights are cluster-scoped, so a Role never granted them.",
+        WildcardVerbs => {
+            "The verb `*` was narrowed to the eight verbs of requests, so it no longer grants `escalate`, `bind` or `impersonate`. The install cannot act as another account, or make a Role with more than it holds, which includes the verb `*`."
+        }
+        Urls => {
+            "These URLs include the API server's profiles and logs. Only `get /metrics` remains, where it was among them."
+        }
+        NoObjects => {
+            "The input has no object of these kinds and may create none, so these rights could only change other people's. The install cannot update such objects for them, for example with a CA. `--keep-cluster` keeps the rights."
+        }
+        NewNamespaces => {
+            "The install would have no rights in a namespace that it made. An admin must create each namespace and add it to the scope. `--keep-cluster namespaces` keeps these rights."
+        }
+        MovedLease => {
+            "These rights are for leader election in another namespace. The Lease moves into the install's own. A program that locks with a ConfigMap or Endpoints there cannot lead."
+        }
+        NotInRole => {
+            "The role of `--cluster-role` does not hold these rights, so they are not granted."
+        }
+        NoEffect => "These rights allow no request where they are bound.",
         Nonexistent => "Kubernetes has no such resource.",
     }
 }
@@ -144,9 +174,25 @@ pub(super) fn escape(escape: Escape) -> (&'static str, &'static str) {
             "gain whatever is added to its aggregated roles",
             "A ClusterRole with the right label extends these roles cluster-wide, even on confined resources.",
         ),
-        Escape::ForeignAccount => (
-            "run as accounts outside the scope",
-            "The input does not create these accounts, so their rights are unknown. No flag removes these workloads.",
+        Escape::PrivilegedNamespace => (
+            "run privileged pods",
+            "The labels of these Namespaces switch off the checks on pods there. A privileged pod controls its node.",
+        ),
+        Escape::Volume => (
+            "use a PersistentVolume of its own making",
+            "A volume can point at a node's disk or at another tenant's data, and Pod Security does not look at it.",
+        ),
+        Escape::ForeignObject => (
+            "place objects in other people's namespaces",
+            "A workload there can use that namespace's accounts and Secrets, and any other object can replace one of the same name.",
+        ),
+        Escape::OlmObject => (
+            "have OLM act for it",
+            "OLM acts on these objects with its own cluster-wide rights.",
+        ),
+        Escape::UnjudgedObject => (
+            "configure the cluster through objects that were not judged",
+            "These objects are, or may be, cluster-scoped, and belong to other software that acts on them with its own rights. Read them before you apply them.",
         ),
         Escape::ClusterScopedRequests => (
             "see or block requests for cluster-scoped objects",
@@ -163,9 +209,59 @@ pub(super) fn escape(escape: Escape) -> (&'static str, &'static str) {
     }
 }
 
+/// What the install does to other tenants, as a verb phrase, and what follows for them.
+pub(super) fn effect(effect: Effect) -> (&'static str, &'static str) {
+    match effect {
+        Effect::Conversion => (
+            "converts every tenant's objects of its kinds",
+            "Its pods see those objects and can change them, and while they are down nobody can read them.",
+        ),
+        Effect::ApiService => (
+            "serves an API for the whole cluster",
+            "Its pods get every tenant's requests for that API. While they are down, no namespace can finish being deleted.",
+        ),
+        Effect::SharedAdmission => (
+            "checks requests for cluster-scoped objects",
+            "It can refuse such a request, whoever makes it.",
+        ),
+        Effect::DefaultClass => (
+            "has the cluster's default class",
+            "Objects that name no class get this one, also in namespaces that the install cannot see.",
+        ),
+        Effect::ClusterSetting => (
+            "changes a setting of the whole cluster",
+            "These objects apply to every tenant's requests or pods.",
+        ),
+    }
+}
+
+/// What operators usually want the rights of a risk for, and so what stops without them.
+pub(super) fn usual_purpose(risk: &str) -> &'static str {
+    match risk {
+        "escalation" => "making roles for the workloads or plugins that it manages",
+        "impersonation" => "making requests on behalf of its users",
+        "admission" => {
+            "setting up its admission checks or their CA, without which a webhook that fails closed refuses every request that it matches"
+        }
+        "certificates" => "issuing certificates through the cluster's own API",
+        "nodes" => "inspecting or managing nodes",
+        "volumes" => "managing volumes, such as their reclaim policy",
+        "api-extensions" => {
+            "installing its CRDs or setting their CA, without which it may not start"
+        }
+        "namespaces" => "labelling Namespaces, or applying manifests that hold one",
+        "olm" => "installing other operators",
+        "cluster-writes" => "reconciling cluster-scoped objects and recording their status",
+        _ => "work in namespaces outside the scope, such as leader election",
+    }
+}
+
 pub(super) fn caution(caution: Caution) -> &'static str {
     use Caution::*;
     match caution {
+        NoGuards => {
+            "The cluster does not serve this kind, which needs Kubernetes 1.30. So there are no guards, and the verdict counts every write outside the scope."
+        }
         HeldOver => {
             "These roles belong in optional.yaml. They stay in admin.yaml, because a GitOps tool would prune them if they left it unmarked. Once this admin.yaml and tenant.yaml have been applied, delete admin.yaml from the folder and run the command again."
         }
@@ -209,7 +305,7 @@ pub(super) fn caution(caution: Caution) -> &'static str {
             "These webhooks fail closed, and would have refused the install's own objects before their server could start. A match condition lets those requests pass unchecked."
         }
         PartialView => {
-            "These accounts see only the scope, but write cluster-scoped objects. They may delete objects that belong to namespaces they cannot see."
+            "These accounts see only the scope, but can delete cluster-scoped objects. They may delete objects that belong to namespaces they cannot see."
         }
         LostEvents => {
             "These accounts can no longer record Events about cluster-scoped objects, because those go to the namespace `default`. `--skip-resources events` keeps that right."
@@ -221,11 +317,24 @@ pub(super) fn caution(caution: Caution) -> &'static str {
             "No workload in the input runs as these accounts. Pods that are made for them later need the sidecar snippet in request.md."
         }
         Sidecar => "These workloads may not work through the sidecar as they are.",
-        UnknownKind => {
-            "No known CRD defines these kinds, so they may be namespaced or cluster-scoped. Install their CRDs first."
+        UnknownKind => "The cluster is not known to serve these kinds. Install their CRDs first.",
+        SetsAdminLimits => {
+            "These objects set limits that are the admin's to set, and replace any of the same name."
         }
-        ConversionWebhook => {
-            "These CRDs send every tenant's objects to this install's conversion webhook."
+        OffersClass => {
+            "Every tenant can use these classes. Check what they allow, such as preempting other tenants' pods."
+        }
+        NotDefault => {
+            "These classes are no longer the cluster's default, so name the class in the objects that need it. `--keep-cluster` keeps a class the default."
+        }
+        MovedLease => {
+            "The sidecar keeps the Leases of these accounts in the install's namespace. When you convert a running install, stop its old pods first, or both will lead."
+        }
+        OwnObjectsOnly => {
+            "Of cluster-scoped objects, these admission checks now get only those with the install's label."
+        }
+        Claimed => {
+            "Only one install in a cluster can have these names, so a second one is refused."
         }
         Shared => {
             "These objects keep the chart's names, so a second install would share them. Deleting either install's admin.yaml would delete them."

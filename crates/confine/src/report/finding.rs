@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use corral_manifest::{Held, Object, Subject};
-use corral_rbac::Rights;
+use corral_rbac::{Rights, risk::Where};
 use serde::Serialize;
 
-use super::kinds::{Caution, DropReason, Escape, Reason};
+use super::kinds::{Caution, DropReason, Effect, Escape, Reason};
 
 /// The findings of a run. As a set, they do not depend on the order in which the passes ran.
 pub type Findings = BTreeSet<Finding>;
@@ -34,6 +34,28 @@ pub enum Finding {
     EscapingRights(&'static str, Subject, Holding, Rights),
     /// Another way to escape, who has it, and the name of what it goes through, if that has one.
     Escape(Escape, String, String),
+    /// Other tenants depend on the install through the object of this name.
+    Effect(Effect, String),
+    /// `--strict` left out the object of this name, through which the install could escape.
+    Withheld(Escape, String),
+    /// `--strict` dropped rights that run the risk with this id.
+    Stops(&'static str),
+    /// What a profile says that the operator wants these rights for.
+    Purpose(Rights, String),
+    /// This object of the input has a new name in the output.
+    Renamed(ObjectName),
+    /// An install that already runs needs its cluster-scoped objects labelled. It does so if the
+    /// account holds the write while the guard is absent.
+    Adoption {
+        /// The name of the guard.
+        guard: String,
+        /// The account that it limits.
+        account: Subject,
+        /// One write that it limits.
+        write: Rights,
+        /// The resources whose objects need the label.
+        resources: BTreeSet<String>,
+    },
     /// A service account that is the install's own.
     OwnAccount(Subject),
     /// Any other subject that the output binds, and all that it gets.
@@ -90,6 +112,16 @@ pub enum Holding {
 }
 
 impl Holding {
+    /// Where the output grants these rights to a subject of the input, if that is what they are.
+    pub(crate) fn place(&self, scope: &[String]) -> Option<Where> {
+        match self {
+            Self::Before | Self::GivenToTenant | Self::OwnNamespaces => None,
+            Self::ClusterWide => Some(Where::Cluster),
+            Self::InNamespace(name) if !scope.contains(name) => Some(Where::ForeignNamespace),
+            _ => Some(Where::Namespace),
+        }
+    }
+
     /// Whether the admin grants these rights to a subject of the input.
     pub fn is_granted_by_admin(&self) -> bool {
         matches!(

@@ -11,6 +11,9 @@ pub enum Reason {
     Namespace,
     Crd,
     Hold,
+    Claims,
+    BoundRole,
+    Guard,
     Admission,
     ApiService,
     ClusterScoped,
@@ -54,7 +57,12 @@ pub enum DropReason {
     OtherNames,
     Derived,
     Wildcard,
-    UrlWrites,
+    WildcardVerbs,
+    Urls,
+    NoObjects,
+    NewNamespaces,
+    MovedLease,
+    NotInRole,
     NoEffect,
     Nonexistent,
 }
@@ -80,16 +88,32 @@ impl DropReason {
 pub enum Escape {
     UnreadRole,
     GrowingRole,
-    ForeignAccount,
+    PrivilegedNamespace,
+    Volume,
+    ForeignObject,
+    OlmObject,
+    UnjudgedObject,
     ClusterScopedRequests,
     UnlimitedWebhook,
     UnlimitedPolicy,
+}
+
+/// A way in which other tenants come to depend on an install that cannot gain rights.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Effect {
+    Conversion,
+    ApiService,
+    SharedAdmission,
+    DefaultClass,
+    ClusterSetting,
 }
 
 /// Something to know before applying.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Caution {
+    NoGuards,
     HeldOver,
     TenantReachesGrant,
     SelectsSystem,
@@ -112,7 +136,12 @@ pub enum Caution {
     NoWorkload,
     Sidecar,
     UnknownKind,
-    ConversionWebhook,
+    SetsAdminLimits,
+    OffersClass,
+    NotDefault,
+    MovedLease,
+    OwnObjectsOnly,
+    Claimed,
     Shared,
     WebhookNamespacedOnly,
     WildcardConfinedWhole,

@@ -7,5 +7,5 @@ mod verdict;
 
 pub use finding::{Finding, Findings, Holding, ObjectName};
 pub(crate) use finding::{granted_by_admin, held, select, spare_bindings};
-pub use kinds::{Caution, DropReason, Escape, Reason};
-pub use verdict::{Basis, Report, Verdict};
+pub use kinds::{Caution, DropReason, Effect, Escape, Reason};
+pub use verdict::{Basis, NamedGuard, Report, Verdict};

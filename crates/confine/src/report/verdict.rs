@@ -1,5 +1,7 @@
 //! The report as a whole, and the verdict that follows from its findings.
 
+use corral_guard::Guard;
+use corral_manifest::Subject;
 use corral_rbac::Catalog;
 use serde::Serialize;
 
@@ -19,9 +21,22 @@ pub struct Report {
     pub tenant_objects: usize,
     /// What the passes found.
     pub findings: Findings,
+    /// The guards in the admin's phase.
+    pub guards: Vec<NamedGuard>,
     /// The cluster's resources, and the install's own.
     #[serde(skip)]
     pub catalog: Catalog,
+}
+
+/// A guard of the output.
+#[derive(Debug, Clone, Serialize)]
+pub struct NamedGuard {
+    /// The name of its policy and its binding.
+    pub name: String,
+    /// The account that it limits.
+    pub account: Subject,
+    /// What it allows.
+    pub guard: Guard,
 }
 
 /// How the tenant's rights are known.
@@ -43,7 +58,11 @@ pub enum Verdict {
     Confined,
     /// It reads beyond its scope, and changes nothing there.
     ReadsClusterObjects,
-    /// Some right or webhook leads out of the scope.
+    /// It holds writes beyond its scope, and a guard limits each one.
+    ConfinedByPolicy,
+    /// It cannot gain rights, but other tenants depend on it.
+    ServesCluster,
+    /// Some right or object leads out of the scope.
     CanEscape,
     /// It keeps its cluster-wide reach.
     ClusterWide,
@@ -62,6 +81,10 @@ impl Report {
             Verdict::ClusterWide
         } else if self.findings.iter().any(escapes) {
             Verdict::CanEscape
+        } else if select!(self.findings, Finding::Effect(..) => ()).count() > 0 {
+            Verdict::ServesCluster
+        } else if !self.guards.is_empty() {
+            Verdict::ConfinedByPolicy
         } else if !outside.is_empty() {
             Verdict::ReadsClusterObjects
         } else {

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use corral_api::{ClusterMode, ClusterRule};
+use corral_guard::GUARDED_MARK;
 use corral_manifest::Subject;
-use corral_rbac::{Reach, Right, Rights};
+use corral_rbac::{Reach, Right, Rights, risk::Where};
 
+use super::guardable::is_guardable;
 use super::restrict::{Target, restrict};
 use super::sidecar_needs::{SidecarNeeds, group_word};
 use super::split::{SplitRights, reads, resource_of};
@@ -47,15 +49,36 @@ pub(crate) fn narrow(cx: &Context, subject: &[Subject; 1], rights: &Rights) -> (
         Some(_) => Target::ExistingRole,
         None => Target::InScope,
     };
-    let cluster = out.take(restrict(cx, subject, cluster, Target::Everywhere));
+    let mut cluster = out.take(restrict(cx, subject, cluster, Target::Everywhere));
     let scoped = out.take(restrict(cx, subject, split.scoped, target));
+    if cx.options.cluster_role.is_none() {
+        cluster.extend(guarded_mark(cx, subject, &scoped));
+    }
+    let has_modes = !modes.is_empty();
+    let mut sidecar = SidecarNeeds::new(cx, modes, &scoped, &cluster);
+    let serves_guards = sidecar.serve_guards(cx, subject, &scoped, &cluster);
     let narrowed = Narrowed {
-        needs_sidecar: is_answered || !modes.is_empty() || !scoped.is_empty(),
-        sidecar: SidecarNeeds::new(cx, modes, &scoped, &cluster),
+        needs_sidecar: is_answered || has_modes || serves_guards || !scoped.is_empty(),
+        sidecar,
         scoped,
         cluster,
     };
     (narrowed, out)
+}
+
+/// The right that tells another install's guard that this account's edits of Namespaces are guarded
+/// already. It is part of what the input granted, and allows no request.
+fn guarded_mark(cx: &Context, subject: &[Subject; 1], scoped: &Rights) -> Option<Right> {
+    let edits = ["patch", "update"].map(|verb| Right::new(verb, "", "namespaces"));
+    let is_guarded = |edit: &Right| {
+        let mut sources = scoped.iter().filter(|right| right.covers(edit)).peekable();
+        sources.peek().is_some()
+            && sources.all(|one| is_guardable(cx, subject, one, Where::Namespace))
+    };
+    edits
+        .into_iter()
+        .find(is_guarded)
+        .map(|edit| edit.named(GUARDED_MARK))
 }
 
 /// Warns of the rights that are bound in the scope only, though part of them may belong outside it.

@@ -1,9 +1,10 @@
-//! What `--strict` and `--no-cluster-objects` leave of a grant.
+//! What is left of a grant by default, and then under `--strict` and `--no-cluster-objects`.
 
 use corral_manifest::{RoleRef, Subject};
 use corral_rbac::Rights;
 use corral_rbac::risk::{self, Where};
 
+use super::{guardable::is_guardable, guardable::is_harmless_bind, tame::tame};
 use crate::report::{DropReason, Escape, Finding};
 use crate::{context::Context, outcome::Outcome};
 
@@ -21,7 +22,7 @@ pub(crate) enum Target<'a> {
 pub(crate) fn restrict(
     cx: &Context,
     subjects: &[Subject],
-    mut rights: Rights,
+    rights: Rights,
     target: Target,
 ) -> (Rights, Outcome) {
     let (mut out, nothing) = (Outcome::default(), Rights::default());
@@ -34,10 +35,24 @@ pub(crate) fn restrict(
             None => (Where::ForeignNamespace, Some(&nothing)),
         },
     };
+    let (mut rights, dropped) = tame(cx, &rights, place);
+    for (why, right) in dropped {
+        out.lose(subjects, why, &Rights::from_iter([right]));
+    }
     if cx.options.strict {
-        let safe = risk::without_escapes(&rights, place, &cx.catalog);
-        out.lose(subjects, DropReason::Escapes, &rights.subtract(&safe));
-        rights = safe;
+        let (limited, rest) = rights.partition(|right| {
+            is_guardable(cx, subjects, right, place) || is_harmless_bind(cx, right)
+        });
+        let safe = risk::without_escapes(&rest, place, &cx.catalog);
+        let lost = rest.subtract(&safe);
+        out.lose(subjects, DropReason::Escapes, &lost);
+        let risks = risk::assess(&lost, place, &cx.catalog).into_iter();
+        (out.findings).extend(
+            risks
+                .filter(|one| one.escapes)
+                .map(|one| Finding::Stops(one.risk.id)),
+        );
+        rights = safe.union(&limited);
     }
     if let Some(grantable) = grantable.filter(|_| cx.options.no_cluster_objects) {
         let why = match place {

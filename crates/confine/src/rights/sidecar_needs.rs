@@ -2,10 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use corral_rbac::{Reach, Right, Rights};
+use corral_api::{GroupResource, RBAC};
+use corral_guard::{QUOTAS, own_objects_condition};
+use corral_manifest::Subject;
+use corral_rbac::{Reach, Right, Rights, risk::Where};
 
+use super::guardable::is_guardable;
 use super::split::{namespaces, reads, resource_of};
-use crate::context::Context;
+use crate::admission;
+use crate::context::{ADMISSION, Context};
 
 /// What one subject's sidecar must do beyond what the options say.
 #[derive(Clone, Default)]
@@ -14,6 +19,8 @@ pub(crate) struct SidecarNeeds {
     modes: BTreeSet<String>,
     /// Groups that were confined whole by a wildcard, whatever `--resources` says.
     groups: BTreeSet<String>,
+    /// The flags by which it changes the program's writes.
+    rewrites: BTreeSet<String>,
 }
 
 impl SidecarNeeds {
@@ -35,12 +42,79 @@ impl SidecarNeeds {
         });
         let groups = unasked.filter_map(Right::group).map(group_word);
         let groups = groups.map(String::from).collect();
-        Self { modes, groups }
+        let mut needs = Self {
+            modes,
+            groups,
+            ..Self::default()
+        };
+        // A program that may lead anywhere often does so in kube-system, unless it is told otherwise.
+        let may_lead =
+            ["create", "*"].map(|verb| Right::new(verb, "coordination.k8s.io", "leases"));
+        if may_lead.iter().any(|one| scoped.contains(one)) && !cx.reaches("kube-system") {
+            needs.move_leases("kube-system");
+        }
+        needs
+    }
+
+    /// Has the Leases that the program keeps in `namespace` kept in the install's own.
+    pub(crate) fn move_leases(&mut self, namespace: &str) {
+        self.rewrites.insert(format!("--move-leases={namespace}"));
+    }
+
+    /// Adds what makes the subject's writes pass its guards, and its views agree with them. Returns
+    /// whether it needs a sidecar for that alone.
+    pub(super) fn serve_guards(
+        &mut self,
+        cx: &Context,
+        subject: &[Subject; 1],
+        scoped: &Rights,
+        cluster: &Rights,
+    ) -> bool {
+        let (before, modes) = (self.rewrites.len(), self.modes.len());
+        let on = |verb, one: &GroupResource| Right::new(verb, &one.group, &one.resource);
+        let pattern = |one: &GroupResource| format!("{}/{}", group_word(&one.group), one.resource);
+        let is_own = cx.accounts.contains(&subject[0]);
+        for kind in cx.managed.iter().filter(|_| is_own) {
+            let is_listed = ["list", "watch"]
+                .iter()
+                .any(|verb| cluster.covers(&on(verb, kind)));
+            if is_listed && cx.options.mode(kind).is_none() {
+                self.modes.insert(format!("{}=own", pattern(kind)));
+            }
+        }
+        let creates = cluster.filter(|right| matches!(right.verb.as_str(), "create" | "*"));
+        let creates = creates.filter(|right| is_guardable(cx, subject, right, Where::Cluster));
+        for kind in creates
+            .iter()
+            .filter(|one| one.subresource().is_none())
+            .map(resource_of)
+        {
+            let is_labelled = cx.defines(&kind) || matches!(kind.group.as_str(), RBAC | ADMISSION);
+            if is_labelled && !self.modes.contains(&format!("{}=own", pattern(&kind))) {
+                self.rewrites
+                    .insert(format!("--label-writes={}", pattern(&kind)));
+            }
+            if let Some(mut limits) = admission::limits(cx)
+                .ok()
+                .filter(|_| kind.group == ADMISSION)
+            {
+                limits.conditions.push(own_objects_condition(cx.home));
+                self.rewrites.insert(format!("--limit-webhooks={limits}"));
+            }
+        }
+        for kind in QUOTAS.map(|name| GroupResource::new("", name)) {
+            if is_own && cx.has_guards() && scoped.covers(&on("create", &kind)) {
+                self.rewrites
+                    .insert(format!("--label-writes={}", pattern(&kind)));
+            }
+        }
+        (before, modes) != (self.rewrites.len(), self.modes.len())
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
         self.modes.extend(other.modes.clone());
         self.groups.extend(other.groups.clone());
+        self.rewrites.extend(other.rewrites.clone());
     }
 
     pub(crate) fn arguments(&self, cx: &Context) -> Vec<String> {
@@ -59,6 +133,10 @@ impl SidecarNeeds {
         arguments.extend(options.sidecar_record.then(|| "--record=-".into()));
         arguments.extend(repeat("--cluster-resource", &self.modes));
         arguments.extend(repeat("--cluster-resource", &options.cluster_resources));
+        if !self.rewrites.is_empty() || arguments.iter().any(|one| one.ends_with("=own")) {
+            arguments.push(format!("--install={}", cx.home));
+        }
+        arguments.extend(self.rewrites.iter().cloned());
         arguments
     }
 }

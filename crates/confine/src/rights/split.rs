@@ -54,15 +54,8 @@ impl SplitRights {
         for right in &rights.subtract(&builtin::everyone()) {
             match cx.catalog.reach(right) {
                 Reach::Nonexistent => split.lose(right, DropReason::Nonexistent),
+                _ if right.is_checked_without_namespace() => split.keep_check(cx, right),
                 Reach::Cluster => split.cluster_scoped(cx, right, rights),
-                Reach::Url
-                    if *right == Right::url("*", "*")
-                        && !cx.options.is_partial()
-                        && !cx.options.no_cluster_objects =>
-                {
-                    split.cluster.insert(Right::url("get", "*"));
-                    split.lose(right, DropReason::UrlWrites);
-                }
                 Reach::Unknown if is_own_check(cx, right) => split.cluster.insert(right.clone()),
                 Reach::Wildcard if can_match_confined(cx, right) => wildcards.insert(right.clone()),
                 Reach::Namespaced | Reach::Unknown if cx.options.confines(&resource_of(right)) => {
@@ -88,11 +81,22 @@ impl SplitRights {
         self.dropped.entry(why).or_default().insert(right.clone());
     }
 
-    /// A cluster-scoped right that only a wildcard gave stays only where a flag asks for it.
+    /// Keeps a check that only a cluster-wide binding can pass. One on Namespaces knows their names.
+    fn keep_check(&mut self, cx: &Context, right: &Right) {
+        let is_listed = cx.selection.is_none() && cx.may_guard(&namespaces());
+        if resource_of(right) != namespaces() || right.name().is_some() || !is_listed {
+            return self.cluster.insert(right.clone());
+        }
+        (self.cluster).extend(cx.scope.iter().map(|name| right.clone().named(name)));
+        self.lose(right, DropReason::OtherNamespaces);
+    }
+
+    /// A cluster-scoped right that only a wildcard gave stays only where a flag asks for it, or on
+    /// the install's own kinds, where a guard limits it.
     /// A subresource is listed as dropped unless the same right on its parent, in `all`, says so.
     fn under_wildcard(&mut self, cx: &Context, right: &Right, all: &Rights) {
         let resource = resource_of(right);
-        if cx.options.keeps(&resource) {
+        if cx.options.keeps(&resource) || cx.defines(&resource) && cx.may_guard(&resource) {
             self.apply_mode(cx, right);
             if let ("*", None, None) = (right.verb.as_str(), right.subresource(), right.name()) {
                 let finalizers = format!("{}/finalizers", resource.resource);
@@ -126,6 +130,9 @@ impl SplitRights {
             return self.lose(right, DropReason::OtherNamespaces);
         }
         let own_names = cx.own_names.get(&resource);
+        if own_names.is_none() && changes_only_others(right, &resource, all) {
+            return self.lose(right, DropReason::NoObjects);
+        }
         match own_names.filter(|_| works_by_name(right, &resource, all)) {
             Some(names) => {
                 self.cluster
@@ -178,6 +185,21 @@ fn works_by_name(right: &Right, resource: &GroupResource, all: &Rights) -> bool 
             "get" => !may("list"),
             _ => false,
         }
+}
+
+/// Whether `right` edits a kind that configures the cluster, of which its holder can create none.
+fn changes_only_others(right: &Right, resource: &GroupResource, all: &Rights) -> bool {
+    let configures = matches!(
+        resource.group.as_str(),
+        CRDS | ADMISSION
+            | API_SERVICES
+            | "flowcontrol.apiserver.k8s.io"
+            | "node.k8s.io"
+            | "scheduling.k8s.io"
+    ) || resource.resource == "ingressclasses";
+    configures
+        && WRITES.contains(&right.verb.as_str())
+        && !all.covers(&Right::new("create", &resource.group, &resource.resource))
 }
 
 /// Whether a wildcard can reach a resource that is to be confined. A pattern with no group is

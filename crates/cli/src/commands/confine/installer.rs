@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use corral_api::names::namespace;
+use corral_api::{GroupVersion, names::namespace};
 use corral_confine::{Installer, Options};
 use corral_manifest::{Object, items, sidecar};
 use corral_rbac::{Rights, rights_in};
@@ -48,7 +48,13 @@ async fn ask(client: &Client, options: &Options, objects: &[Object]) -> Result<I
         None => Rights::default(),
     };
     let rights = scope.into_iter().zip(reviews.iter().map(rights_in));
+    let admission = GroupVersion {
+        group: "admissionregistration.k8s.io".into(),
+        version: "v1".into(),
+    };
+    let admission = client.resources(&admission).await?;
     Ok(Installer {
+        has_policies: (admission.iter()).any(|one| one.name == "validatingadmissionpolicies"),
         catalog: discovery::catalog(client).await?,
         rights: rights.collect(),
         beside_grant,

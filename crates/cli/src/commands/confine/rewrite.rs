@@ -71,9 +71,12 @@ pub(crate) struct RewriteArgs {
     /// Go on despite the losses of --no-cluster-objects
     #[arg(long)]
     accept_losses: bool,
-    /// Drop every right that would let the install escape its scope
+    /// Guard what can be guarded, and drop every other right or object that would let the install escape
     #[arg(long)]
     strict: bool,
+    /// The cluster's release, such as 1.29. Guards need 1.30 [default: the cluster's, or offline a current one]
+    #[arg(long, value_name = "VERSION")]
+    kube_version: Option<corral_confine::KubeVersion>,
     /// Replace the install's rules with these, as far as it held them: the output of learn, Roles and ClusterRoles, or a list of rules
     #[arg(long, value_name = "FILE")]
     rules: Option<PathBuf>,
@@ -119,6 +122,7 @@ impl RewriteArgs {
             custom_resources_to: self.custom_resources_to.clone(),
             no_cluster_objects: self.no_cluster_objects,
             strict: self.strict,
+            kube_version: self.kube_version,
             rules: self.rules.as_deref().map(input::rules).transpose()?,
             rules_for: self.rules_for.clone(),
             aggregate: self.aggregate,
