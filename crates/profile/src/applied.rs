@@ -12,8 +12,8 @@ use crate::{Sentence, Version, Versions};
 pub struct Applied {
     /// The objects that stay, in their order. Those that were not edited keep their text.
     pub objects: Vec<Object>,
-    /// The accounts that the operator runs as. What the profile says of rights and of cluster reads
-    /// holds for these, and not for another operator in the same input.
+    /// The accounts of the operator, and of the pods that it makes from the input. Optional rights,
+    /// kept rights and cluster reads hold for these, and not for another operator in the input.
     pub accounts: BTreeSet<Subject>,
     /// The edits that changed something.
     pub changes: Vec<Change>,

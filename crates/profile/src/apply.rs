@@ -33,8 +33,11 @@ impl Profile {
         };
         let bound_roles = (objects.iter())
             .filter(|it| it.is(RBAC, "ClusterRole") && any_matches(&self.binds_roles, it.name()));
+        let of_made_pods = (self.extra_containers.iter())
+            .flat_map(|made| objects.iter().filter_map(|it| made.account(it, home)));
+        let accounts = workloads().filter_map(|it| account(it, home));
         let applied = Applied {
-            accounts: workloads().filter_map(|it| account(it, home)).collect(),
+            accounts: accounts.chain(of_made_pods).collect(),
             misfits: self.other_versions(workloads()),
             sidecar_for: workloads()
                 .filter(needs_sidecar)

@@ -1,6 +1,7 @@
 //! What a profile may say of custom resources. No built-in kind can be named here.
 
 use corral_api::GroupResource;
+use corral_manifest::{Object, Subject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -80,4 +81,13 @@ pub struct ExtraContainers {
     pub service_account: Field,
     /// Why the pods need the sidecar.
     pub why: Sentence,
+}
+
+impl ExtraContainers {
+    /// The account of the pods that are made from `object`, if it is of this kind and names one.
+    pub fn account(&self, object: &Object, home: &str) -> Option<Subject> {
+        let name = object.text_at(self.service_account.as_str());
+        (object.is(self.group.as_str(), self.kind.as_str()) && !name.is_empty())
+            .then(|| Subject::account(object.namespace().unwrap_or(home), name))
+    }
 }

@@ -328,6 +328,29 @@ fn patterns_are_resolved_against_the_input() {
 }
 
 #[test]
+fn the_account_of_the_pods_that_it_makes_is_the_operators() {
+    let profile = profile(
+        "extraContainers:
+- {group: acme.example, kind: Agent, clients: [agent], containers: /spec/a, initContainers: /spec/b,
+   volumes: /spec/c, serviceAccount: /spec/account, why: For a reason.}",
+    );
+    let resource = |kind: &str, account: &str| {
+        Object::from(
+            json!({"apiVersion": "acme.example/v1", "kind": kind, "spec": {"account": account}}),
+        )
+    };
+    let input = vec![
+        resource("Agent", "agent"),
+        resource("Agent", ""),
+        resource("Other", "other"),
+    ];
+    assert_eq!(
+        profile.apply(input, &install()).accounts,
+        [Subject::account("ops", "agent")].into()
+    );
+}
+
+#[test]
 fn the_first_entry_that_covers_a_right_explains_it() {
     let profile = profile(
         "rights:

@@ -49,3 +49,47 @@ fn an_image_belongs_to_one_profile() {
         }
     }
 }
+
+#[test]
+fn the_manuals_table_is_current() {
+    const MARK: &str = "<!-- The table is generated from the profiles. -->\n";
+    let row = |profile: &Profile| {
+        let effects = [
+            (!profile.optional_rights().is_empty(), "drops rights"),
+            (!profile.omit.is_empty(), "leaves objects out"),
+            (!profile.settings.is_empty(), "changes settings"),
+            (
+                !profile.cluster_resources.is_empty(),
+                "narrows cluster reads",
+            ),
+            (
+                profile.roles_per_namespace.is_some(),
+                "needs roles in each namespace",
+            ),
+            (
+                !profile.keep_from_wildcards.is_empty(),
+                "keeps a wildcard's right",
+            ),
+        ];
+        let effects = effects
+            .iter()
+            .filter(|(has, _)| *has)
+            .map(|(_, words)| *words);
+        let (name, evidence, versions) =
+            (&profile.name, profile.evidence, profile.versions.unwrap());
+        let effects = match Vec::from_iter(effects).join(", ") {
+            none if none.is_empty() => "only explains".into(),
+            some => some,
+        };
+        format!(
+            "| [{name}](../crates/profile/builtin/{name}.yaml) | {versions} | {evidence} | It {effects} |\n"
+        )
+    };
+    let rows: String = builtin().iter().map(row).collect();
+    assert_is_current("profiles.md", |page| {
+        let (before, _) = page.split_once(MARK).unwrap();
+        format!(
+            "{before}{MARK}\n| Profile | Releases | Evidence | Effect |\n|---|---|---|---|\n{rows}"
+        )
+    });
+}

@@ -5,6 +5,8 @@ mod builtin;
 mod never_widens;
 mod read;
 
+use std::{env, fs, path::Path};
+
 use corral_manifest::{Object, yaml};
 use serde_json::{Value, json};
 
@@ -43,4 +45,20 @@ fn container(workload: &Object) -> &Value {
 
 fn names(objects: &[Object]) -> Vec<String> {
     objects.iter().map(Object::to_string).collect()
+}
+
+/// Holds a file in `docs/` against what `renew` makes of it.
+fn assert_is_current(name: &str, renew: impl FnOnce(&str) -> String) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../../docs")
+        .join(name);
+    let old = fs::read_to_string(&path).unwrap();
+    let new = renew(&old);
+    if env::var_os("UPDATE_DOCS").is_some() {
+        return fs::write(&path, new).unwrap();
+    }
+    assert!(
+        old == new,
+        "docs/{name} is stale; run UPDATE_DOCS=1 cargo test --workspace --lib is_current"
+    );
 }

@@ -1,8 +1,6 @@
-use std::path::Path;
-
 use proptest::prelude::*;
 
-use super::profile;
+use super::{assert_is_current, profile};
 use crate::{MAX_BYTES, Profile, Sentence};
 
 fn fault(body: &str) -> String {
@@ -162,14 +160,21 @@ fn markup_in_a_sentence_stays_text() {
 #[test]
 fn the_schema_is_current() {
     let schema = serde_json::to_string_pretty(&schemars::schema_for!(Profile)).unwrap() + "\n";
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/profile.schema.json");
-    if std::env::var_os("UPDATE_DOCS").is_some() {
-        std::fs::write(&path, &schema).unwrap();
-    }
-    assert!(
-        std::fs::read_to_string(&path).unwrap() == schema,
-        "docs/profile.schema.json is stale; run UPDATE_DOCS=1 cargo test --workspace --lib is_current"
-    );
+    assert_is_current("profile.schema.json", |_| schema);
+}
+
+#[test]
+fn the_manuals_example_is_a_profile() {
+    let page = include_str!("../../../../docs/profiles.md");
+    let example = page
+        .split("```yaml")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
+    let profile = Profile::parse("widgets.yaml", example.as_bytes()).unwrap();
+    assert_eq!(profile.optional_rights().len(), 1);
 }
 
 proptest! {
