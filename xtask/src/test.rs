@@ -61,6 +61,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         Program::Metrics,
         Program::Operator,
         Program::Crds,
+        Program::Guarded,
     ] {
         program(each);
     }

@@ -18,12 +18,19 @@ struct Term {
 impl FieldSelector {
     /// The text of `selector`, narrowed to objects whose `field` equals `value`.
     pub fn narrow(selector: &str, field: &str, value: &str) -> String {
-        let value = value
-            .replace('\\', r"\\")
-            .replace(',', r"\,")
-            .replace('=', r"\=");
         let comma = if selector.is_empty() { "" } else { "," };
-        format!("{field}={value}{comma}{selector}")
+        format!("{field}={}{comma}{selector}", escape(value))
+    }
+
+    /// The selector's text with `to` wherever it compares `field` with `from`, if it does.
+    pub fn replace(&self, field: &str, from: &str, to: &str) -> Option<String> {
+        let is_replaced = |term: &Term| term.field == field && term.value == from;
+        let terms = self.0.iter().map(|term| {
+            let value = if is_replaced(term) { to } else { &term.value };
+            let operator = if term.equal { "=" } else { "!=" };
+            format!("{}{operator}{}", term.field, escape(value))
+        });
+        (self.0.iter().any(is_replaced)).then(|| Vec::from_iter(terms).join(","))
     }
 
     /// The value that `field` is required to have, if any.
@@ -63,6 +70,13 @@ impl FromStr for FieldSelector {
         });
         terms.collect::<Result<_, _>>().map(Self)
     }
+}
+
+fn escape(value: &str) -> String {
+    value
+        .replace('\\', r"\\")
+        .replace(',', r"\,")
+        .replace('=', r"\=")
 }
 
 fn term(text: &str) -> Option<Term> {

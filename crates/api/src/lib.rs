@@ -34,7 +34,7 @@ pub use metadata::{ObjectMeta, PartialObjectMetadata};
 pub use namespace::NamespacePattern;
 pub use options::{Freshness, ListOptions, WatchOptions, WatchStart};
 pub use query::Query;
-pub use request::{Request, Target, Verb};
+pub use request::{Request, Target, Verb, path_in_namespace};
 pub use resource::{GroupResource, GroupVersion, ResourcePattern};
 pub use review::{ResourceAttributes, ResourceRule, Rules};
 pub use revision::Revision;

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::LabelSelector;
+
 /// The decoded parameters of a request.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Query(Vec<(String, String)>);
@@ -51,6 +53,17 @@ impl Query {
         let mut query = self.without(&[name]);
         query.0.push((name.to_owned(), value.to_string()));
         query
+    }
+
+    /// The query, narrowed to the objects that `selector` selects too.
+    #[must_use]
+    pub fn selecting(self, selector: &LabelSelector) -> Self {
+        let both = match self.text("labelSelector").trim() {
+            "" => selector.to_string(),
+            // Ours goes first, where nothing that the caller wrote can change how it is read.
+            asked => format!("{selector},{asked}"),
+        };
+        self.with("labelSelector", both)
     }
 
     /// The query without any of `names`.

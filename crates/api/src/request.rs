@@ -1,7 +1,7 @@
 //! The one request parser. It sees a request as the API server's authorizer does, so no spelling
 //! of a cluster-wide list is taken for something else.
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 
 use crate::{GroupResource, GroupVersion, Query, ResourceAttributes};
 
@@ -122,6 +122,21 @@ impl Request {
     }
 }
 
+/// `path`, a resource's, with `namespace` in place of the one that it names, if it names one.
+pub fn path_in_namespace(path: &str, namespace: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.');
+    let decoded = percent_decode_str(path).decode_utf8_lossy();
+    let mut parts: Vec<_> = decoded.trim_matches('/').split('/').collect();
+    match &mut parts[..] {
+        ["api", _, rest @ ..] | ["apis", _, _, rest @ ..] => match rest {
+            ["namespaces", name, ..] | ["watch", "namespaces", name, ..] => *name = namespace,
+            _ => return path.into(),
+        },
+        _ => return path.into(),
+    }
+    format!("/{}", percent_encode(parts.join("/").as_bytes(), ESCAPED))
+}
+
 /// The target, and whether the path is a legacy `/watch/` one.
 fn target(parts: &[&str]) -> Option<(Target, bool)> {
     let (group, version, rest) = match parts {
@@ -166,6 +181,21 @@ mod tests {
             assert_eq!(Request::parse("GET", path, ""), plain, "{path}");
         }
         assert_ne!(Request::parse("GET", "/api/v1/%2563onfigmaps", ""), plain);
+    }
+
+    #[test]
+    fn a_path_in_another_namespace_names_the_same_object_there() {
+        for path in [
+            "/api/v1/namespaces/a/pods/a%3Fb%2525/log",
+            "/apis/namespaces/v1/watch/namespaces/%61/things/",
+            "/api/v1%2Fnamespaces%2Fa/pods",
+        ] {
+            let mut expected = Request::parse("GET", path, "");
+            expected.target.as_mut().unwrap().namespace = Some("b".into());
+            let moved = path_in_namespace(path, "b");
+            assert_eq!(Request::parse("GET", &moved, ""), expected, "{moved}");
+        }
+        assert_eq!(path_in_namespace("/api/v1/pods", "b"), "/api/v1/pods");
     }
 
     #[test]

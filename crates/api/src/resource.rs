@@ -24,9 +24,24 @@ impl GroupResource {
         }
     }
 
+    /// The Lease resource.
+    pub fn leases() -> Self {
+        Self::new("coordination.k8s.io", "leases")
+    }
+
     /// Whether this is the Namespace resource.
     pub fn is_namespaces(&self) -> bool {
         self.group.is_empty() && self.resource == "namespaces"
+    }
+
+    /// Whether this is the Lease resource.
+    pub fn is_leases(&self) -> bool {
+        *self == Self::leases()
+    }
+
+    /// Whether this is a review: a question to the server, which stores nothing.
+    pub fn is_review(&self) -> bool {
+        ["authorization.k8s.io", "authentication.k8s.io"].contains(&self.group.as_str())
     }
 
     /// Whether this is the CustomResourceDefinition resource.

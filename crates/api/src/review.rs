@@ -56,7 +56,6 @@ pub struct Rules {
 impl Rules {
     /// Whether a rule allows `action`, which names no subresource.
     pub fn allow(&self, action: &ResourceAttributes) -> bool {
-        let has = |list: &[String], word: &str| list.iter().any(|x| x == word || x == "*");
         self.resource_rules.iter().any(|rule| {
             has(&rule.verbs, &action.verb)
                 && has(&rule.api_groups, &action.group)
@@ -64,6 +63,22 @@ impl Rules {
                 && (rule.resource_names.is_empty() || rule.resource_names.contains(&action.name))
         })
     }
+
+    /// The rules that cover `resource`, each cut down to it.
+    pub fn about(&self, resource: &GroupResource) -> impl Iterator<Item = ResourceRule> {
+        let rules = self.resource_rules.iter().filter(|rule| {
+            has(&rule.api_groups, &resource.group) && has(&rule.resources, &resource.resource)
+        });
+        rules.map(|rule| ResourceRule {
+            api_groups: vec![resource.group.clone()],
+            resources: vec![resource.resource.clone()],
+            ..rule.clone()
+        })
+    }
+}
+
+fn has(list: &[String], word: &str) -> bool {
+    list.iter().any(|one| one == word || one == "*")
 }
 
 /// Go writes an empty list as `null`.

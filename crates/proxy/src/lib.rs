@@ -7,6 +7,7 @@
 mod clock;
 mod collection;
 mod failure;
+mod fitting;
 mod gate;
 mod health;
 mod lifecycle;

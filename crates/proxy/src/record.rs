@@ -17,6 +17,8 @@ use http_body_util::BodyExt;
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 
+use crate::fitting::yaml_as_json;
+
 /// The server takes no body over 3 MiB.
 const MOST_BODY_BYTES: usize = 4 << 20;
 
@@ -212,10 +214,7 @@ fn copying(body: Body, copy: Arc<Mutex<Vec<u8>>>) -> Body {
 }
 
 fn read_owners(body: &[u8], call: &mut Call) {
-    let from_yaml = || {
-        let value: serde_json::Value = serde_saphyr::from_slice(body).ok()?;
-        owners::set_by(value.to_string().as_bytes()).ok()
-    };
+    let from_yaml = || owners::set_by(yaml_as_json(body)?.as_bytes()).ok();
     match owners::set_by(body).ok().or_else(from_yaml) {
         Some(owners) => call.owners = owners,
         None => call.body_unseen = true,

@@ -2,27 +2,64 @@
 
 use std::{sync::Arc, time::Duration};
 
-use corral_api::{GroupResource, ResourceAttributes, ResourceRule, Status, User, Verb};
-use corral_scope::{FAN_OUT, Reader, Split, View, ViewKey};
+use corral_api::{Encoding, GroupResource, ResourceAttributes, ResourceRule, Status, User, Verb};
+use corral_scope::{FAN_OUT, Install, Reader, Split, View, ViewKey};
 use corral_upstream::{Body, Client, JSON, full, whole};
 use corral_wire::review::Review;
 use futures_util::{StreamExt, stream};
 use http::{Response, header};
 
-use crate::{failure::encoding_of, gate::caller::Caller, shared_object, views::registry::Views};
+use crate::{
+    failure::encoding_of,
+    fitting::{Gathered, gather},
+    gate::caller::Caller,
+    shared_object,
+    views::registry::Views,
+};
 
 /// Which review a response answers.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Reviewed {
+pub(crate) enum Reviewed<'a> {
     Access,
-    Rules,
+    /// `leases_in` is where the Leases of the namespace in question are, if they are moved.
+    Rules {
+        leases_in: Option<&'a str>,
+    },
+}
+
+impl<'a> Reviewed<'a> {
+    /// The rules review that `http` asks for. Its answer will not say which namespace it is about.
+    pub(crate) async fn rules(
+        install: Option<&'a Install>,
+        http: &mut http::Request<Body>,
+    ) -> Result<Self, Status> {
+        let mut leases_in = None;
+        if let Some(install) = install.filter(|install| !install.move_leases.is_empty()) {
+            *http.body_mut() = match gather(std::mem::take(http.body_mut())).await? {
+                Gathered::Whole(body) => {
+                    let encoding = encoding_of(http.headers()).unwrap_or(Encoding::Json);
+                    let asked = Review {
+                        encoding,
+                        body: &body,
+                    }
+                    .namespace();
+                    let is_moved =
+                        asked.is_ok_and(|asked| install.moves(&GroupResource::leases(), &asked));
+                    leases_in = is_moved.then_some(install.namespace.as_str());
+                    full(body.into())
+                }
+                Gathered::TooLarge(body) => body,
+            };
+        }
+        Ok(Self::Rules { leases_in })
+    }
 }
 
 /// `response`, the server's answer to a review, changed where a view would answer otherwise.
 pub(crate) async fn amend(
     views: &Arc<Views>,
     caller: &Caller,
-    kind: Reviewed,
+    kind: Reviewed<'_>,
     response: Response<Body>,
 ) -> Result<Response<Body>, Status> {
     let user = caller.user().await?;
@@ -43,7 +80,10 @@ pub(crate) async fn amend(
             Some(false) => review.with_answer(false, "")?,
             None => body,
         },
-        Reviewed::Rules => review.with_rules(&reviewer.added_rules().await?)?,
+        Reviewed::Rules { leases_in } => {
+            let moved = reviewer.lease_rules(leases_in).await?;
+            review.with_rules(&[reviewer.added_rules().await?, moved].concat())?
+        }
     };
     head.headers.remove(header::CONTENT_LENGTH);
     Ok(Response::from_parts(head, full(amended)))
@@ -63,6 +103,13 @@ impl Reviewer<'_> {
             &self.caller.client,
             GroupResource::new(&asked.group, &asked.resource),
         );
+        if let Some(install) = self.views.source().install()
+            && install.moves(&resource, &asked.namespace)
+        {
+            let namespace = install.namespace.clone();
+            let moved = ResourceAttributes { namespace, ..asked };
+            return Ok(Some(client.can_i(&moved).await?));
+        }
         let view_if = |namespaced| self.views.source().view(&self.user, &resource, namespaced);
         let verb = match asked.verb.as_str() {
             _ if !asked.subresource.is_empty() => return Ok(None),
@@ -102,6 +149,15 @@ impl Reviewer<'_> {
                 .await)
                 .map(Some),
         }
+    }
+
+    /// The caller's rules on Leases in `namespace`, if one is given.
+    async fn lease_rules(&self, namespace: Option<&str>) -> Result<Vec<ResourceRule>, Status> {
+        let Some(namespace) = namespace else {
+            return Ok(Vec::new());
+        };
+        let rules = self.caller.client.rules(namespace).await?;
+        Ok(rules.about(&GroupResource::leases()).collect())
     }
 
     /// Rules for the cluster-scoped reads that we serve. Those of a namespace are the server's.

@@ -110,7 +110,7 @@ impl Service {
         &self,
         caller: &Caller,
         request: &Request,
-        http: http::Request<Body>,
+        mut http: http::Request<Body>,
     ) -> Result<Reply, Status> {
         match route(request) {
             Route::Forward => match written_by(request) {
@@ -127,7 +127,9 @@ impl Service {
                 Box::pin(self.review(caller, request, Reviewed::Access, http)).await
             }
             Route::RulesReview => {
-                Box::pin(self.review(caller, request, Reviewed::Rules, http)).await
+                let kind =
+                    Box::pin(Reviewed::rules(self.views.source().install(), &mut http)).await?;
+                Box::pin(self.review(caller, request, kind, http)).await
             }
         }
     }
@@ -355,7 +357,7 @@ impl Service {
         &self,
         caller: &Caller,
         request: &Request,
-        kind: Reviewed,
+        kind: Reviewed<'_>,
         mut http: http::Request<Body>,
     ) -> Result<Reply, Status> {
         let accept = accept(http.headers())?.for_object();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use corral_api::{GroupResource, Status, User};
-use corral_scope::{View, ViewKey, ViewSpec};
+use corral_scope::{Install, View, ViewKey, ViewSpec};
 use corral_upstream::Client;
 use tokio::sync::{Semaphore, watch};
 
@@ -25,6 +25,11 @@ pub trait ViewSource: Send + Sync {
 
     /// Counts up whenever a view or a spec may have changed.
     fn changes(&self) -> &watch::Sender<u64>;
+
+    /// The install to whose guards the callers' requests are fitted, if there is one.
+    fn install(&self) -> Option<&Install> {
+        None
+    }
 
     /// Fails if what it knows is too old to choose namespaces by.
     fn check_current(&self) -> Result<(), Status> {

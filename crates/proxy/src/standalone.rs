@@ -1,15 +1,18 @@
-//! The handler of `run` and `proxy`: a gate and a recorder before the service, and advice after a 403.
+//! The handler of `run` and `proxy`: a gate, a recorder and the install's fitting before the service,
+//! and advice after a 403.
 
 use std::{collections::HashSet, sync::Arc};
 
 use corral_api::{Request, Status, Verb};
 use corral_learn::Impersonated;
+use corral_scope::Fitting;
 use corral_server::{Handler, Peer};
 use corral_upstream::{Body, Client};
 use http::{HeaderMap, HeaderValue, Response, header};
 use parking_lot::Mutex;
 
 use crate::{
+    fitting,
     gate::{caller::Caller, own::OwnGate, presented::Presented, token::TokenGate},
     record::{Recorder, without_impersonation},
     remedy::{self, Place},
@@ -41,7 +44,7 @@ pub(crate) struct Standalone {
     pub(crate) recorder: Option<Arc<Recorder>>,
     pub(crate) service: Service,
     pub(crate) policy: Arc<TrackedPolicy>,
-    /// The remedies that have been logged.
+    /// The remedies and the moves of Leases that have been logged.
     pub(crate) logged: Mutex<HashSet<String>>,
 }
 
@@ -66,6 +69,8 @@ impl Standalone {
             let recorder = recorder.for_request(&sender.client, name.to_string(), other);
             caller.recorder = Some(Box::pin(recorder).await);
         }
+        let (fitted, http) = self.fit(request, http).await?;
+        let request = fitted.as_ref().unwrap_or(request);
         match self.service.serve(&caller, request, http).await {
             Ok(Reply::Answered(response)) => Ok(response),
             Ok(Reply::Refused(mut refusal)) => {
@@ -81,6 +86,31 @@ impl Standalone {
                 Err(status)
             }
         }
+    }
+
+    /// `http` as the install's flags change it, and what it asks then if they do.
+    async fn fit(
+        &self,
+        request: &Request,
+        http: http::Request<Body>,
+    ) -> Result<(Option<Request>, http::Request<Body>), Status> {
+        let (scope, content_type) = (
+            self.policy.scope(),
+            http.headers().get(header::CONTENT_TYPE),
+        );
+        let content_type = content_type.map_or("", |value| value.to_str().unwrap_or("unknown"));
+        let fitting = Fitting::of(scope.policy(), request, content_type);
+        if fitting == Fitting::default() {
+            return Ok((None, http));
+        }
+        if let Some((from, to)) = fitting.moved {
+            let text = format!("requests for Leases in {from} go to {to}, as --move-leases says");
+            if self.logged.lock().insert(text.clone()) {
+                tracing::info!("{text}");
+            }
+        }
+        let (request, http) = Box::pin(fitting::apply(fitting, http)).await?;
+        Ok((Some(request), http))
     }
 
     /// Lets a request in, and says whom it impersonates.

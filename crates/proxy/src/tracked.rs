@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use corral_api::{GroupResource, User};
-use corral_scope::{ClusterWideRight, Snapshot, View, ViewKey, ViewSpec};
+use corral_scope::{ClusterWideRight, Install, Snapshot, View, ViewKey, ViewSpec};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -12,6 +12,7 @@ use crate::{source::ViewSource, state::ServedFile};
 pub(crate) struct TrackedPolicy {
     /// The scope, and the spec that nearly all of its views share.
     current: Mutex<(Arc<Snapshot>, Arc<ViewSpec>)>,
+    install: Option<Install>,
     changes: watch::Sender<u64>,
 }
 
@@ -25,7 +26,9 @@ impl TrackedPolicy {
             served.update(|served| served.follow(scope));
             (scope.clone(), Arc::new(ViewSpec::of_scope(scope.clone())))
         };
+        let install = scopes.borrow().policy().install.clone();
         let tracked = Arc::new(Self {
+            install,
             current: take(&scopes.borrow_and_update()).into(),
             changes: watch::Sender::new(0),
         });
@@ -51,7 +54,7 @@ impl ViewSource for TrackedPolicy {
 
     fn spec(&self, _: &User, key: &ViewKey) -> Arc<ViewSpec> {
         let (scope, mut spec) = self.current.lock().clone();
-        if let (View::Own, Some(install)) = (&key.view, &scope.policy().install) {
+        if let (View::Own, Some(install)) = (&key.view, &self.install) {
             return ViewSpec::of_install(&install.namespace).into();
         }
         // An operator that `--resources` leaves cluster-wide keeps the Namespaces that it may list.
@@ -63,6 +66,10 @@ impl ViewSource for TrackedPolicy {
 
     fn has_cluster_views(&self) -> bool {
         !self.scope().policy().cluster_resources.is_empty()
+    }
+
+    fn install(&self) -> Option<&Install> {
+        self.install.as_ref()
     }
 
     fn changes(&self) -> &watch::Sender<u64> {

@@ -17,7 +17,7 @@ pub use barrier::{
     CacheId, Caches, Delivered, Hold, Linger, Readiness, Verdict, comes_with_namespace,
     guarded_namespace, written_by,
 };
-pub use install::Install;
+pub use install::{Fitting, Install, Syntax};
 pub use list::{FAN_OUT, Fetch, ListMerge, Shards};
 pub use policy::{OnForbidden, Policy};
 pub use route::{Route, View, route};

@@ -17,6 +17,8 @@ pub enum Program {
     Caches,
     /// The etcd server.
     Etcd,
+    /// A client-go leader that uses kube-system, and registers webhooks.
+    Guarded,
     /// A client-go informer that prints its cache.
     Informer,
     /// A metrics API to aggregate.
@@ -39,6 +41,7 @@ pub fn program(program: Program) -> PathBuf {
         Program::Bundle => go_build("bundle", "bundle", "."),
         Program::Caches => go_build("caches", "go", "./caches"),
         Program::Etcd => kubebuilder_asset("etcd").unwrap_or_else(|| go_build("etcd", "etcd", ".")),
+        Program::Guarded => go_build("guarded", "go", "./guarded"),
         Program::Informer => go_build("informer", "go", "./informer"),
         Program::Metrics => go_build("metrics", "go", "./metrics"),
         Program::Operator => go_build("operator", "go", "./operator"),

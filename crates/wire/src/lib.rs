@@ -20,6 +20,7 @@
 //! ```
 
 pub mod crd;
+mod edit;
 mod event;
 mod framer;
 mod json;
@@ -34,6 +35,7 @@ mod shape;
 pub mod status;
 mod writer;
 
+pub use edit::Edit;
 pub use event::{Event, EventType};
 pub use framer::{Framer, unframe};
 pub use labels::Labelled;

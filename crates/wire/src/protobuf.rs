@@ -2,7 +2,7 @@
 
 use crate::Malformed;
 
-const MAGIC: &[u8] = b"k8s\0";
+pub(crate) const MAGIC: &[u8] = b"k8s\0";
 const TRUNCATED: Malformed = Malformed::Structure("a protobuf message is cut short");
 
 /// One field of a message.

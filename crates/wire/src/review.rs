@@ -9,12 +9,12 @@ use crate::{
     protobuf::{self, Envelope, Message},
 };
 
-/// An answered SelfSubjectAccessReview or SelfSubjectRulesReview, which repeats its question.
+/// A SelfSubjectAccessReview or SelfSubjectRulesReview. The answer to the first repeats its question.
 #[derive(Debug, Clone, Copy)]
 pub struct Review<'a> {
     /// How it is encoded.
     pub encoding: Encoding,
-    /// The response body.
+    /// The body of the request or the response.
     pub body: &'a [u8],
 }
 
@@ -35,6 +35,16 @@ impl Review<'_> {
             subresource: text(6)?,
             name: text(7)?,
         })
+    }
+
+    /// The namespace that a rules review asks about. Only the request has it, and not the answer.
+    pub fn namespace(&self) -> Result<String, Malformed> {
+        if self.encoding == Encoding::Json {
+            let asked = self.json()?["spec"]["namespace"].take();
+            return Ok(asked.as_str().unwrap_or_default().into());
+        }
+        let spec = protobuf::field(Envelope::open(self.body)?.message, 2)?;
+        Ok(protobuf::text(spec, 1)?.into())
     }
 
     /// The access review, with another answer.

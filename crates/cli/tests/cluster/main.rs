@@ -19,6 +19,7 @@ mod doctor;
 mod encodings;
 mod errors;
 mod examples;
+mod fitting;
 mod gateway;
 mod grant;
 mod informers;

@@ -47,7 +47,7 @@ impl Error {
 }
 
 /// The first document of `text`, whatever it holds, unless it is broken.
-pub(crate) fn read_value(text: &str) -> Option<serde_json::Value> {
+pub fn read_value(text: &str) -> Option<serde_json::Value> {
     let tree = tree::parse(text, &mut Default::default());
     tree.ok().map(|tree| tree.value)
 }

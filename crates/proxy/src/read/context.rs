@@ -423,7 +423,7 @@ impl Read {
         let code = outcome.as_ref().map_or_else(Failure::code, |_| 200);
         match layout.split {
             // A refusal says nothing about the shards, which are asked next.
-            Split::Whole if code == 403 => {}
+            Split::Whole if code == 403 && self.view.key.view != View::Own => {}
             Split::Whole => {
                 let layout = Layout::new(&self.view.key.view, false, layout.spec.clone());
                 for shard in layout.names_for(&self.query).iter() {

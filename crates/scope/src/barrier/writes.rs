@@ -9,7 +9,7 @@ pub fn written_by(request: &Request) -> Option<&Target> {
     let stores_nothing = request.is_long_running()
         || !request.query.text("dryRun").is_empty()
         || target.subresource.as_deref() == Some("token")
-        || ["authorization.k8s.io", "authentication.k8s.io"].contains(&&*target.resource.group);
+        || target.resource.is_review();
     let is_write = matches!(
         request.verb,
         Create | Update | Patch | Delete | DeleteCollection

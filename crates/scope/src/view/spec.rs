@@ -325,9 +325,7 @@ impl ViewSpec {
             };
         }
         match self.selection(shard) {
-            Selection::Upstream(rule) if asked.is_empty() => query.with(KEY, rule),
-            // The rule goes first, where nothing that the caller wrote can change how it is read.
-            Selection::Upstream(rule) => query.with(KEY, format!("{rule},{asked}")),
+            Selection::Upstream(rule) => query.selecting(rule),
             Selection::Everything | Selection::Local => query,
         }
     }

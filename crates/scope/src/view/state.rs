@@ -129,8 +129,10 @@ impl ViewState {
         let is_fresh = self
             .asked
             .is_some_and(|at| now.saturating_sub(at) < max_age);
-        !matches!(self.key.view, View::Names(_) | View::PassThrough)
-            && (!is_fresh || self.doubts_reach(now))
+        !matches!(
+            self.key.view,
+            View::Names(_) | View::Own | View::PassThrough
+        ) && (!is_fresh || self.doubts_reach(now))
     }
 
     /// Takes the server's answer on the caller's rights.

@@ -1,5 +1,6 @@
 //! Lists and frames, against prost and serde as independent readers and writers.
 
+mod edits;
 mod frames;
 mod hostile;
 mod oracle;
