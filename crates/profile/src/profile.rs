@@ -25,6 +25,7 @@ pub struct Profile {
         deserialize_with = "written",
         skip_serializing_if = "Option::is_none"
     )]
+    #[schemars(with = "Recognize")]
     pub recognize: Option<Recognize>,
     /// The releases for which it was written. They are compared with the tags of the images.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -95,6 +95,10 @@ fn cause(error: &serde_saphyr::Error) -> String {
                 .map(|at| format!(" at line {}, column {}", at.line(), at.column()));
             other
                 .render_with_formatter(&serde_saphyr::UserMessageFormatter)
+                .replace(
+                    "invalid u32",
+                    "write the version as a number, with no quotes",
+                )
                 .replace("mapping start", "keys and values")
                 .replace("sequence start", "a list, as in [a, b]")
                 .replace(&again.unwrap_or_default(), "")

@@ -258,6 +258,15 @@ fn an_omitted_role_takes_its_bindings_along() {
 }
 
 #[test]
+fn a_role_that_narrows_a_built_in_one_stays() {
+    let profile = profile("omit: [{kinds: [ClusterRole], names: ['*'], why: For a reason.}]");
+    let input = objects(
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: 'system:aggregate-to-view'}}",
+    );
+    assert_eq!(profile.apply(input, &install()).omissions, []);
+}
+
+#[test]
 fn outside_scope_spares_what_is_inside() {
     let profile =
         profile("omit: [{kinds: ['*'], names: ['*'], outsideScope: true, why: For a reason.}]");

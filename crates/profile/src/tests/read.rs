@@ -118,6 +118,7 @@ fn a_fault_names_its_line_and_the_next_step() {
 fn a_file_that_is_no_profile_is_refused_whole() {
     let fault = |bytes: &[u8]| Profile::parse("p.yaml", bytes).unwrap_err().to_string();
     assert_eq!(fault(b"# nothing\n"), "p.yaml: the profile is empty");
+    assert!(fault(b"version: '1'\nname: p").contains("no quotes"));
     assert!(fault(b"name: p").contains("version"));
     assert!(
         fault(b"later: true\nversion: 2").starts_with("p.yaml:2:10: version \"2\" is not known")
