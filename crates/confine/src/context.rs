@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use corral_api::{GroupResource, RBAC};
+use corral_api::{ClusterMode, ClusterRule, GroupResource, RBAC};
 use corral_guard::{Scope, Selected};
 use corral_manifest::{Binding, Object, RoleRef, Roles, Subject};
+use corral_profile::ClusterKinds;
 use corral_rbac::{Catalog, Resource, Right, Rights, builtin};
 
 use crate::outcome::{Applier, Outcome};
 use crate::report::{Caution, Reason};
 use crate::{Error, Installer, KubeVersion, Options, Selection};
-use crate::{generate::Generator, group::group, helm};
+use crate::{generate::Generator, group::group, helm, profiled::Profiled};
 
 pub(crate) const CRDS: &str = "apiextensions.k8s.io";
 pub(crate) const ADMISSION: &str = "admissionregistration.k8s.io";
@@ -44,6 +45,9 @@ pub(crate) struct Context<'a> {
     pub(crate) accounts: BTreeSet<Subject>,
     /// The install's cluster-scoped kinds that it also writes. It sees only its own objects of these.
     pub(crate) managed: BTreeSet<GroupResource>,
+    /// The cluster-scoped kinds whose CRDs the install creates as it runs, as a profile says.
+    made_kinds: BTreeSet<GroupResource>,
+    pub(crate) profiled: Profiled,
     /// Whether OLM installs the input.
     pub(crate) is_bundle: bool,
 }
@@ -53,7 +57,7 @@ impl<'a> Context<'a> {
         objects: &[Object],
         options: &'a Options,
         installer: Installer,
-        accounts: BTreeSet<Subject>,
+        (accounts, profiled): (BTreeSet<Subject>, Profiled),
         is_bundle: bool,
     ) -> Result<(Self, Outcome), Error> {
         let mut out = Outcome::default();
@@ -64,6 +68,7 @@ impl<'a> Context<'a> {
             catalog.add_crd(crd.value());
         }
         corral_manifest::add_common_kinds(&mut catalog, objects);
+        let made_kinds = add_made_kinds(&mut catalog, &profiled);
         for resource in options.check_resources(&mut catalog)? {
             out.warn(Caution::TakenAsClusterScoped, resource);
         }
@@ -89,6 +94,8 @@ impl<'a> Context<'a> {
             own_names,
             hooks: helm::HookOrder::of(objects),
             accounts,
+            made_kinds,
+            profiled,
             managed: BTreeSet::new(),
             is_bundle,
         };
@@ -161,14 +168,35 @@ impl<'a> Context<'a> {
         self.catalog.by_kind(object.group(), object.kind())
     }
 
-    /// The resources that the install's CRDs define.
+    /// The resources that the install defines.
     pub(crate) fn custom_resources(&self) -> impl Iterator<Item = &Resource> {
         let crds = GroupResource::new(CRDS, "customresourcedefinitions");
         let names = self.own_names.get(&crds).into_iter().flatten();
-        names.filter_map(|name| {
+        let shipped = names.filter_map(|name| {
             let (resource, group) = name.split_once('.')?;
             self.catalog.get(group, resource)
-        })
+        });
+        let made = self.made_kinds.iter();
+        shipped.chain(made.filter_map(|one| self.catalog.get(&one.group, &one.resource)))
+    }
+
+    /// How `subjects` read cluster-scoped resources. The last rule that matches decides, so a flag
+    /// beats a profile.
+    pub(crate) fn read_rules(&self, subjects: &[Subject]) -> ReadRules {
+        let mut rules = self.profiled.reads(subjects);
+        let is_kept = |rule: &ClusterRule| {
+            let mut known = self
+                .catalog
+                .iter()
+                .map(|one| GroupResource::new(&one.group, &one.name));
+            known.any(|one| {
+                rule.resource.matches(&one)
+                    && (self.options.keeps(&one) || self.options.skips(&one))
+            })
+        };
+        rules.retain(|rule| !is_kept(rule));
+        rules.extend(self.options.cluster_resources.iter().cloned());
+        ReadRules(rules)
     }
 
     /// Whether one of the install's CRDs defines `resource`.
@@ -219,4 +247,39 @@ impl<'a> Context<'a> {
             Applier::Admin(otherwise)
         }
     }
+}
+
+/// How one subject reads cluster-scoped resources.
+#[derive(Default)]
+pub(crate) struct ReadRules(pub(crate) Vec<ClusterRule>);
+
+impl ReadRules {
+    pub(crate) fn mode(&self, resource: &GroupResource) -> Option<&ClusterMode> {
+        Some(
+            &self
+                .0
+                .iter()
+                .rfind(|rule| rule.resource.matches(resource))?
+                .mode,
+        )
+    }
+}
+
+/// Teaches `catalog` the cluster-scoped kinds that the profiles name, and returns them.
+fn add_made_kinds(catalog: &mut Catalog, profiled: &Profiled) -> BTreeSet<GroupResource> {
+    let kinds = profiled
+        .profiles
+        .iter()
+        .flat_map(|(profile, _)| &profile.cluster_kinds);
+    let mut kinds = BTreeSet::from_iter(kinds.flat_map(ClusterKinds::each));
+    kinds.retain(|kind| {
+        let known = catalog.get(&kind.group, &kind.resource);
+        kind.resource != "*" && known.is_none_or(|known| !known.namespaced)
+    });
+    for kind in kinds.iter() {
+        if catalog.get(&kind.group, &kind.resource).is_none() {
+            catalog.add(Resource::cluster_scoped(&kind.group, &kind.resource));
+        }
+    }
+    kinds
 }

@@ -57,6 +57,7 @@ mod outcome;
 mod output;
 mod passes;
 mod pipeline;
+mod profiled;
 mod prune_marks;
 pub mod render;
 pub mod report;

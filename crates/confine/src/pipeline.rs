@@ -11,7 +11,7 @@ use corral_manifest::Object;
 use crate::passes::{
     accounts, aggregates, bootstrap, cluster_bindings, cluster_roles, cluster_wide, cut, deletions,
     effects, escapes, exposure, foreign_roles, grant, guards, input, marks, names, offers, phases,
-    placement, role_bindings, waves, webhooks, workloads,
+    placement, profiles, role_bindings, waves, webhooks, workloads,
 };
 use crate::report::{Basis, Report};
 use crate::{Confined, Error, Installer, Options, context::Context, outcome::Outcome};
@@ -41,6 +41,7 @@ pub(crate) fn run(
     input::check(&objects, home)?;
     let waves = waves::read(&objects, home);
     objects.retain(|object| !guards::is_own(object));
+    let (objects, profiled) = all.take(profiles::apply(objects, options));
     let subjects = all.take(accounts::sort(&objects, options)?);
     let objects = all.take(cut::to_rules(objects, options, olm_roles)?);
 
@@ -54,7 +55,7 @@ pub(crate) fn run(
         &objects,
         options,
         installer,
-        subjects.own,
+        (subjects.own, profiled),
         is_bundle,
     )?);
     let input = all.take(input::sort(cx, objects)?);

@@ -37,6 +37,20 @@ pub struct Resource {
     pub subresources: Vec<String>,
 }
 
+impl Resource {
+    /// A custom resource of which only the name is known, and that it is cluster-scoped.
+    pub fn cluster_scoped(group: &str, name: &str) -> Self {
+        Self {
+            group: group.into(),
+            name: name.into(),
+            kind: name.into(),
+            namespaced: false,
+            verbs: standard_verbs(),
+            subresources: vec!["status".into()],
+        }
+    }
+}
+
 /// The known resources.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {

@@ -101,6 +101,18 @@ impl Right {
         matches!(self.verb.as_str(), "get" | "list" | "watch")
     }
 
+    /// The verb `*` spelled out as the verbs of requests. Any other right is returned as it is.
+    pub fn each_request(&self) -> Vec<Self> {
+        let with = |verb: &str| Self {
+            verb: verb.into(),
+            target: self.target.clone(),
+        };
+        match self.verb == "*" {
+            true => crate::STANDARD_VERBS.map(with).into(),
+            false => vec![self.clone()],
+        }
+    }
+
     /// Whether this is a second check on a write in a namespace, which the server makes with no
     /// namespace. A RoleBinding cannot grant it, and by itself it allows no request.
     pub fn is_checked_without_namespace(&self) -> bool {

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use corral_api::{
-    ClusterMode, ClusterRule, GroupResource, LabelSelector, NamespacePattern, ResourcePattern,
-    Subject, did_you_mean, names,
+    ClusterRule, GroupResource, LabelSelector, NamespacePattern, ResourcePattern, Subject,
+    did_you_mean, names,
 };
 use corral_manifest::sidecar::Amounts;
+use corral_profile::Profile;
 use corral_rbac::risk::{self, Where};
 use corral_rbac::{Catalog, Resource, builtin};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -93,6 +94,8 @@ pub struct Options {
     pub strict: bool,
     /// The cluster's release, which decides whether guards can be used. It overrides the cluster's answer.
     pub kube_version: Option<KubeVersion>,
+    /// The profiles to apply in place of the built-in ones. An empty list applies none.
+    pub profile: Option<Vec<Profile>>,
     /// Rules to replace the install's own.
     pub rules: Option<Rules>,
     /// The name of the one account that those rules are for.
@@ -255,11 +258,6 @@ impl Options {
         any_matches(&self.keep_cluster, resource)
     }
 
-    pub(crate) fn mode(&self, resource: &GroupResource) -> Option<&ClusterMode> {
-        let mut rules = self.cluster_resources.iter();
-        Some(&rules.rfind(|rule| rule.resource.matches(resource))?.mode)
-    }
-
     /// Refuses a resource that is misspelt or of the wrong scope. If a cluster-scoped one is
     /// unknown but named in full, the user is believed: it is added to `catalog`, and returned.
     pub(crate) fn check_resources(
@@ -281,13 +279,10 @@ impl Options {
             let is_full_name = !pattern.to_string().contains('*') && pattern.group().contains('.');
             if namespaced.is_empty() && is_full_name {
                 declared.push(GroupResource::new(pattern.group(), pattern.resource()));
-                catalog.add(Resource {
-                    group: pattern.group().into(),
-                    name: pattern.resource().into(),
-                    kind: pattern.resource().into(),
-                    subresources: vec!["status".into()],
-                    ..Resource::default()
-                });
+                catalog.add(Resource::cluster_scoped(
+                    pattern.group(),
+                    pattern.resource(),
+                ));
             } else if namespaced.is_empty() {
                 return Err(unknown(flag, pattern, catalog));
             } else if !namespaced.contains(&false) {

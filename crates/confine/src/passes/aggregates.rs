@@ -38,7 +38,7 @@ pub(crate) fn keep_live(
         let states_rules = items(&role.value()["rules"]).next().is_some();
         if states_rules || !cx.roles.is_aggregated(&reference) {
             let rights = cx.roles.rights(&reference).unwrap_or_default();
-            generate::set_rules(&mut role, &SplitRights::of(cx, &rights).cluster);
+            generate::set_rules(&mut role, &SplitRights::of(cx, &[], &rights).cluster);
         }
         out.ask([role], Reason::LiveAggregate);
     }

@@ -32,14 +32,18 @@ pub(crate) fn place(
         let extends_built_in = (family.iter()).any(|up| !cx.roles.is_own(&RoleRef::cluster(up)));
         let mut tops = family.iter().filter(|up| !cx.parents.contains_key(**up));
         let reason = if cx.feeds(name, &bound.own) {
-            Reason::BoundRole
+            match generate::is_generated(&role) {
+                true => Reason::TenantLacksRights,
+                false => Reason::BoundRole,
+            }
         } else if cx.feeds(name, &bound.existing) {
             Reason::ExtendsBoundRole
         } else if extends_built_in {
             Reason::AggregatedRole
         } else if generate::is_generated(&role) && bound_before.contains(name) {
             continue;
-        } else if binds_later || cx.feeds(name, &named) {
+        } else if binds_later || cx.feeds(name, &named) || cx.feeds(name, &cx.profiled.bound_roles)
+        {
             Reason::RoleUsedAtRunTime
         } else if bound_before.contains(name) || tops.all(|top| bound_before.contains(*top)) {
             // Its label may make it a part of a role that is in the cluster but not in the input.

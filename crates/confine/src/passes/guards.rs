@@ -15,7 +15,7 @@ use super::webhooks::targets;
 use crate::context::{ADMISSION, API_SERVICES, CRDS, Context};
 use crate::outcome::{Applier, Outcome};
 use crate::report::{Finding, Findings, Holding, NamedGuard, Reason, held, select};
-use crate::rights::{admin_resources, escaping, is_guardable, resource_of, writes_to};
+use crate::rights::{admin_resources, escaping, is_guardable, is_mark, resource_of, writes_to};
 use crate::{Error, admission, group::group};
 
 /// Domains whose keys on a Namespace decide what the cluster itself allows there.
@@ -42,6 +42,8 @@ pub(crate) fn write(
     for (account, grants) in group::<_, _, Vec<_>>(grants) {
         let mut grants: BTreeMap<_, Rights> = group(grants);
         let [cluster, scoped] = [true, false].map(|key| grants.remove(&key).unwrap_or_default());
+        // Whoever holds the mark needs the guard that it stands for, even with no other such right.
+        let scoped = scoped.union(&cluster.filter(is_mark));
         let cluster = escaping(cx, &cluster, Where::Cluster);
         let all = held(findings, |who, how| {
             who == account && *how != Holding::Before

@@ -20,6 +20,7 @@ pub(crate) mod names;
 pub(crate) mod offers;
 pub(crate) mod phases;
 pub(crate) mod placement;
+pub(crate) mod profiles;
 pub(crate) mod role_bindings;
 pub(crate) mod waves;
 pub(crate) mod webhooks;

@@ -145,18 +145,20 @@ fn place_shared(
         without_urls(written),
         Holding::InNamespace(namespace.clone()),
     );
-    let is_wild = !tame(cx, &rights, Where::Namespace).1.is_empty();
-    if !is_own && cx.holds_built_in(namespace, &role) && !options.strict && !is_wild {
+    let mut optional = cx.profiled.optional(subjects).map(|need| need.rights());
+    let shrinks = !tame(cx, &rights, Where::Namespace).1.is_empty()
+        || optional.any(|optional| !optional.intersect(&rights).is_empty());
+    if !is_own && cx.holds_built_in(namespace, &role) && !options.strict && !shrinks {
         out.hold(subjects, here, &escaping(cx, written, Where::Namespace));
         out.place(object, Applier::Tenant);
         return None;
     }
-    if is_own || options.is_restrictive() || is_wild {
+    if is_own || options.is_restrictive() || shrinks {
         rights = out.take(narrow(cx, namespace, &rights, subjects));
     }
     let granted_by_tenant =
         cx.installer.may_grant(namespace, &rights) && !cx.roles.is_aggregated(&role);
-    let is_cut = is_wild || options.is_restrictive() && !rights.covers_all(written);
+    let is_cut = shrinks || options.is_restrictive() && !rights.covers_all(written);
     if is_cut || is_own && (granted_by_tenant || options.no_cluster_objects) {
         // A binding's roleRef cannot change, so the copy takes a new name.
         let name = cx.generator.name(&format!("Binding:{}", object.name()));

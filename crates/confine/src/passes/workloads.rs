@@ -50,9 +50,14 @@ pub(crate) fn inject(
             return Err(Error::at(object, "", cause));
         }
         let is_named = |text: &&String| is_called(object, text);
-        let mut needs = (cx.options.sidecar_for.iter().find(is_named))
-            .filter(|_| !is_injected)
-            .map(|_| SidecarNeeds::default());
+        let mut needs = (cx
+            .options
+            .sidecar_for
+            .iter()
+            .chain(&cx.profiled.sidecar_for)
+            .find(is_named))
+        .filter(|_| !is_injected)
+        .map(|_| SidecarNeeds::default());
         asked_for.retain(|text| !is_named(text));
         for (_, more) in sidecars.iter().filter(|(who, _)| who.includes(&account)) {
             needs.get_or_insert_default().merge(more);

@@ -6,6 +6,7 @@
 mod conversion;
 mod exposure;
 mod guards;
+mod profile;
 mod request;
 mod shell;
 mod steps;

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::steps::{admin_commands, admin_phases};
 use super::text::{self, alike, block, code, listed, plural, under};
-use super::{conversion, exposure, guards, trust, wording};
+use super::{conversion, exposure, guards, profile, trust, wording};
 use crate::report::{
     DropReason, Finding, Holding, NamedGuard, ObjectName, Report, granted_by_admin, held, select,
 };
@@ -28,6 +28,8 @@ pub fn request(report: &Report) -> String {
         ("What to apply", to_apply(report)),
         ("Your existing role", existing_role(report)),
         ("Rights that you grant", grants(report)),
+        ("Profile", profile::section(report)),
+        ("It may not work as it is", profile::may_not_work(report)),
         ("Warnings", warnings(report)),
         ("If it is already installed", conversion::steps(report)),
         ("What was dropped", drops(report)),

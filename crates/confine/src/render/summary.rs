@@ -6,7 +6,7 @@ use corral_manifest::text::printable;
 use corral_rbac::{Right, Rights};
 
 use super::text::{self, first_few, join, plural};
-use super::wording;
+use super::{profile, wording};
 use crate::Phase;
 use crate::report::{Basis, DropReason, Finding, Holding, Report, Verdict, held, select};
 
@@ -29,11 +29,24 @@ pub fn summary(report: &Report) -> Vec<(Tone, String)> {
         lines.push((tone, printable(heading)));
         lines.extend(details.map(|line| (Tone::Plain, line)));
     };
+    let doubts = select!(report.findings, Finding::MayNotWork(why) => why.plain.clone());
+    let doubts = Vec::from_iter(doubts);
+    if !doubts.is_empty() {
+        section(Tone::Bad, "The operator may not work as it is.", doubts);
+    }
     let assumed =
         "No cluster was asked, so we are assuming that you hold the built-in admin role there.";
     let basis = Vec::from_iter((report.basis == Basis::Assumed).then(|| assumed.into()));
     let scope = format!("Scope: {}", join(text::reach(report)));
     section(Tone::Heading, &scope, basis);
+    let profiles = join(profile::used(report));
+    if !profiles.is_empty() {
+        section(
+            Tone::Heading,
+            &format!("Profile: {profiles}"),
+            profile::brief(report),
+        );
+    }
     let rights = rights(report);
     if !rights.is_empty() {
         section(Tone::Heading, "Rights", rights);

@@ -4,9 +4,9 @@ use std::{cmp::Reverse, collections::BTreeSet};
 
 use corral_guard::Limit;
 use corral_rbac::risk::{self, Severity, Where};
-use corral_rbac::{Reach, Rights};
+use corral_rbac::{Reach, Right, Rights};
 
-use super::text::{code, first_few};
+use super::text::{code, first_few, reads_secrets};
 use super::wording;
 use crate::group::group;
 use crate::report::{Caution, Effect, Escape, Finding, Holding, Report, held, select};
@@ -22,7 +22,7 @@ struct Item {
 
 /// A Markdown list with a line for each item, or nothing if there are none.
 pub(super) fn list(report: &Report) -> Vec<String> {
-    let mut items = [escapes, objects, reads, guarded]
+    let mut items = [escapes, objects, gains, reads, guarded]
         .map(|find| find(report))
         .into_iter()
         .flatten()
@@ -47,11 +47,20 @@ fn capital(severity: Severity) -> String {
 
 /// What a profile says of `rights`, or else `usual`.
 fn purpose(report: &Report, rights: &Rights, usual: &str) -> String {
-    let stated = select!(report.findings, Finding::Purpose(about, text)
-        if !about.intersect(rights).is_empty() => text);
-    match BTreeSet::from_iter(stated) {
+    let stated =
+        Vec::from_iter(select!(report.findings, Finding::Purpose(about, text) => (about, text)));
+    // A wildcard's purpose is given only for a right that has none of its own.
+    let of = |right: &Right| {
+        let explains = stated
+            .iter()
+            .filter(|(about, _)| about.iter().any(|one| one.meet(right).is_some()));
+        let closest =
+            explains.min_by_key(|(about, _)| about.iter().any(|one| one.resource() == Some("*")));
+        closest.map(|(_, text)| text.markdown.as_str())
+    };
+    match BTreeSet::from_iter(rights.iter().filter_map(of)) {
         none if none.is_empty() => format!("Operators usually want this for {usual}."),
-        stated => format!("Its profile says: {}", code(stated)),
+        stated => format!("Its profile says why: {}", Vec::from_iter(stated).join(" ")),
     }
 }
 
@@ -124,6 +133,24 @@ fn objects(report: &Report) -> Vec<Item> {
         items.push(item(severity, what.into(), names));
     }
     items
+}
+
+/// Rights that go to somebody other than the install, or to places that are not the tenant's.
+fn gains(report: &Report) -> Vec<Item> {
+    let outsiders = select!(report.findings, Finding::Outsider(who, held) =>
+        (reads_secrets(&held.anywhere()), format!("It grants rights to {}.", code([who.to_string()]))));
+    let places = select!(report.findings, Finding::Gain(name, rights, unread) if !rights.is_empty() || !unread.is_empty() =>
+        (true, format!("The tenant gains rights in {}.", code([name]))));
+    let item = |(is_grave, what)| Item {
+        severity: if is_grave {
+            Severity::High
+        } else {
+            Severity::Medium
+        },
+        what,
+        purpose: "\"Check first\" lists them.".into(),
+    };
+    outsiders.chain(places).map(item).collect()
 }
 
 /// What it reads outside its scope.

@@ -120,6 +120,9 @@ pub(super) fn dropped(why: DropReason) -> &'static str {
         Unlisted => {
             "These rights are not in the `--rules` file. A wildcard was narrowed to what the file lists."
         }
+        Optional => {
+            "The operator's profile calls these rights optional. `--keep-cluster` or `--profile none` keeps them."
+        }
         Escapes => {
             "`--strict` removed these rights, because they would let the install escape and no guard can limit them. The harmless part of a wildcard remains."
         }

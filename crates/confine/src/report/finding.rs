@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use corral_manifest::{Held, Object, Subject};
+use corral_profile::Sentence;
 use corral_rbac::{Rights, risk::Where};
 use serde::Serialize;
 
@@ -41,7 +42,13 @@ pub enum Finding {
     /// `--strict` dropped rights that run the risk with this id.
     Stops(&'static str),
     /// What a profile says that the operator wants these rights for.
-    Purpose(Rights, String),
+    Purpose(Rights, Prose),
+    /// What the profile of this name did or says.
+    Profile(String, ProfileFact),
+    /// What stops working, because a profile dropped an optional right.
+    WorksWithout(Prose),
+    /// Why the operator may stay up and do nothing. The summary opens with these.
+    MayNotWork(Prose),
     /// This object of the input has a new name in the output.
     Renamed(ObjectName),
     /// An install that already runs needs its cluster-scoped objects labelled. It does so if the
@@ -88,6 +95,38 @@ pub enum Finding {
 impl Finding {
     pub(crate) fn replaced(binding: &Object, home: &str) -> Self {
         Self::ReplacedBinding(ObjectName::of_binding(binding, home))
+    }
+}
+
+/// One thing that a profile did or says.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ProfileFact {
+    /// It was applied. The word says how it was checked.
+    Used(String),
+    /// For this reason, it made this edit.
+    Edited(Prose, String),
+    /// For this reason, it left out this object.
+    Omitted(Prose, String),
+    /// Whoever installs the operator must know this.
+    Note(Prose),
+}
+
+/// Sentences that hold a profile's or an input's text, in a form for each place that shows them.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Prose {
+    /// For a terminal.
+    pub plain: String,
+    /// For the request, where that text must not become markup.
+    pub markdown: String,
+}
+
+impl From<&Sentence> for Prose {
+    fn from(sentence: &Sentence) -> Self {
+        Self {
+            plain: sentence.to_string(),
+            markdown: sentence.markdown(),
+        }
     }
 }
 

@@ -47,6 +47,7 @@ pub enum Reason {
 #[serde(rename_all = "camelCase")]
 pub enum DropReason {
     Unlisted,
+    Optional,
     Escapes,
     NotHeld,
     NeedsAdmin,

@@ -5,7 +5,7 @@ mod finding;
 mod kinds;
 mod verdict;
 
-pub use finding::{Finding, Findings, Holding, ObjectName};
+pub use finding::{Finding, Findings, Holding, ObjectName, ProfileFact, Prose};
 pub(crate) use finding::{granted_by_admin, held, select, spare_bindings};
 pub use kinds::{Caution, DropReason, Effect, Escape, Reason};
 pub use verdict::{Basis, NamedGuard, Report, Verdict};

@@ -1,7 +1,7 @@
 //! Which of the rights that lead out of the scope a guard can limit.
 
 use corral_api::{GroupResource, RBAC};
-use corral_guard::{OLM_GROUP, OLM_RESOURCES, QUOTAS, Webhooks};
+use corral_guard::{GUARDED_MARK, OLM_GROUP, OLM_RESOURCES, QUOTAS, Webhooks};
 use corral_manifest::{RoleRef, Subject};
 use corral_rbac::{Reach, Right, Rights, STANDARD_VERBS, risk::Where};
 
@@ -20,6 +20,11 @@ pub(crate) fn admin_resources() -> impl Iterator<Item = GroupResource> {
 /// The writes to `resource` that `rights` allow, on any object or on named ones.
 pub(crate) fn writes_to(rights: &Rights, resource: &GroupResource) -> Rights {
     corral_guard::writes(resource).intersect(rights)
+}
+
+/// Whether `right` tells other installs' guards that its holder has a Namespace guard of its own.
+pub(crate) fn is_mark(right: &Right) -> bool {
+    right.name() == Some(GUARDED_MARK)
 }
 
 /// Whether `subjects` get a guard that limits `right`, which they hold at `place`.
@@ -64,7 +69,9 @@ fn has_guard(cx: &Context, right: &Right, is_request: bool) -> bool {
         // With none in the input, a program makes them as it runs, and nobody knows which it needs.
         (CRDS | API_SERVICES, _) => is_write && cx.own_names.contains_key(&resource),
         (RBAC, _) => is_request || is_write && right.resource() != Some("clusterroles"),
-        ("", "namespaces") => is_request && right.name().is_some_and(|name| cx.in_scope(name)),
+        ("", "namespaces") => {
+            is_request && (is_mark(right) || right.name().is_some_and(|name| cx.in_scope(name)))
+        }
         (group, _) => is_write && !cx.catalog.is_builtin_group(group),
     }
 }

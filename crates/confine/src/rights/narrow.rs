@@ -27,7 +27,7 @@ pub(crate) struct Narrowed {
 }
 
 pub(crate) fn narrow(cx: &Context, subject: &[Subject; 1], rights: &Rights) -> (Narrowed, Outcome) {
-    let (mut out, split) = (Outcome::default(), SplitRights::of(cx, rights));
+    let (mut out, split) = (Outcome::default(), SplitRights::of(cx, subject, rights));
     out.hold(subject, Holding::Before, rights);
     let mut is_answered = false;
     for (why, rights) in &split.dropped {
@@ -55,7 +55,7 @@ pub(crate) fn narrow(cx: &Context, subject: &[Subject; 1], rights: &Rights) -> (
         cluster.extend(guarded_mark(cx, subject, &scoped));
     }
     let has_modes = !modes.is_empty();
-    let mut sidecar = SidecarNeeds::new(cx, modes, &scoped, &cluster);
+    let mut sidecar = SidecarNeeds::new(cx, subject, modes, &scoped, &cluster);
     let serves_guards = sidecar.serve_guards(cx, subject, &scoped, &cluster);
     let narrowed = Narrowed {
         needs_sidecar: is_answered || has_modes || serves_guards || !scoped.is_empty(),

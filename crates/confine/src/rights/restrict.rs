@@ -1,10 +1,11 @@
 //! What is left of a grant by default, and then under `--strict` and `--no-cluster-objects`.
 
 use corral_manifest::{RoleRef, Subject};
-use corral_rbac::Rights;
 use corral_rbac::risk::{self, Where};
+use corral_rbac::{Right, Rights};
 
-use super::{guardable::is_guardable, guardable::is_harmless_bind, tame::tame};
+use super::guardable::{is_guardable, is_harmless_bind, is_mark};
+use super::{split::resource_of, tame::tame};
 use crate::report::{DropReason, Escape, Finding};
 use crate::{context::Context, outcome::Outcome};
 
@@ -39,6 +40,11 @@ pub(crate) fn restrict(
     for (why, right) in dropped {
         out.lose(subjects, why, &Rights::from_iter([right]));
     }
+    let is_false = |right: &Right| is_mark(right) && !is_guardable(cx, subjects, right, place);
+    let false_marks = rights.filter(is_false);
+    out.lose(subjects, DropReason::NoEffect, &false_marks);
+    rights = rights.filter(|right| !false_marks.contains(right));
+    rights = out.take(without_optional(cx, subjects, rights));
     if cx.options.strict {
         let (limited, rest) = rights.partition(|right| {
             is_guardable(cx, subjects, right, place) || is_harmless_bind(cx, right)
@@ -61,6 +67,30 @@ pub(crate) fn restrict(
         };
         out.lose(subjects, why, &rights.subtract(grantable));
         rights = rights.intersect(grantable);
+    }
+    (rights, out)
+}
+
+/// Takes away what a profile calls optional, unless a flag keeps its resource.
+fn without_optional(cx: &Context, subjects: &[Subject], mut rights: Rights) -> (Rights, Outcome) {
+    let mut out = Outcome::default();
+    for need in cx.profiled.optional(subjects) {
+        let optional = need.rights().filter(|right| {
+            let resource = resource_of(right);
+            cx.options.confines(&resource) && !cx.options.keeps(&resource)
+        });
+        // The verb `*` is spelled out where only some of what it grants is optional.
+        let spelled = rights.into_iter().flat_map(|right| {
+            let each = right.each_request();
+            let is_split = !optional.covers(&right) && each.iter().any(|one| optional.covers(one));
+            if is_split { each } else { vec![right] }
+        });
+        let lost;
+        (lost, rights) = spelled.partition::<Rights, _>(|right| optional.covers(right));
+        out.lose(subjects, DropReason::Optional, &lost);
+        let stops = need.optional.as_ref().filter(|_| !lost.is_empty());
+        out.findings
+            .extend(stops.map(|sentence| Finding::WorksWithout(sentence.into())));
     }
     (rights, out)
 }

@@ -27,12 +27,19 @@ impl SidecarNeeds {
     /// The needs of a subject that holds `scoped` in the scope and `cluster` cluster-wide.
     pub(super) fn new(
         cx: &Context,
+        subject: &[Subject; 1],
         mut modes: BTreeSet<String>,
         scoped: &Rights,
         cluster: &Rights,
     ) -> Self {
         let lists_namespaces = cluster.covers(&Right::new("list", "", "namespaces"));
-        if lists_namespaces && cx.options.mode(&namespaces()).is_none() {
+        let rules = cx.read_rules(subject);
+        let from_profiles = rules
+            .0
+            .iter()
+            .filter(|one| !cx.options.cluster_resources.contains(one));
+        modes.extend(from_profiles.map(ToString::to_string));
+        if lists_namespaces && rules.mode(&namespaces()).is_none() {
             modes.insert("namespaces=pass".into());
         }
         let unasked = scoped.iter().filter(|right| {
@@ -78,7 +85,7 @@ impl SidecarNeeds {
             let is_listed = ["list", "watch"]
                 .iter()
                 .any(|verb| cluster.covers(&on(verb, kind)));
-            if is_listed && cx.options.mode(kind).is_none() {
+            if is_listed && cx.read_rules(subject).mode(kind).is_none() {
                 self.modes.insert(format!("{}=own", pattern(kind)));
             }
         }

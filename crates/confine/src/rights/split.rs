@@ -4,9 +4,10 @@
 use std::collections::BTreeMap;
 
 use corral_api::{ClusterMode, GroupResource};
+use corral_manifest::Subject;
 use corral_rbac::{Reach, Right, Rights, builtin};
 
-use crate::context::{ADMISSION, API_SERVICES, CRDS, Context};
+use crate::context::{ADMISSION, API_SERVICES, CRDS, Context, ReadRules};
 use crate::report::DropReason;
 
 const WRITES: [&str; 5] = ["create", "update", "patch", "delete", "deletecollection"];
@@ -22,6 +23,8 @@ pub(crate) struct SplitRights {
     pub(crate) scoped: Rights,
     pub(crate) cluster: Rights,
     pub(crate) dropped: BTreeMap<DropReason, Rights>,
+    /// How the subject reads cluster-scoped resources.
+    pub(crate) rules: ReadRules,
 }
 
 /// The resource that a right is on. A URL has the empty name.
@@ -48,8 +51,11 @@ fn with_verbs(right: &Right, verbs: &[&str]) -> impl Iterator<Item = Right> {
 }
 
 impl SplitRights {
-    pub(crate) fn of(cx: &Context, rights: &Rights) -> Self {
-        let mut split = Self::default();
+    pub(crate) fn of(cx: &Context, subjects: &[Subject], rights: &Rights) -> Self {
+        let mut split = Self {
+            rules: cx.read_rules(subjects),
+            ..Self::default()
+        };
         let mut wildcards = Rights::default();
         for right in &rights.subtract(&builtin::everyone()) {
             match cx.catalog.reach(right) {
@@ -97,7 +103,7 @@ impl SplitRights {
     fn under_wildcard(&mut self, cx: &Context, right: &Right, all: &Rights) {
         let resource = resource_of(right);
         if cx.options.keeps(&resource) || cx.defines(&resource) && cx.may_guard(&resource) {
-            self.apply_mode(cx, right);
+            self.apply_mode(right);
             if let ("*", None, None) = (right.verb.as_str(), right.subresource(), right.name()) {
                 let finalizers = format!("{}/finalizers", resource.resource);
                 let update = Right::new("update", &resource.group, &finalizers);
@@ -110,18 +116,18 @@ impl SplitRights {
             }
         } else if !cx.catalog.lacks_verb(right) {
             self.lose(right, DropReason::Wildcard);
-            if cx.options.mode(&resource).is_some() {
-                reads(right).for_each(|read| self.apply_mode(cx, &read));
+            if self.rules.mode(&resource).is_some() {
+                reads(right).for_each(|read| self.apply_mode(&read));
             }
         }
     }
 
     fn cluster_scoped(&mut self, cx: &Context, right: &Right, all: &Rights) {
         let (options, resource) = (cx.options, resource_of(right));
-        let moded = options.mode(&resource).is_some() && reads(right).next().is_some();
+        let moded = self.rules.mode(&resource).is_some() && reads(right).next().is_some();
         let left_alone = options.is_partial() && !options.confines(&resource);
         if moded || left_alone || options.keeps(&resource) || right.name().is_some() {
-            return self.apply_mode(cx, right);
+            return self.apply_mode(right);
         }
         if resource == namespaces() && !matches!(right.verb.as_str(), "create" | "deletecollection")
         {
@@ -144,9 +150,14 @@ impl SplitRights {
     }
 
     /// Keeps a right cluster-wide, less the reads that a `--cluster-resource` mode stands in for.
-    fn apply_mode(&mut self, cx: &Context, right: &Right) {
+    fn apply_mode(&mut self, right: &Right) {
         let has_reads = right.subresource().is_none() && reads(right).next().is_some();
-        let why = match cx.options.mode(&resource_of(right)).filter(|_| has_reads) {
+        let why = match self
+            .rules
+            .mode(&resource_of(right))
+            .filter(|_| has_reads)
+            .cloned()
+        {
             None | Some(ClusterMode::Pass | ClusterMode::Own) => {
                 return self.cluster.insert(right.clone());
             }

@@ -1,7 +1,7 @@
 //! Takes out of a grant what comes with it by accident, and what no confined install can use.
 
 use corral_api::RBAC;
-use corral_rbac::{Reach, Right, Rights, STANDARD_VERBS, risk::Where};
+use corral_rbac::{Reach, Right, Rights, risk::Where};
 
 use super::guardable::admin_resources;
 use super::split::{namespaces, resource_of};
@@ -27,22 +27,15 @@ pub(crate) fn tame(
                 (Some(DropReason::Urls), Vec::from_iter(metrics))
             }
             "*" if overlaps(&beyond_requests) || overlaps(&past_guards) => {
-                let with = |verb: &str| Right {
-                    verb: verb.into(),
-                    ..right.clone()
-                };
-                let named = STANDARD_VERBS.map(with).into();
+                let mut named = right.each_request();
+                named.retain(|one| !makes_namespaces(one, place));
                 (Some(DropReason::WildcardVerbs), named)
             }
             "escalate" if overlaps(&past_guards) => {
                 let rest = beyond_requests.iter().filter_map(|one| one.meet(right));
                 (Some(DropReason::NoEffect), rest.collect())
             }
-            "create" | "deletecollection"
-                if place == Where::Cluster && resource_of(right) == namespaces() =>
-            {
-                (Some(DropReason::NewNamespaces), Vec::new())
-            }
+            _ if makes_namespaces(right, place) => (Some(DropReason::NewNamespaces), Vec::new()),
             _ => (None, vec![right.clone()]),
         };
         kept.extend(rest);
@@ -60,6 +53,13 @@ fn is_left_alone(cx: &Context, right: &Right, place: Where) -> bool {
             Reach::Wildcard => place == Where::Cluster,
             _ => options.keeps(&resource) || !options.confines(&resource),
         }
+}
+
+/// Whether `right` acts on Namespaces that cannot be in the scope yet, or on all of them at once.
+fn makes_namespaces(right: &Right, place: Where) -> bool {
+    place == Where::Cluster
+        && resource_of(right) == namespaces()
+        && matches!(right.verb.as_str(), "create" | "deletecollection")
 }
 
 fn is_revealing(right: &Right) -> bool {

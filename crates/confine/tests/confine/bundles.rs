@@ -138,13 +138,19 @@ fn the_verdict_covers_the_csvs_webhooks() {
 #[test]
 fn the_rights_that_olm_adds_for_a_server_are_reported_and_audited() {
     let app = "serviceaccount:ops/app".parse().unwrap();
-    for served in [
-        "webhookdefinitions: [{generateName: w, deploymentName: app}]",
-        "apiservicedefinitions: {owned: [{name: things, deploymentName: app}]}",
+    for (served, verdict) in [
+        (
+            "webhookdefinitions: [{generateName: w, deploymentName: app}]",
+            Verdict::ReadsClusterObjects,
+        ),
+        (
+            "apiservicedefinitions: {owned: [{name: things, deploymentName: app}]}",
+            Verdict::ServesCluster,
+        ),
     ] {
         let text = format!("{}  {served}\n", csv("AllNamespaces", &[PODS]));
         let confined = bundle(&text, |_| ()).unwrap();
-        assert_eq!(confined.report.verdict(), Verdict::ReadsClusterObjects);
+        assert_eq!(confined.report.verdict(), verdict);
         assert_reports(&confined, "create on tokenreviews");
         assert_reports(&confined, "named extension-apiserver-authentication");
         assert!(install(&confined)["clusterPermissions"].is_null());

@@ -91,8 +91,11 @@ fn with_no_cluster_objects_the_sidecar_stands_in_for_reads_and_the_rest_is_lost(
 fn with_no_cluster_objects_no_url_is_said_to_be_kept() {
     let input = operator(&["{nonResourceURLs: ['*'], verbs: ['*']}"]);
     let confined = run(&input, |options| options.no_cluster_objects = true);
-    assert_eq!(render::losses(&confined.report), ["app: * on * (URL)"]);
-    assert!(!confined.request().contains("was narrowed from"));
+    assert_eq!(
+        render::losses(&confined.report),
+        ["app: get on /metrics (URL)"]
+    );
+    assert!(cluster_wide(&confined).is_empty());
 }
 
 #[test]
@@ -114,7 +117,7 @@ fn naming_resources_confines_those_and_leaves_the_rest_cluster_wide() {
     let skipping = run(&operator(&[EVERYTHING]), |options| {
         options.skip_resources = parsed(&["configmaps"])
     });
-    assert_eq!(cluster_wide(&skipping), ["* on configmaps"]);
+    assert_eq!(cluster_wide(&skipping), ["* on configmaps", MARK]);
 }
 
 #[test]
@@ -125,7 +128,8 @@ fn a_wildcard_keeps_the_cluster_scoped_rights_that_flags_name() {
             parsed(&["crds=pass", "core/nodes=names:a", "storageclasses=empty"]);
     });
     let expected = [
-        "get, list, watch on nodes named a".to_owned(),
+        MARK.to_owned(),
+        "get, list, watch on nodes named a".into(),
         format!("get, list, watch on {CRDS}"),
         "* on issuers.other.io, issuers.other.io/status".into(),
         "update on issuers.other.io/finalizers".into(),
@@ -147,19 +151,26 @@ fn strict_drops_each_way_out_and_keeps_the_rest() {
     ) + &binding("RoleBinding", "lease, namespace: kube-system", "Role/lease")
         + &binding("RoleBinding", "all", "ClusterRole/cluster-admin");
     let confined = run(&input, |options| options.strict = true);
-    assert_eq!(confined.report.verdict(), Verdict::ReadsClusterObjects);
-    assert_eq!(cluster_wide(&confined), ["get, list, watch on nodes"]);
+    assert_eq!(confined.report.verdict(), Verdict::ConfinedByPolicy);
+    assert_eq!(cluster_wide(&confined), [MARK, "get, list, watch on nodes"]);
     assert!(may(&confined, "team", "create", "apps", "deployments"));
-    assert!(
-        !may(&confined, "ops", "patch", "", "namespaces")
-            && !may(
-                &confined,
-                "kube-system",
-                "update",
-                "coordination.k8s.io",
-                "leases"
-            )
-    );
+    assert!(!may(
+        &confined,
+        "kube-system",
+        "update",
+        "coordination.k8s.io",
+        "leases"
+    ));
+    assert_reports(&confined, "likely to stop: inspecting or managing nodes.");
+
+    // With no guards, the wildcard must lose what they would have limited.
+    let old = run(&input, |options| {
+        options.strict = true;
+        options.kube_version = "1.29".parse().ok();
+    });
+    assert_eq!(old.report.verdict(), Verdict::ReadsClusterObjects);
+    assert!(may(&old, "team", "create", "apps", "deployments"));
+    assert!(!may(&old, "ops", "patch", "", "namespaces"));
 }
 
 #[test]
@@ -253,7 +264,7 @@ fn a_cluster_scoped_rule_in_a_role_is_no_loss() {
     assert!(
         render::losses(&confined.report).is_empty() && may(&confined, "ops", "list", "", "pods")
     );
-    assert_reports(&confined, "a Role never granted them");
+    assert_reports(&confined, "allow no request where they are bound");
 }
 
 #[test]

@@ -9,6 +9,7 @@ pub(crate) const RBAC: &str = "rbac.authorization.k8s.io";
 pub(crate) const PODS: &str = "{apiGroups: [''], resources: [pods], verbs: [get, list, watch]}";
 pub(crate) const NODES: &str = "{apiGroups: [''], resources: [nodes], verbs: [get, list, watch]}";
 pub(crate) const EVERYTHING: &str = "{apiGroups: ['*'], resources: ['*'], verbs: ['*']}";
+pub(crate) const MARK: &str = "patch on namespaces named kube-corral:guarded";
 
 /// One document; `metadata` continues after the name.
 pub(crate) fn document(version: &str, kind: &str, metadata: &str, body: &str) -> String {
@@ -97,14 +98,16 @@ fn without_sidecar_rights(mut confined: Confined) -> Confined {
         use corral_confine::report::{Finding::*, Holding, Reason};
         !matches!(
             finding,
-            Asked(Reason::Hold | Reason::NamespaceReads, _) | Held(_, Holding::OwnNamespaces, _)
+            Asked(Reason::Hold | Reason::Claims | Reason::NamespaceReads, _)
+                | Held(_, Holding::OwnNamespaces, _)
         )
     });
     confined
 }
 
 pub(crate) fn is_for_deletions(object: &Object) -> bool {
-    object.name().ends_with(":Namespaces") || object.name() == corral_manifest::hold::NAME
+    object.name().ends_with(":Namespaces")
+        || [corral_manifest::hold::NAME, corral_guard::claim::NAME].contains(&object.name())
 }
 
 pub(crate) fn run(text: &str, change: impl FnOnce(&mut Options)) -> Confined {

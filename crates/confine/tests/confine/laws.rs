@@ -1,8 +1,10 @@
 //! What holds for any rules under any flags.
 
 use corral_confine::{Installer, Options, report::Verdict};
+use corral_guard::Guard;
 use corral_manifest::yaml;
-use corral_rbac::{Catalog, Reach, Right, builtin};
+use corral_rbac::risk::{self, Where};
+use corral_rbac::{Catalog, Reach, Right, Rights, builtin};
 use proptest::{prelude::*, sample::subsequence, test_runner::RngSeed};
 
 use crate::install::*;
@@ -97,12 +99,30 @@ proptest! {
     fn by_default_namespaced_rights_hold_in_the_scope_and_nowhere_else(input in installs()) {
         let (output, catalog) = (both(&run(&input, |_| {})), Catalog::builtin());
         for namespace in ["ops", "team"] {
-            let lost = granted(&read(&input), Some(namespace)).subtract(&granted(&output, Some(namespace))).subtract(&builtin::everyone());
+            // The verb `*` may be spelled out, and `escalate` means nothing except on roles.
+            let before = granted(&read(&input), Some(namespace)).filter(|right| right.verb != "escalate");
+            let lost = Rights::from_iter(before.iter().flat_map(Right::each_request)).subtract(&granted(&output, Some(namespace))).subtract(&builtin::everyone());
             prop_assert!(lost.iter().all(|right| matches!(catalog.reach(right), Reach::Cluster | Reach::Nonexistent)), "{:?}", lost.describe());
         }
         let outside = granted(&output, Some("other"));
         let own_check = |right: &Right| right.verb == "escalate" && catalog.reach(right) == Reach::Unknown;
         prop_assert!(outside.iter().all(|right| catalog.reach(right) == Reach::Cluster || own_check(right)));
+    }
+
+    #[test]
+    fn an_install_that_cannot_escape_has_a_guard_on_each_write_that_would_let_it(input in installs(), options in flags()) {
+        let confined = try_run(&input, &options).unwrap();
+        let guarded = Vec::from_iter(confined.asked().filter_map(Guard::read).flat_map(|guard| guard.limit.resources()));
+        let catalog = &confined.report.catalog;
+        for (namespace, place) in [(None, Where::Cluster), (Some("team"), Where::Namespace)] {
+            let held = granted(&both(&confined), namespace);
+            let held = held.subtract(&namespace.map(|_| granted(&both(&confined), None)).unwrap_or_default());
+            let requests = catalog.expand(&held).filter(|right| namespace.is_none() || right.resource() != Some("clusterroles") || right.verb == "bind");
+            let risks = risk::assess(&requests, place, catalog).into_iter().filter(|found| found.escapes);
+            let is_guarded = |right: &Right| guarded.iter().any(|one| (right.group(), right.base_resource()) == (Some(&one.group), Some(&one.resource)));
+            let open = Rights::from_iter(risks.flat_map(|found| found.rights)).filter(|right| !is_guarded(right));
+            prop_assert!(open.is_empty() || confined.report.verdict() == Verdict::CanEscape, "{:?}", open.describe());
+        }
     }
 
     #[test]

@@ -4,7 +4,9 @@
 
 mod bundles;
 mod deletions;
+mod effects;
 mod flags;
+mod guards;
 mod hooks;
 mod install;
 mod laws;
@@ -12,6 +14,7 @@ mod objects;
 mod options;
 mod ordering;
 mod phases;
+mod profiles;
 mod report;
 mod rights;
 mod selections;

@@ -37,14 +37,14 @@ fn what_the_tenant_may_not_create_goes_to_the_admin_in_an_order_that_applies() {
         "ResourceQuota ops/quota",
         "Service kube-system/dns",
         "Mystery ops/m",
-        "ValidatingWebhookConfiguration check",
+        "ValidatingWebhookConfiguration check.ops",
     ];
     assert_eq!(names(&confined.phases[Admin]), expected);
     for text in [
         "kubectl wait --for=condition=Established crd/widgets.example.com",
         "`Mystery.other.io`",
         "--custom-resources-to",
-        "would delete them.\n  - `Service kube-system/dns`, `ValidatingWebhookConfiguration check`",
+        "a second one is refused.\n  - `Service kube-system/dns`",
     ] {
         assert_reports(&confined, text);
     }
@@ -65,13 +65,21 @@ fn a_webhook_keeps_its_own_selector_and_gains_the_scope() {
 }
 
 #[test]
-fn a_webhook_on_cluster_scoped_objects_is_a_way_out_that_strict_closes() {
+fn a_webhook_gets_no_cluster_scoped_object_but_the_installs_own() {
     for resources in ["nodes", "'*'", "'*/*'"] {
-        assert_eq!(
-            run(&webhook(resources), |_| {}).report.verdict(),
-            Verdict::CanEscape
-        );
-        let strict = run(&webhook(resources), |options| options.strict = true);
+        let limited = run(&webhook(resources), |_| {});
+        let condition = limited.phases[Admin][0].text_at("/webhooks/0/matchConditions/0/name");
+        assert_eq!(condition, "kube-corral/cluster-objects");
+        assert_eq!(limited.report.verdict(), Verdict::Confined);
+
+        // An older cluster cannot be relied on to know match conditions.
+        let old = |strict| {
+            run(&webhook(resources), |options| {
+                (options.strict, options.kube_version) = (strict, "1.27".parse().ok());
+            })
+        };
+        assert_eq!(old(false).report.verdict(), Verdict::CanEscape);
+        let strict = old(true);
         assert_eq!(
             strict.phases[Admin][0].text_at("/webhooks/0/rules/0/scope"),
             "Namespaced"

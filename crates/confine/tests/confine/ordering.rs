@@ -81,8 +81,10 @@ fn only_a_webhook_that_would_block_its_own_install_gets_a_condition() {
         let again = whole(both(&confined), |_| {});
         let [first, second] = [&confined, &again].map(|one| one.phases[Admin].last().unwrap());
         assert_eq!(first.value(), second.value());
-        first
-            .text_at("/webhooks/0/matchConditions/0/expression")
+        let conditions = &first.value()["webhooks"][0]["matchConditions"];
+        let mut conditions = corral_manifest::items(conditions);
+        let own = conditions.find(|one| one["name"] == "kube-corral/own-objects");
+        own.map_or("", |one| one["expression"].as_str().unwrap())
             .to_owned()
     };
     let with = |field: &str| WEBHOOK.replace("  failurePolicy: Fail", &format!("  {field}"));

@@ -33,7 +33,7 @@ fn crds_and_namespaces_are_shared_and_all_that_moves_is_marked_for_every_tool() 
         [
             "Database ops/main",
             "PersistentVolumeClaim other/data",
-            "ValidatingWebhookConfiguration op"
+            "ValidatingWebhookConfiguration op.ops"
         ]
     );
     let expected = [

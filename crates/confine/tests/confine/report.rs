@@ -80,7 +80,7 @@ fn the_request_does_not_promise_to_serve_an_api_that_was_left_out() {
 #[test]
 fn the_request_says_that_the_scope_of_an_unknown_kind_is_unknown() {
     let confined = run(&document("example.com/v1", "Widget", "one", ""), |_| {});
-    assert_reports(&confined, "so they may be namespaced or cluster-scoped");
+    assert_reports(&confined, "are, or may be, cluster-scoped");
 }
 
 #[test]

@@ -80,28 +80,37 @@ fn a_role_binding_to_the_charts_cluster_role_needs_no_admin_if_the_tenant_holds_
             && may(&held, "ops", "list", "", "pods")
             && !may(&held, "team", "list", "", "pods")
     );
-    assert_eq!(
-        names(&run(&chart(EVERYTHING), |_| {}).phases[Admin]),
-        ["ClusterRole shared", "RoleBinding ops/b"]
+    let lacking = run(
+        &chart("{apiGroups: [''], resources: [pods/status], verbs: [patch]}"),
+        |_| {},
     );
+    assert_eq!(names(&lacking.phases[Shared]), ["ClusterRole shared"]);
+    assert_eq!(names(&lacking.phases[Admin]), ["RoleBinding ops/b"]);
     let view = run(&binding("RoleBinding", "b", "ClusterRole/view"), |_| {});
     assert_eq!(names(&view.phases[Tenant]), ["RoleBinding ops/b"]);
 }
 
 #[test]
-fn cluster_admin_is_bound_in_the_scope_only_and_can_still_escape() {
+fn cluster_admin_is_bound_in_the_scope_only_and_is_guarded_there() {
     let confined = run(
         &binding("ClusterRoleBinding", "all", "ClusterRole/cluster-admin"),
         |_| {},
     );
-    assert_eq!(cluster_wide(&confined), ["get on *"]);
+    assert_eq!(cluster_wide(&confined), [MARK, "get on /metrics"]);
     assert!(
         may(&confined, "team", "delete", "example.com", "widgets")
             && !may(&confined, "other", "get", "", "secrets")
     );
-    assert_eq!(confined.report.verdict(), Verdict::CanEscape);
+    for (verb, group, resource) in [
+        ("escalate", RBAC, "roles"),
+        ("bind", RBAC, "clusterroles"),
+        ("impersonate", "", "serviceaccounts"),
+    ] {
+        assert!(!may(&confined, "team", verb, group, resource), "{verb}");
+    }
+    assert_eq!(confined.report.verdict(), Verdict::ConfinedByPolicy);
     for text in [
-        "relabel Namespaces",
+        "may change nothing on a Namespace",
         "quotas",
         "persistentvolumes",
         "No workload in the input",
@@ -279,11 +288,9 @@ fn a_wildcard_s_losses_name_lone_subresources_and_only_verbs_that_exist() {
 
 #[test]
 fn a_way_out_counts_even_if_the_tenant_may_grant_it() {
-    let own = role("Role", "app", &[EVERYTHING]) + &binding("RoleBinding", "app", "Role/app");
-    for text in [
-        own,
-        binding("RoleBinding", "app", "ClusterRole/cluster-admin"),
-    ] {
+    let rule = format!("{{apiGroups: [{RBAC}], resources: [roles], verbs: [escalate]}}");
+    for (kind, name) in [("Role", "Role/app"), ("ClusterRole", "ClusterRole/app")] {
+        let text = role(kind, "app", &[&rule]) + &binding("RoleBinding", "app", name);
         let mut installer = Installer::assumed(&options().scope());
         for rights in installer.rights.values_mut() {
             *rights = corral_rbac::builtin::cluster_role("cluster-admin").unwrap();
@@ -295,7 +302,7 @@ fn a_way_out_counts_even_if_the_tenant_may_grant_it() {
 }
 
 #[test]
-fn a_pod_outside_the_scope_on_an_account_that_is_not_the_install_s_can_escape() {
+fn a_pod_outside_the_scope_can_escape_whichever_account_it_runs_as() {
     let agent = workload(
         "apps/v1",
         "DaemonSet",
@@ -306,12 +313,12 @@ fn a_pod_outside_the_scope_on_an_account_that_is_not_the_install_s_can_escape() 
     assert_eq!(borrowed.report.verdict(), Verdict::CanEscape);
     assert_reports(
         &borrowed,
-        "DaemonSet kube-system/agent: serviceaccount:kube-system/app",
+        "other people's namespaces. The input asks for it with `DaemonSet kube-system/agent`",
     );
     let account = document("v1", "ServiceAccount", "app, namespace: kube-system", "");
     assert_eq!(
         run(&(account + &agent), |_| {}).report.verdict(),
-        Verdict::Confined
+        Verdict::CanEscape
     );
 }
 

@@ -89,7 +89,7 @@ fn a_binding_to_a_policy_outside_the_input_that_no_selector_can_limit_is_a_way_o
     let by_glob = run(&text, |o| select(o, "team-*", &[], None));
     assert_reports(&by_glob, "Verdict: can escape");
     let by_label = run(&text, |o| select(o, "*", &[], Some("tier")));
-    assert_reports(&by_label, "Verdict: confined");
+    assert_reports(&by_label, "Verdict: serves the whole cluster");
     assert!(yaml::write(&by_label.phases[Admin]).contains("operator: Exists"));
 }
 

@@ -184,7 +184,8 @@ proptest! {
         for place in [None, Some("ops"), Some("team"), Some("far")] {
             let allowed = granted(&read(&input), place).intersect(&granted(&read(&file), place));
             let held = granted(&both(&confined), place);
-            prop_assert!(allowed.covers_all(&held), "{place:?}: {held:?}");
+            // The mark of a guarded account allows no request.
+            prop_assert!(allowed.covers_all(&held.filter(|right| right.name() != Some(corral_guard::GUARDED_MARK))), "{place:?}: {held:?}");
             // A Role may name Nodes, but grants nothing on them.
             let due = allowed.filter(|right| place.is_none() || right.resource() != Some("nodes"));
             prop_assert!(!everywhere || held.covers_all(&due), "{place:?}: {held:?}");

@@ -11,8 +11,11 @@ const OWN: &str = "{kind: ServiceAccount, name: app, namespace: ops}";
 
 fn top(confined: &Confined) -> String {
     let request = confined.request();
-    let first = request.split("\n## ").nth(1).unwrap();
-    first.strip_prefix("Check first").unwrap_or_default().into()
+    let mut first = request.split("\n## ").skip(1).take(2);
+    (first
+        .find_map(|body| body.strip_prefix("Check first"))
+        .unwrap_or_default())
+    .into()
 }
 
 #[test]

@@ -1,14 +1,15 @@
 //! The flags that shape a rewrite, shared by `confine` and the adapters for Helm, kustomize and Flux.
 //! [`Options`] knows which of them conflict.
 
-use std::path::PathBuf;
+use std::{fs, path::PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::builder::NonEmptyStringValueParser;
 use corral_api::names::{image, namespace, role};
 use corral_api::{ClusterMode, ClusterRule, ResourcePattern, SyntaxError};
 use corral_confine::{Confined, Options, Phase, confine, confine_bundle, render};
 use corral_manifest::{Object, Subject, sidecar::Amounts};
+use corral_profile::Profile;
 use corral_scope::OnForbidden;
 use corral_upstream::{Config, ConfigError};
 
@@ -77,6 +78,9 @@ pub(crate) struct RewriteArgs {
     /// The cluster's release, such as 1.29. Guards need 1.30 [default: the cluster's, or offline a current one]
     #[arg(long, value_name = "VERSION")]
     kube_version: Option<corral_confine::KubeVersion>,
+    /// Apply this profile in place of the built-in ones, or none; repeatable
+    #[arg(long, value_name = "FILE|none")]
+    profile: Vec<PathBuf>,
     /// Replace the install's rules with these, as far as it held them: the output of learn, Roles and ClusterRoles, or a list of rules
     #[arg(long, value_name = "FILE")]
     rules: Option<PathBuf>,
@@ -123,6 +127,7 @@ impl RewriteArgs {
             no_cluster_objects: self.no_cluster_objects,
             strict: self.strict,
             kube_version: self.kube_version,
+            profile: profiles(&self.profile)?,
             rules: self.rules.as_deref().map(input::rules).transpose()?,
             rules_for: self.rules_for.clone(),
             aggregate: self.aggregate,
@@ -170,6 +175,18 @@ impl RewriteArgs {
         }
         self.accept_losses
     }
+}
+
+/// The profiles that `--profile` names, or `None` for the built-in ones.
+fn profiles(paths: &[PathBuf]) -> Result<Option<Vec<Profile>>> {
+    let read = |path: &PathBuf| {
+        let name = path.display().to_string();
+        let bytes = fs::read(path).with_context(|| format!("cannot read the profile {name}"))?;
+        Ok(Profile::parse(&name, &bytes)?)
+    };
+    let files = paths.iter().filter(|path| path.as_os_str() != "none");
+    let all = files.map(read).collect::<Result<_>>()?;
+    Ok((!paths.is_empty()).then_some(all))
 }
 
 /// The image that was published with this binary, if its build named one.
