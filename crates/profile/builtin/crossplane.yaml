@@ -13,7 +13,7 @@ rights:
     purpose: Defining new kinds is its job. It creates its own CRDs as it starts, and one for each definition and each kind of a provider.
   - rules:
       - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations], verbs: ["*"]}
-    purpose: It creates a webhook that refuses to delete an object while a Usage protects it.
+    purpose: It creates the webhooks that a provider ships, and one that protects objects which a Usage names.
   - rules:
       - {apiGroups: [apiextensions.crossplane.io, ops.crossplane.io, pkg.crossplane.io, protection.crossplane.io], resources: ["*"], verbs: ["*"]}
     purpose: Its definitions, Compositions and packages are cluster-scoped.
@@ -27,6 +27,10 @@ omit:
   - kinds: [ClusterRoleBinding]
     names: [crossplane-admin]
     why: It makes the group crossplane:masters an administrator of every Secret and role binding. Crossplane itself does not need it.
+settings:
+  - why: Its webhook for Usages matches every kind, which is refused, and Crossplane would then not start. Without that webhook, a Usage protects nothing.
+    edits:
+      - setEnv: {containers: [crossplane], name: ENABLE_WEBHOOKS, value: "false"}
 clusterKinds:
   - group: apiextensions.crossplane.io
     resources: [compositeresourcedefinitions, compositionrevisions, compositions, environmentconfigs, managedresourceactivationpolicies, managedresourcedefinitions, usages]
