@@ -4,6 +4,18 @@ use serde::Deserialize;
 
 use crate::GroupVersion;
 
+/// The server lists a custom resource's verbs in this order, and sorts those of any other.
+pub const CUSTOM_VERBS: [&str; 8] = [
+    "delete",
+    "deletecollection",
+    "get",
+    "list",
+    "patch",
+    "create",
+    "update",
+    "watch",
+];
+
 /// `/apis`
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(default)]
@@ -72,6 +84,11 @@ pub struct ApiResource {
 }
 
 impl ApiResource {
+    /// Whether a CustomResourceDefinition defines it.
+    pub fn is_custom(&self) -> bool {
+        self.verbs == CUSTOM_VERBS
+    }
+
     /// Whether it is served with `verb`.
     pub fn supports(&self, verb: &str) -> bool {
         self.verbs.iter().any(|known| known == verb)

@@ -1,6 +1,6 @@
 //! Field selectors: `a=b,c!=d`, with backslash escapes in values.
 
-use std::str::FromStr;
+use std::{fmt, str::FromStr};
 
 use crate::SyntaxError;
 
@@ -17,20 +17,34 @@ struct Term {
 
 impl FieldSelector {
     /// The text of `selector`, narrowed to objects whose `field` equals `value`.
+    ///
+    /// It requires no other value of `field`, since the authorizer would take either for the name.
+    /// Such a term becomes `field!=value`, which leaves nothing selected all the same.
     pub fn narrow(selector: &str, field: &str, value: &str) -> String {
-        let comma = if selector.is_empty() { "" } else { "," };
-        format!("{field}={}{comma}{selector}", escape(value))
+        let ours = |equal| Term {
+            field: field.into(),
+            equal,
+            value: value.into(),
+        };
+        let Ok(Self(terms)) = selector.parse() else {
+            // The server says best what is wrong with it.
+            return format!("{},{selector}", ours(true));
+        };
+        let theirs = terms.into_iter().map(|term| match term {
+            _ if term.equal && term.field == field && term.value != value => ours(false),
+            term => term,
+        });
+        spell([ours(true)].into_iter().chain(theirs))
     }
 
     /// The selector's text with `to` wherever it compares `field` with `from`, if it does.
     pub fn replace(&self, field: &str, from: &str, to: &str) -> Option<String> {
         let is_replaced = |term: &Term| term.field == field && term.value == from;
-        let terms = self.0.iter().map(|term| {
-            let value = if is_replaced(term) { to } else { &term.value };
-            let operator = if term.equal { "=" } else { "!=" };
-            format!("{}{operator}{}", term.field, escape(value))
+        let terms = self.0.iter().map(|term| Term {
+            value: (if is_replaced(term) { to } else { &term.value }).into(),
+            ..term.clone()
         });
-        (self.0.iter().any(is_replaced)).then(|| Vec::from_iter(terms).join(","))
+        (self.0.iter().any(is_replaced)).then(|| spell(terms))
     }
 
     /// The value that `field` is required to have, if any.
@@ -72,11 +86,18 @@ impl FromStr for FieldSelector {
     }
 }
 
-fn escape(value: &str) -> String {
-    value
-        .replace('\\', r"\\")
-        .replace(',', r"\,")
-        .replace('=', r"\=")
+impl fmt::Display for Term {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let value = (self.value.replace('\\', r"\\"))
+            .replace(',', r"\,")
+            .replace('=', r"\=");
+        let operator = if self.equal { "=" } else { "!=" };
+        write!(f, "{}{operator}{value}", self.field)
+    }
+}
+
+fn spell(terms: impl Iterator<Item = Term>) -> String {
+    Vec::from_iter(terms.map(|term| term.to_string())).join(",")
 }
 
 fn term(text: &str) -> Option<Term> {
@@ -116,6 +137,12 @@ mod tests {
         );
         assert!(selector.matches(|field| if field == "b" { "2" } else { "" }));
         assert!(!selector.matches(|_| "2"));
+    }
+
+    #[test]
+    fn a_narrowed_selector_requires_one_name_only() {
+        let narrowed = FieldSelector::narrow("n=a,x=y,n==b,n!=c", "n", "b");
+        assert_eq!(narrowed, "n=b,n!=b,x=y,n=b,n!=c");
     }
 
     proptest! {

@@ -26,7 +26,9 @@ mod webhook_limits;
 
 pub use accept::{Accept, Encoding, Form};
 pub use cluster_rule::{ClusterMode, ClusterRule};
-pub use discovery::{ApiGroup, ApiGroupList, ApiResource, ApiResourceList, GroupVersionEntry};
+pub use discovery::{
+    ApiGroup, ApiGroupList, ApiResource, ApiResourceList, CUSTOM_VERBS, GroupVersionEntry,
+};
 pub use fields::FieldSelector;
 pub use install::{INSTALL_LABEL, SHARED};
 pub use labels::{LabelSelector, Operator};
@@ -46,6 +48,9 @@ pub use webhook_limits::{LabelRequirement, MatchCondition, WebhookLimits};
 
 /// The API group of roles and bindings.
 pub const RBAC: &str = "rbac.authorization.k8s.io";
+
+/// No namespace can have this name, so a rules review of it gives the rules that hold everywhere.
+pub const NOWHERE: &str = "kube-corral.nowhere";
 
 /// The object name that the proxy selects when it lists only to learn the store's revision.
 pub const REVISION_PROBE: &str = "kube-corral-revision-probe";

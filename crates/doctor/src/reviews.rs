@@ -1,6 +1,6 @@
 //! What an identity may do, found with as few requests as give the right answer.
 
-use corral_api::{ResourceAttributes, Rules};
+use corral_api::{NOWHERE, ResourceAttributes, Rules};
 use corral_rbac::{Right, Rights, rights_in};
 use corral_upstream::Client;
 use futures_util::{StreamExt, TryStreamExt, stream};
@@ -8,8 +8,6 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use crate::Error;
 
 pub(crate) const IN_FLIGHT: usize = 8;
-/// No namespace can have this name, so its rules are those that hold everywhere.
-const NOWHERE: &str = "kube-corral.nowhere";
 
 /// Answers whether the identity holds rights in one namespace, or across the cluster.
 ///

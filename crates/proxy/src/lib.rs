@@ -18,6 +18,7 @@ mod pipe;
 mod quota;
 mod read;
 mod record;
+mod refusal;
 mod remedy;
 mod review;
 mod revision;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use corral_api::{Request, Status, Target, User, Verb};
-use corral_scope::{Route, View, route, written_by};
+use corral_scope::{Route, View, route, unserved, written_by};
 use corral_server::Raised;
-use corral_upstream::{Body, JSON, holding, whole};
+use corral_upstream::{Body, holding, whole};
 use http::{HeaderMap, HeaderValue, Response, StatusCode, Uri, header};
 use tokio_util::sync::CancellationToken;
 
@@ -18,6 +18,7 @@ use crate::{
     health::Health,
     passthrough::forward,
     read::context::{Asked, accept, is_kubectl},
+    refusal,
     review::{self, Reviewed},
     shared_object,
     views::{
@@ -107,6 +108,21 @@ impl Service {
 
     /// Answers `http`, which was parsed as `request`, from a view or from the server.
     pub async fn serve(
+        &self,
+        caller: &Caller,
+        request: &Request,
+        http: http::Request<Body>,
+    ) -> Result<Reply, Status> {
+        let reply = self.dispatch(caller, request, http).await?;
+        if matches!(reply, Reply::Refused(_))
+            && let Some(status) = Box::pin(refusal::behind(&self.views, caller, request)).await
+        {
+            return Err(status);
+        }
+        Ok(reply)
+    }
+
+    async fn dispatch(
         &self,
         caller: &Caller,
         request: &Request,
@@ -307,25 +323,11 @@ impl Service {
                 "this resource is not in the server's discovery yet, so it cannot be confined; try again",
             ));
         }
-        // The server authorizes a request before it looks for the resource, so only a namespace in
-        // which the caller has the right gives its 404.
-        let (root, resource) = (target.group_version().path(), &target.resource);
-        if refusal.status() == StatusCode::FORBIDDEN
-            && catalog::is_plain(target)
-            && let Some(namespace) = self
-                .views
-                .namespaces(&*caller.user().await?, resource)
-                .pop()
-            && let path = format!(
-                "{root}/namespaces/{namespace}/{}?limit=1",
-                resource.resource
-            )
-            && let Ok(answer) = caller.client.read(&path, JSON, false).await
-            && answer.status() == StatusCode::NOT_FOUND
-        {
-            return Ok(forward::relay(answer));
+        let is_absent = refusal.status() == StatusCode::FORBIDDEN && catalog::is_plain(target);
+        match unserved(request, None).filter(|_| is_absent) {
+            Some(status) => Err(status),
+            None => Ok(refusal),
         }
-        Ok(refusal)
     }
 
     async fn definition(
@@ -336,21 +338,23 @@ impl Service {
         http: http::Request<Body>,
     ) -> Result<Reply, Status> {
         let (views, user) = (&self.views, caller.user().await?);
-        if views.source().view(&user, &target.resource, false) == View::Derived {
-            let (namespaces, accept) = (
-                views.namespaces(&user, &target.resource),
-                accept(http.headers())?,
-            );
-            if let Some(derived) =
-                (views
-                    .synthetic
-                    .get(&caller.client, &namespaces, request, &accept))
-                .await?
-            {
-                return Ok(Reply::Answered(derived));
-            }
+        if views.source().view(&user, &target.resource, false) != View::Derived {
+            return self.forward(caller, request, http, None).await;
         }
-        self.forward(caller, request, http, None).await
+        let namespaces = views.namespaces(&user, &target.resource);
+        let accept = accept(http.headers())?;
+        let derived = (views.synthetic).get(&caller.client, &namespaces, request, &accept);
+        if let Some(derived) = derived.await? {
+            return Ok(Reply::Answered(derived));
+        }
+        match self.forward(caller, request, http, None).await? {
+            // Discovery shows that no such kind is served, so lists lack it too.
+            Reply::Refused(_) => {
+                let (resource, name) = (&target.resource, target.name.as_deref().unwrap_or(""));
+                Err(Status::new(404, format!("{resource} {name:?} not found")))
+            }
+            answered => Ok(answered),
+        }
     }
 
     async fn review(

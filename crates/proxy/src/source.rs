@@ -26,6 +26,12 @@ pub trait ViewSource: Send + Sync {
     /// Counts up whenever a view or a spec may have changed.
     fn changes(&self) -> &watch::Sender<u64>;
 
+    /// Whether callers take what they are shown for the whole cluster. A right that they hold
+    /// throughout it then counts as cluster-wide in their self reviews.
+    fn stands_for_cluster(&self) -> bool {
+        false
+    }
+
     /// The install to whose guards the callers' requests are fitted, if there is one.
     fn install(&self) -> Option<&Install> {
         None

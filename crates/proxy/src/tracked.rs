@@ -68,6 +68,10 @@ impl ViewSource for TrackedPolicy {
         !self.scope().policy().cluster_resources.is_empty()
     }
 
+    fn stands_for_cluster(&self) -> bool {
+        true
+    }
+
     fn install(&self) -> Option<&Install> {
         self.install.as_ref()
     }

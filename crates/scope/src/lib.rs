@@ -8,8 +8,10 @@ pub mod derived;
 mod install;
 mod list;
 mod policy;
+mod review;
 mod route;
 mod snapshot;
+mod unserved;
 mod view;
 mod watch;
 
@@ -20,8 +22,10 @@ pub use barrier::{
 pub use install::{Fitting, Install, Syntax};
 pub use list::{FAN_OUT, Fetch, ListMerge, Shards};
 pub use policy::{OnForbidden, Policy};
+pub use review::ScopeReview;
 pub use route::{Route, View, route};
 pub use snapshot::{NamespaceCache, Snapshot, Standing};
+pub use unserved::{cluster_wide_target, unserved};
 pub use view::{
     fences::{FenceStep, Fences},
     key::{Split, ViewKey},

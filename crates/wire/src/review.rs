@@ -37,6 +37,15 @@ impl Review<'_> {
         })
     }
 
+    /// Whether the answer to an access review is yes.
+    pub fn is_allowed(&self) -> Result<bool, Malformed> {
+        if self.encoding == Encoding::Json {
+            return Ok(self.json()?["status"]["allowed"] == true);
+        }
+        let status = protobuf::field(Envelope::open(self.body)?.message, 3)?;
+        Ok(protobuf::number(status, 1)? != 0)
+    }
+
     /// The namespace that a rules review asks about. Only the request has it, and not the answer.
     pub fn namespace(&self) -> Result<String, Malformed> {
         if self.encoding == Encoding::Json {

@@ -58,7 +58,7 @@ fn under_on_forbidden_fail_a_forbidden_namespace_fails_lists_and_watches() {
 }
 
 #[test]
-fn a_resource_forbidden_in_every_namespace_is_403_and_an_unknown_one_is_left_to_the_server() {
+fn a_resource_forbidden_in_every_namespace_is_403_and_an_unknown_one_is_404() {
     let tenant = Tenant::new(2);
     let proxy = tenant.proxy(&[]);
     assert_status(
@@ -66,8 +66,10 @@ fn a_resource_forbidden_in_every_namespace_is_403_and_an_unknown_one_is_left_to_
         403,
     );
     let unknown = "/apis/absent.example.com/v1/nothings";
+    assert_status(&proxy.client.get(unknown), 404);
+    let skipping = tenant.proxy(&["--skip-resources", "absent.example.com/*"]);
     assert_eq!(
-        proxy.client.get(unknown).text(),
+        skipping.client.get(unknown).text(),
         tenant.user.client.get(unknown).text()
     );
     assert_eq!(
@@ -242,6 +244,6 @@ fn reading_writes_nothing_and_a_cluster_wide_delete_is_not_fanned_out() {
             seen.target
         );
     }
-    assert_status(&proxy.client.delete(ALL_MAPS), 403);
+    assert_status(&proxy.client.delete(ALL_MAPS), 405);
     assert_eq!(objects_in(&proxy.client.get(ALL_MAPS).ok()), keys);
 }

@@ -1,10 +1,10 @@
-//! Access reviews say yes to exactly what the proxy serves.
+//! Access reviews say yes to exactly what the proxy serves, and what is held throughout the scope.
 
-use corral_testkit::Client;
+use corral_testkit::{Client, Proxy};
 use serde_json::{Value, json};
 
 use crate::encodings::{PROTOBUF, encoded, field, unwrapped, wrapped};
-use crate::tenant::Tenant;
+use crate::tenant::{BINARY, SKIP, Tenant};
 
 const REVIEWS: &str = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews";
 
@@ -84,9 +84,65 @@ fn a_cluster_wide_review_agrees_with_the_request_that_it_asks_about() {
                 "{verb} {resource}"
             );
         }
-        for verb in ["create", "delete", "deletecollection", "*"] {
-            assert!(!can(&proxy.client, verb, resource, ""), "{verb} {resource}");
+        let is_held = ["pods", "deployments.apps"].contains(&resource);
+        for verb in ["create", "delete", "deletecollection"] {
+            assert_eq!(
+                can(&proxy.client, verb, resource, ""),
+                is_held,
+                "{verb} {resource}"
+            );
         }
+        assert!(!can(&proxy.client, "*", resource, ""), "{resource}");
+    }
+}
+
+#[test]
+fn a_right_counts_only_if_it_is_held_wherever_the_caller_works() {
+    let tenant = Tenant::new(2);
+    let (lab, user) = (tenant.lab, &tenant.user);
+    let [unbound, read_only] = [(); 2].map(|()| lab.namespace("more"));
+    lab.grant(user, &read_only, "view");
+    let with = |namespace: &str, args: &[&str]| {
+        tenant.proxy(&[&["--namespaces", namespace], args].concat())
+    };
+    for (proxy, may_get, may_update) in [
+        (with(&unbound, &[]), false, false),
+        (with(&unbound, &[SKIP]), true, true),
+        (with(&read_only, &[SKIP]), true, false),
+    ] {
+        assert_eq!(can(&proxy.client, "get", "pods", ""), may_get);
+        for resource in ["pods", "secrets"] {
+            assert_eq!(can(&proxy.client, "update", resource, ""), may_update);
+        }
+    }
+    let nowhere = Proxy::start(BINARY, &user.client, &["--namespaces", &unbound, SKIP]);
+    assert!(!can(&nowhere.client, "get", "pods", ""));
+}
+
+#[test]
+fn a_wildcard_in_the_scope_is_no_right_on_what_is_outside_every_namespace() {
+    let tenant = Tenant::new(1);
+    tenant.grant_everywhere("cluster-admin");
+    let proxy = tenant.proxy(&[]);
+    let can_i = |question: &[&str]| {
+        let answer = (proxy.client).kubectl(&[&["auth", "can-i", "-A"], question].concat());
+        answer.stdout
+    };
+    for question in [["*", "pods"], ["bind", "roles"], ["update", "namespaces"]] {
+        assert_eq!(can_i(&question), "yes\n", "{question:?}");
+    }
+    for question in [
+        &["*", "*"][..],
+        &["get", "*"],
+        &["get", "nodes"],
+        &["create", "namespaces"],
+        &["update", "namespaces/default"],
+        &["update", "namespaces", "--subresource=finalizers"],
+        &["update", "resourceclaims", "--subresource=binding"],
+        &["impersonate", "users"],
+        &["bind", "clusterroles"],
+    ] {
+        assert_eq!(can_i(question), "no\n", "{question:?}");
     }
 }
 
@@ -111,7 +167,8 @@ fn kubectl_auth_can_i_and_rules_reviews_show_what_is_served() {
     };
     assert_eq!(ask(&tenant.user.client, &["list", "pods", "-A"]), "no\n");
     assert_eq!(ask(&proxy.client, &["list", "pods", "-A"]), "yes\n");
-    assert_eq!(ask(&proxy.client, &["delete", "pods", "-A"]), "no\n");
+    assert_eq!(ask(&proxy.client, &["delete", "pods", "-A"]), "yes\n");
+    assert_eq!(ask(&proxy.client, &["create", "roles", "-A"]), "no\n");
 
     let lists_nodes = |table: String| {
         table

@@ -107,7 +107,7 @@ impl Gathering {
     fn new(read: &Arc<Read>, layout: &Arc<Layout>, options: &ListOptions) -> Result<Self, Status> {
         let shards = Shards {
             counted: read.caller.quota.lists.is_limited(),
-            ..layout.shards_for(&read.query)
+            ..layout.list_of(read.shards(layout))
         };
         let mut gathering = Self {
             read: read.clone(),

@@ -86,6 +86,7 @@ pub(crate) async fn snapshot(
     };
     for _ in 0..ATTEMPTS {
         let (layout, epoch) = read.view.layout();
+        let spanned = read.shards(&layout).len();
         let Gathered {
             page,
             findings,
@@ -119,6 +120,10 @@ pub(crate) async fn snapshot(
         });
         let Some(epoch) = epoch else { continue };
         let Some(page) = page else {
+            if read.shards(&layout).len() > spanned {
+                // The one shard that it selects has turned out not to be in the view.
+                continue;
+            }
             return Err(findings.all_refused());
         };
         findings.warn(read, &layout);

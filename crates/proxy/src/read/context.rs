@@ -119,9 +119,14 @@ impl Read {
         })
     }
 
+    /// The shards of `layout` that this read spans at present.
+    pub(crate) fn shards(&self, layout: &Layout) -> Arc<[String]> {
+        layout.names_to_read(&self.query, |shard| self.view.inclusion(shard))
+    }
+
     /// Counts the shards that this read spans against the caller's quota, for as long as it lasts.
     pub(crate) fn charge_fan_out(&mut self, layout: &Layout) -> Result<(), Status> {
-        let shards = layout.names_for(&self.query).len();
+        let shards = self.shards(layout).len();
         self.fan_out = Some(self.caller.quota.fan_out.reserve(shards)?);
         Ok(())
     }
@@ -188,7 +193,7 @@ impl Read {
     /// The store's current revision, if it has numeric ones and the view has a shard to ask.
     pub(crate) async fn current_revision(&self) -> Result<Option<Revision>, Failure> {
         let (layout, _) = self.view.layout();
-        let mut shards = layout.names_for(&self.query).to_vec();
+        let mut shards = self.shards(&layout).to_vec();
         shards.sort_by_cached_key(|shard| self.view.inclusion(shard) == Some(Inclusion::Excluded));
         let mut outcome = Ok(None);
         for shard in &shards {

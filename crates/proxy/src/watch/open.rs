@@ -149,6 +149,7 @@ async fn resume(
     let positions = (read.view).with(|state| state.resume(&layout, &read.selectors(), revision))?;
     let upstreams = UpstreamWatches::new(read, layout, deadline);
     let (read, layout) = (&upstreams.read, &upstreams.layout);
+    let spanned = read.shards(layout).len();
     let names = held_shards(&upstreams, &positions);
     if names.is_empty() && !layout.shards.is_empty() {
         // This fails with the server's refusal, if there is one.
@@ -198,6 +199,9 @@ async fn resume(
         (Some(encoding), _) => encoding,
         _ if names.is_empty() => read.shape.encoding,
         (None, Some(refusal)) => return Err(refusal.into()),
+        (None, None) if read.shards(layout).len() > spanned => {
+            return Err(changed_while_opening().into());
+        }
         (None, None) => return Err(findings.all_refused()),
     };
     findings.warn(read, layout);
@@ -251,7 +255,7 @@ async fn connect_if_listed<'a>(
 /// The shards that the request spans, and that a client at `positions` has.
 fn held_shards(upstreams: &UpstreamWatches, positions: &Positions) -> Vec<String> {
     let UpstreamWatches { read, layout, .. } = upstreams;
-    let mut shards = layout.names_for(&read.query).to_vec();
+    let mut shards = read.shards(layout).to_vec();
     shards.retain(|shard| layout.split == Split::Whole || positions.has(shard));
     shards
 }

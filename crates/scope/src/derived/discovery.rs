@@ -2,23 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use corral_api::GroupVersion;
+use corral_api::{CUSTOM_VERBS, GroupVersion};
 use serde::Deserialize;
 
 use super::definition::{Definition, Version};
 use super::openapi::Document;
-
-/// The server lists a custom resource's verbs in this order, and sorts those of any other.
-const CUSTOM_VERBS: [&str; 8] = [
-    "delete",
-    "deletecollection",
-    "get",
-    "list",
-    "patch",
-    "create",
-    "update",
-    "watch",
-];
 
 /// The aggregated form of `/apis`.
 #[derive(Debug, Deserialize)]

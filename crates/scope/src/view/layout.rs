@@ -11,7 +11,7 @@ use super::{
     key::Split,
     spec::{Reader, ViewSpec},
 };
-use crate::{Membership, OnForbidden, Shards, Standing, View};
+use crate::{Inclusion, Membership, OnForbidden, Shards, Standing, View};
 
 /// A view, cut into shards that are each one upstream request.
 ///
@@ -138,9 +138,23 @@ impl Layout {
         selected.map_or_else(|| self.shards.clone(), |shard| [shard].into())
     }
 
-    /// What a merged list for `query` is made of.
-    pub fn shards_for(&self, query: &Query) -> Shards {
-        let (names, filter) = (self.names_for(query), self.filter().cloned());
+    /// The same, unless the caller is not shown the one that it selects. The others then give the
+    /// empty answer, and its revision.
+    pub fn names_to_read(
+        &self,
+        query: &Query,
+        inclusion: impl FnOnce(&str) -> Option<Inclusion>,
+    ) -> Arc<[String]> {
+        let names = self.names_for(query);
+        match &*names {
+            [only] if inclusion(only) == Some(Inclusion::Excluded) => self.shards.clone(),
+            _ => names,
+        }
+    }
+
+    /// What a merged list of the shards `names` is made of.
+    pub fn list_of(&self, names: Arc<[String]>) -> Shards {
+        let filter = self.filter().cloned();
         let mut digest = DefaultHasher::new();
         let filter_digest = filter.as_ref().map(|spec| spec.filter_digest());
         (self.split, &names, self.rules_digest, filter_digest).hash(&mut digest);
@@ -226,9 +240,13 @@ mod tests {
     fn a_selector_on_the_namespace_only_ever_narrows() {
         let shards = |selector| {
             let query = Query::default().with("fieldSelector", selector);
-            layout(&View::Namespaced).shards_for(&query).names.to_vec()
+            let inclusion = |shard: &str| (shard == "a0").then_some(Inclusion::Excluded);
+            layout(&View::Namespaced)
+                .names_to_read(&query, inclusion)
+                .to_vec()
         };
         assert_eq!(shards("metadata.namespace=a"), ["a"]);
+        assert_eq!(shards("metadata.namespace=a0"), ["a-b", "a", "a0"]);
         assert_eq!(shards("metadata.namespace=outside"), ["a-b", "a", "a0"]);
         assert_eq!(shards("metadata.namespace!=a"), ["a-b", "a", "a0"]);
     }

@@ -184,7 +184,7 @@ fn selectors_narrow_and_bad_ones_are_refused_as_the_server_refuses_them() {
 }
 
 #[test]
-fn writes_and_unknown_names_get_the_servers_answer() {
+fn writes_get_the_servers_answer_and_a_kind_that_is_not_served_is_not_found() {
     let tenant = Tenant::new(1);
     let path = format!("{CRDS}/{}", define(tenant.lab, &plain()));
     let proxy = tenant.proxy(DERIVE);
@@ -193,7 +193,7 @@ fn writes_and_unknown_names_get_the_servers_answer() {
             .client
             .get(&format!("{CRDS}/none.example.test"))
             .status,
-        403
+        404
     );
     assert_eq!(proxy.client.post(CRDS, &plain()).status, 403);
     assert_eq!(proxy.client.delete(&path).status, 403);

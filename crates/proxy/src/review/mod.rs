@@ -1,9 +1,11 @@
 //! Makes the server's answers to self reviews agree with what the views serve.
 
+mod throughout;
+
 use std::{sync::Arc, time::Duration};
 
 use corral_api::{Encoding, GroupResource, ResourceAttributes, ResourceRule, Status, User, Verb};
-use corral_scope::{FAN_OUT, Install, Reader, Split, View, ViewKey};
+use corral_scope::{FAN_OUT, Install, Reader, ScopeReview, Split, View, ViewKey};
 use corral_upstream::{Body, Client, JSON, full, whole};
 use corral_wire::review::Review;
 use futures_util::{StreamExt, stream};
@@ -75,7 +77,10 @@ pub(crate) async fn amend(
         body: &body,
     };
     let amended = match kind {
-        Reviewed::Access => match reviewer.answer(review.question()?).await? {
+        Reviewed::Access => match reviewer
+            .answer(review.question()?, review.is_allowed()?)
+            .await?
+        {
             Some(true) => review.with_answer(true, "served by kube-corral from its scope")?,
             Some(false) => review.with_answer(false, "")?,
             None => body,
@@ -97,8 +102,12 @@ struct Reviewer<'a> {
 }
 
 impl Reviewer<'_> {
-    /// Whether we would serve what is asked. `None` where the server's answer stands.
-    async fn answer(&self, asked: ResourceAttributes) -> Result<Option<bool>, Status> {
+    /// Whether we would serve what is asked. `None` where the server's answer, `is_allowed`, stands.
+    async fn answer(
+        &self,
+        asked: ResourceAttributes,
+        is_allowed: bool,
+    ) -> Result<Option<bool>, Status> {
         let (client, resource) = (
             &self.caller.client,
             GroupResource::new(&asked.group, &asked.resource),
@@ -111,19 +120,33 @@ impl Reviewer<'_> {
             return Ok(Some(client.can_i(&moved).await?));
         }
         let view_if = |namespaced| self.views.source().view(&self.user, &resource, namespaced);
-        let verb = match asked.verb.as_str() {
-            _ if !asked.subresource.is_empty() => return Ok(None),
+        let read = match asked.verb.as_str() {
+            _ if !asked.subresource.is_empty() => None,
             "get" if view_if(false) == View::Derived => return Ok(Some(true)),
-            "get" if view_if(false) == View::Shared => Verb::Get,
-            "list" => Verb::List,
-            "watch" => Verb::Watch,
-            _ => return Ok(None),
-        };
-        // While a group's discovery is down, so are its lists, and the server's answer is as good as any.
-        let Ok(Some((version, found))) = self.views.catalog.find(client, &resource).await else {
-            return Ok(None);
+            "get" if view_if(false) == View::Shared => Some(Verb::Get),
+            "list" => Some(Verb::List),
+            "watch" => Some(Verb::Watch),
+            _ => None,
         };
         let in_namespace = !asked.namespace.is_empty();
+        let may_hold = !is_allowed && !in_namespace && self.views.source().stands_for_cluster();
+        if read.is_none() && !may_hold {
+            return Ok(None);
+        }
+        // While a group's discovery is down, so are its lists, and the server's answer is as good as any.
+        let Ok(found) = self.views.catalog.find(client, &resource).await else {
+            return Ok(None);
+        };
+        let served = found.as_ref().map(|(_, found)| found);
+        if may_hold && let Some(review) = ScopeReview::of(&asked, served, view_if) {
+            return Ok(self
+                .holds_throughout(&resource, &review)
+                .await?
+                .then_some(true));
+        }
+        let (Some(verb), Some((version, found))) = (read, found) else {
+            return Ok(None);
+        };
         match view_if(found.namespaced) {
             _ if found.namespaced && (verb == Verb::Get || in_namespace) => Ok(None),
             View::Shared if verb == Verb::Get && !asked.name.is_empty() => {
