@@ -6,7 +6,9 @@
 mod admission;
 mod api_extensions;
 mod certificates;
+mod cluster_roles;
 mod cluster_writes;
+mod debug_urls;
 mod definition;
 mod escalation;
 mod exec;
@@ -28,10 +30,11 @@ pub use self::definition::{Risk, Severity, Where};
 use crate::{Catalog, Reach, Right, Rights, STANDARD_VERBS};
 
 /// Every risk, the gravest first.
-pub static ALL: [&Risk; 18] = [
+pub static ALL: [&Risk; 20] = [
     &escalation::RISK,
     &impersonation::RISK,
     &admission::RISK,
+    &cluster_roles::RISK,
     &certificates::RISK,
     &nodes::RISK,
     &secrets::RISK,
@@ -43,6 +46,7 @@ pub static ALL: [&Risk; 18] = [
     &api_extensions::RISK,
     &namespaces::RISK,
     &traffic::RISK,
+    &debug_urls::RISK,
     &wildcards::RISK,
     &cluster_writes::RISK,
     &outside_writes::RISK,

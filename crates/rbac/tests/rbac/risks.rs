@@ -1,7 +1,7 @@
 //! Which rights are found to escape, and where.
 
 use corral_rbac::risk::{self, Severity, Where, assess, without_escapes};
-use corral_rbac::{Catalog, Right, Rights, builtin};
+use corral_rbac::{Catalog, RBAC, Right, Rights, builtin};
 
 use crate::samples::parse;
 
@@ -58,6 +58,11 @@ fn each_way_out_is_named_once() {
         ),
         ("patch namespaces", "namespaces"),
         ("update services/status", "traffic"),
+        (
+            "delete clusterrolebindings.rbac.authorization.k8s.io",
+            "cluster-roles",
+        ),
+        ("get /logs", "debug-urls"),
         ("delete storageclasses.storage.k8s.io", "cluster-writes"),
         ("update widgets.example.com", "outside-writes"),
     ] {
@@ -72,6 +77,118 @@ fn reads_reviews_and_events_do_not_escape() {
     );
     let rights = rights.union(&builtin::cluster_role("system:auth-delegator").unwrap());
     assert_eq!(escapes(&rights, Where::Cluster), [""; 0]);
+}
+
+fn cluster_wide(right: Right) -> Vec<&'static str> {
+    escapes(&Rights::from_iter([right]), Where::Cluster)
+}
+
+#[test]
+fn writing_others_cluster_roles_and_bindings_is_critical() {
+    for resource in ["clusterroles", "clusterrolebindings"] {
+        for verb in ["create", "update", "patch", "delete", "deletecollection"] {
+            let right = Right::new(verb, RBAC, resource);
+            let rights = Rights::from_iter([right.clone()]);
+            let found = assess(&rights, Where::Cluster, &Catalog::builtin());
+            let found = Vec::from_iter(found.iter().map(|one| (one.risk.id, one.severity)));
+            assert_eq!(found, [("cluster-roles", Severity::Critical)], "{right}");
+            assert_eq!(escapes(&rights, Where::Namespace), [""; 0]);
+            for (name, id) in [
+                ("", "cluster-roles"),
+                ("cluster-admin", "cluster-roles"),
+                ("own", "cluster-writes"),
+            ] {
+                assert_eq!(
+                    cluster_wide(right.clone().named(name)),
+                    [id],
+                    "{right} {name}"
+                );
+            }
+        }
+        assert_eq!(cluster_wide(Right::new("list", RBAC, resource)), [""; 0]);
+    }
+    assert_eq!(
+        cluster_wide(Right::new("delete", RBAC, "*")),
+        ["cluster-roles"]
+    );
+}
+
+#[test]
+fn profiles_and_logs_are_found_through_any_wildcard() {
+    for path in [
+        "*",
+        "/*",
+        "/debug/*",
+        "/debug/pprof",
+        "/debug/pprof/heap",
+        "/l*",
+        "/logs/",
+        "/logs/pods/*",
+    ] {
+        for verb in ["get", "*"] {
+            assert_eq!(
+                cluster_wide(Right::url(verb, path)),
+                ["debug-urls"],
+                "{verb} {path}"
+            );
+        }
+    }
+    for path in ["/metrics", "/livez/*", "/debug", "/logsearch"] {
+        assert_eq!(cluster_wide(Right::url("get", path)), [""; 0], "{path}");
+    }
+}
+
+#[test]
+fn a_url_is_written_only_by_a_method_that_can_change_it() {
+    for verb in ["get", "head", "options"] {
+        assert_eq!(
+            cluster_wide(Right::url(verb, "/livez/ping")),
+            [""; 0],
+            "{verb}"
+        );
+    }
+    for verb in ["post", "put", "patch", "delete", "*"] {
+        assert_eq!(
+            cluster_wide(Right::url(verb, "/debug/flags/v")),
+            ["cluster-writes"],
+            "{verb}"
+        );
+    }
+}
+
+#[test]
+fn a_second_check_that_allows_no_request_is_no_way_out() {
+    for (group, resource, is_second_check) in [
+        ("", "namespaces/finalizers", true),
+        ("resource.k8s.io", "resourceclaims/binding", true),
+        ("", "namespaces/finalize", false),
+        ("", "pods/binding", false),
+        ("resource.k8s.io", "resourceclaims", false),
+        ("example.com", "namespaces/finalizers", false),
+        ("*", "*/finalizers", false),
+    ] {
+        let right = Right::new("update", group, resource);
+        assert_eq!(
+            right.is_checked_without_namespace(),
+            is_second_check,
+            "{right}"
+        );
+        assert_eq!(
+            cluster_wide(right.clone()).is_empty(),
+            is_second_check,
+            "{right}"
+        );
+    }
+}
+
+#[test]
+fn a_right_on_a_namespace_that_cannot_exist_runs_no_risk() {
+    let on = |group, resource, name| cluster_wide(Right::new("patch", group, resource).named(name));
+    assert_eq!(on("", "namespaces", "kube-corral:guarded"), [""; 0]);
+    assert_eq!(on("", "namespaces", "kube-system"), ["namespaces"]);
+    // Other objects can have a colon in their names.
+    assert_eq!(on(RBAC, "clusterroles", "a:b"), ["cluster-writes"]);
+    assert!(!on("*", "*", "a:b").is_empty());
 }
 
 #[test]
