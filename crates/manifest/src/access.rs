@@ -24,7 +24,7 @@ pub struct Access {
     pub roles: Roles,
     /// The bindings that hold once all are applied.
     pub bindings: Vec<Binding>,
-    /// The built-in resources, and those of the objects' CRDs.
+    /// The built-in resources, those of the objects' CRDs, and the common ones that they name.
     pub catalog: Catalog,
 }
 
@@ -88,6 +88,7 @@ impl Access {
                 bindings.insert((namespace, object.name(), generated, role, events), binding);
             }
         }
+        crate::add_common_kinds(&mut catalog, &objects);
         let bindings = bindings.into_values().collect();
         Ok(Self {
             roles: Roles::read(&objects, home)?,
