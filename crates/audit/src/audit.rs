@@ -10,6 +10,7 @@ use crate::{
     Family, Finding, Holder, Place, Severity,
     context::Context,
     exposure,
+    guards::Rated,
     holder::{self, is_everyone, places},
     paths, source,
 };
@@ -52,13 +53,9 @@ pub struct Audit {
 impl Audit {
     /// Audits resolved objects.
     pub fn new(access: &Access, options: &Options) -> Self {
-        let context = Context::new(access, options);
-        let everybody = access.subjects().into_iter();
-        let everybody: BTreeMap<_, _> = everybody
-            .map(|who| (who.clone(), access.of(&who)))
-            .collect();
+        let context = Context::new(access, options, &options.namespaces);
         let (mut findings, mut holders) = (exposure::ambiguous_yaml(access), BTreeMap::new());
-        for (subject, held) in &everybody {
+        for (subject, held) in &context.everybody {
             let bindings = context.bindings_of(subject);
             if context.is_live() && bindings.is_empty() {
                 continue;
@@ -66,7 +63,7 @@ impl Audit {
             findings.extend(context.of_subject(subject, &bindings));
             findings.extend(exposure::of_bindings(&context, subject, &bindings));
             if !is_everyone(subject) {
-                findings.extend(paths::from(&context, subject, &everybody));
+                findings.extend(paths::from(&context, subject));
             }
             holders.insert(Holder::Subject(subject.clone()), held.clone());
         }
@@ -131,11 +128,17 @@ impl<'a> Context<'a> {
         let mut findings: Vec<Finding> = Vec::new();
         for (namespace, rights) in places(&self.access.through(bindings.iter().copied())) {
             let reach = self.reach(subject, namespace);
-            for found in risk::assess(&rights, reach, &self.access.catalog) {
+            for Rated {
+                found,
+                guards,
+                doubts,
+            } in self.assess(subject, namespace, &rights)
+            {
                 let sources = self.sources.through(bindings, namespace, &found.rights);
                 let alike = findings.iter_mut().find(|earlier| {
                     earlier.family.id == found.risk.id
                         && earlier.rights == found.rights
+                        && (&earlier.guards, &earlier.details) == (&guards, &doubts)
                         && earlier.place.as_ref().is_some_and(|at| at.reach == reach)
                 });
                 if let Some(Finding {
@@ -151,6 +154,8 @@ impl<'a> Context<'a> {
                 let held = Some((&holder, Place::new(reach, namespace)));
                 findings.push(Finding {
                     rights: found.rights,
+                    guards,
+                    details: doubts,
                     sources,
                     ..Finding::new(Family::of(found.risk), found.severity, held)
                 });

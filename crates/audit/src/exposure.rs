@@ -45,8 +45,11 @@ pub(crate) fn of_bindings(
         let rights: Rights = places(&held).flat_map(|(_, rights)| rights).collect();
         let rights = rights.subtract(&public(subject));
         let risks = risk::assess(&rights, place.reach, &context.access.catalog);
-        let slight =
-            |right: &Right| right.is_read() && (right.name().is_some() || right.group().is_none());
+        let slight = |right: &Right| match right.group() {
+            Some(_) => right.is_read() && right.name().is_some(),
+            // A write to a URL runs a risk, and `head` and `options` run none.
+            None => risks.iter().all(|found| !found.rights.contains(right)),
+        };
         let severity = match risks.iter().map(|found| found.severity).max() {
             Some(Severity::High | Severity::Critical) => Severity::Critical,
             _ if unread || !rights.iter().all(slight) => Severity::High,

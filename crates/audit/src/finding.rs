@@ -3,9 +3,9 @@
 use std::fmt;
 
 use corral_manifest::Subject;
-use corral_rbac::{Rights, risk::Where};
+use corral_rbac::{Right, Rights, risk::Where};
 
-use crate::{Family, Holder, Severity, source::Source};
+use crate::{Family, Holder, Severity, guards::limited_by, source::Source};
 
 /// Where rights are held.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -58,6 +58,8 @@ pub struct Finding {
     /// The reason for which it was accepted.
     pub ignored: Option<String>,
     pub(crate) rights: Rights,
+    /// The guards that limit the rights.
+    pub(crate) guards: Vec<String>,
     pub(crate) path: Vec<Step>,
     /// What else there is to say, a line each.
     pub(crate) details: Vec<String>,
@@ -74,9 +76,22 @@ impl Finding {
             place,
             ignored: None,
             rights: Rights::default(),
+            guards: Vec::new(),
             path: Vec::new(),
             details: Vec::new(),
             sources: Vec::new(),
+        }
+    }
+
+    /// Whether accepting the findings called `id` accepts this one. Writes to ClusterRoles, to their
+    /// bindings and to URLs are also among the writes that the two general families stand for.
+    pub fn answers_to(&self, id: &str) -> bool {
+        let is_wildcard = |right: &Right| [right.group(), right.resource()].contains(&Some("*"));
+        match (self.family.id, id) {
+            ("cluster-roles", "cluster-writes") => !self.rights.iter().all(is_wildcard),
+            ("cluster-roles", "outside-writes") => self.rights.iter().all(is_wildcard),
+            ("debug-urls", "cluster-writes") => self.rights.iter().any(|right| right.verb == "*"),
+            (own, _) => own == id,
         }
     }
 
@@ -85,7 +100,11 @@ impl Finding {
         match (self.path.last(), &self.holder, &self.place) {
             (Some(last), ..) => format!("can gain the rights of {}", last.account),
             (None, Some(Holder::Subject(_)), Some(place)) => {
-                format!("can {}, {place}", self.family.title)
+                format!(
+                    "can {}, {place}{}",
+                    self.family.title,
+                    limited_by(&self.guards)
+                )
             }
             (None, Some(_), _) => format!("can {}", self.family.title),
             (None, None, _) => self.family.title.into(),

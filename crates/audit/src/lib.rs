@@ -27,6 +27,7 @@ mod diff;
 mod exposure;
 mod family;
 mod finding;
+mod guards;
 mod holder;
 mod paths;
 pub mod render;

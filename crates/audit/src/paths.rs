@@ -59,24 +59,20 @@ impl Footholds {
     }
 }
 
-/// The paths that start at `subject`. `everybody` has each subject's effective rights.
-pub(crate) fn from(
-    context: &Context,
-    subject: &Subject,
-    everybody: &BTreeMap<Subject, Held>,
-) -> Vec<Finding> {
-    let own = &everybody[subject];
-    let mut known = runs(context, subject, own);
+/// The paths that start at `subject`.
+pub(crate) fn from(context: &Context, subject: &Subject) -> Vec<Finding> {
+    let everybody = &context.everybody;
+    let mut known = runs(context, subject, subject, &everybody[subject]);
+    // A right that is guarded for the subject is a gain where another account holds it freely.
+    let own = &unguarded(context, subject);
     let gains = |(account, path): (&Subject, _)| {
         (
             path,
-            runs(context, subject, &beyond(&everybody[account], own)),
+            runs(context, subject, account, &beyond(&everybody[account], own)),
         )
     };
-    let mut reached: Vec<(Vec<Step>, _)> = search(context, subject, everybody)
-        .into_iter()
-        .map(gains)
-        .collect();
+    let mut reached: Vec<(Vec<Step>, _)> =
+        search(context, subject).into_iter().map(gains).collect();
     reached.sort_by_key(|(path, gains)| (Reverse(worst(gains)), Reverse(gains.len()), path.len()));
 
     let (holder, mut findings) = (Holder::Subject(subject.clone()), Vec::new());
@@ -121,28 +117,46 @@ fn outweighs((place, run): &Run, (other_place, other): &Run) -> bool {
         && (place.is_none() || place == other_place)
 }
 
-/// The risks that `subject` would run with the rights of `held`.
-fn runs(context: &Context, subject: &Subject, held: &Held) -> Vec<Run> {
+/// What `subject` holds, less the rights that a guard limits.
+fn unguarded(context: &Context, subject: &Subject) -> Held {
+    let mut held = context.everybody[subject].clone();
+    if context.guards.of(subject).next().is_none() {
+        return held;
+    }
+    for (namespace, rights) in places(&context.everybody[subject]) {
+        let all = context.assess(subject, namespace, &rights).into_iter();
+        let limited = all.filter(|one| !one.guards.is_empty());
+        let limited = Rights::from_iter(limited.flat_map(|one| one.found.rights));
+        *held.at_mut(namespace) = rights.filter(|right| !limited.contains(right));
+    }
+    held
+}
+
+/// The risks that `subject` would run as `account` with the rights of `held`, less those that the
+/// account's guards limit.
+fn runs(context: &Context, subject: &Subject, account: &Subject, held: &Held) -> Vec<Run> {
     let at = |(namespace, rights): (Option<&str>, Rights)| {
-        let found = risk::assess(
-            &rights,
+        let found = context.assess_at(
             context.reach(subject, namespace),
-            &context.access.catalog,
+            account,
+            namespace,
+            &rights,
         );
         let namespace = namespace.map(String::from);
         found
             .into_iter()
-            .map(move |found| (namespace.clone(), found))
+            .filter(|one| one.guards.is_empty())
+            .map(move |one| (namespace.clone(), one.found))
     };
     places(held).flat_map(at).collect()
 }
 
 /// The shortest path to each account that `start` can become.
-fn search<'a>(
-    context: &Context,
+pub(crate) fn search<'a>(
+    context: &'a Context,
     start: &'a Subject,
-    everybody: &'a BTreeMap<Subject, Held>,
 ) -> BTreeMap<&'a Subject, Vec<Step>> {
+    let everybody = &context.everybody;
     let mut paths = BTreeMap::from([(start, Vec::new())]);
     let mut pending = VecDeque::from([start]);
     while let Some(from) = pending.pop_front() {

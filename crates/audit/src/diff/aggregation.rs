@@ -3,10 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use corral_manifest::{Access, RoleRef, Subject};
-use corral_rbac::{
-    RBAC,
-    risk::{self, Where},
-};
+use corral_rbac::{RBAC, risk::Where};
 
 use super::{Change, Side};
 use crate::{Holder, Place, context::Context};
@@ -69,7 +66,7 @@ pub(super) fn joined(old: &Access, context: &Context) -> Vec<Change> {
                 place: Place::new(Where::Cluster, None),
                 workload: None,
                 grows: true,
-                risks: risk::assess(&gained, Where::Cluster, &new.catalog),
+                risks: super::unguarded(&gained, Where::Cluster, context),
                 sources: context.sources.in_role(&role, &gained).0,
                 gained: Side {
                     rights: gained,

@@ -2,6 +2,7 @@
 //! ordered, split, named or aggregated makes no difference.
 
 mod aggregation;
+mod guards;
 mod workloads;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,6 +17,7 @@ use self::aggregation::Selectors;
 use crate::{
     Holder, Options, Place,
     context::Context,
+    guards::Rated,
     holder::{self, beyond, role_name, when_bound},
     source::Source,
 };
@@ -38,7 +40,7 @@ pub(crate) struct Change {
     /// Whether anybody gains by it. Nobody does by a new role that nothing binds.
     pub(crate) grows: bool,
     /// The risks that the gained rights run.
-    pub(crate) risks: Vec<risk::Finding>,
+    pub(crate) risks: Vec<Rated>,
     /// Where the new version grants them.
     pub(crate) sources: Vec<Source>,
 }
@@ -50,6 +52,8 @@ pub(crate) struct Side {
     pub(crate) unread: Vec<RoleRef>,
     /// Selectors of aggregated roles that match nothing in the input.
     pub(crate) selectors: Vec<String>,
+    /// A line for each guard that lets more through, or less.
+    pub(crate) guards: Vec<String>,
 }
 
 impl Side {
@@ -62,15 +66,18 @@ impl Side {
         Self {
             rights: rights.cloned().unwrap_or_default(),
             unread: unread.map(|(_, role)| role.clone()).collect(),
-            selectors: Vec::new(),
+            ..Self::default()
         }
     }
 
     fn is_empty(&self) -> bool {
-        self.rights.is_empty() && self.unread.is_empty() && self.selectors.is_empty()
+        self.rights.is_empty()
+            && self.unread.is_empty()
+            && self.selectors.is_empty()
+            && self.guards.is_empty()
     }
 
-    /// A line for each rule and each unread role.
+    /// A line for each rule, unread role, selector and guard.
     pub(crate) fn lines(&self) -> Vec<String> {
         let unread = self.unread.iter().map(|role| {
             format!(
@@ -82,7 +89,11 @@ impl Side {
             format!("whatever the cluster's roles with the labels {selector} hold")
         });
         let rights = self.rights.describe().into_iter();
-        rights.chain(unread).chain(selected).collect()
+        rights
+            .chain(unread)
+            .chain(selected)
+            .chain(self.guards.clone())
+            .collect()
     }
 }
 
@@ -94,7 +105,10 @@ impl Diff {
         let roles = old_roles.keys().chain(new_roles.keys()).cloned();
         let holders: BTreeSet<_> = subjects.map(Holder::Subject).chain(roles).collect();
         let options = Options::default();
-        let context = Context::new(new, &options);
+        // Whoever runs the old version has accepted the namespaces that its guards are for.
+        let served = crate::guards::namespaces(old);
+        let earlier = Context::new(old, &options, &served);
+        let context = Context::new(new, &options, &served);
         let mut changes = Vec::new();
         for holder in holders {
             let (before, after) = (
@@ -106,9 +120,12 @@ impl Diff {
                 change.grows &= may_be_held(&holder, old, new);
                 changes.push(change);
             }
+            if let Some(account) = holder.subject() {
+                changes.extend(guards::compare((&earlier, account), (&context, account)));
+            }
         }
         changes.extend(aggregation::joined(old, &context));
-        changes.extend(workloads::moved(old, &context));
+        changes.extend(workloads::moved(&earlier, &context));
         Self { changes }
     }
 
@@ -146,18 +163,28 @@ fn compare(
             continue;
         }
         let (reach, sources) = trace(context, holder, namespace, &gained.rights);
+        let risks = match holder.subject() {
+            Some(subject) => context.assess(subject, namespace, &gained.rights),
+            None => unguarded(&gained.rights, reach, context),
+        };
         changes.push(Change {
             holder: holder.clone(),
             workload: None,
             place: Place::new(reach, namespace),
             grows: !gained.is_empty(),
-            risks: risk::assess(&gained.rights, reach, &context.access.catalog),
+            risks,
             gained,
             lost,
             sources,
         });
     }
     changes
+}
+
+/// The risks of rights that whoever holds a role gets. A guard is for one account, so none applies.
+fn unguarded(rights: &Rights, reach: Where, context: &Context) -> Vec<Rated> {
+    let all = risk::assess(rights, reach, &context.access.catalog);
+    all.into_iter().map(Rated::from).collect()
 }
 
 fn held(access: &Access, roles: &BTreeMap<Holder, Held>, holder: &Holder) -> Held {

@@ -4,19 +4,31 @@ use std::collections::BTreeMap;
 
 use corral_manifest::{Access, Held, Subject, sidecar};
 
-use super::{Change, Selectors, compare};
+use super::{Change, Selectors, compare, guards};
 use crate::{Holder, context::Context, holder::beyond};
 
 /// What each workload gains and loses by a change of account. A new workload gains all that its
 /// account holds if that was there before, unused. Otherwise it may be a workload that went, under a
 /// new name, and it is compared with those: a new name must not hide a move.
-pub(super) fn moved(old: &Access, context: &Context) -> Vec<Change> {
+pub(super) fn moved(previous: &Context, context: &Context) -> Vec<Change> {
+    let old = previous.access;
     let (earlier, known) = (accounts(old), old.subjects());
     let mut later = accounts(context.access);
-    let gone = take_renamed(&earlier, &mut later);
-    let gone = Vec::from_iter(gone.into_iter().map(|account| old.of(account)));
+    let departed = take_renamed(&earlier, &mut later);
+    let gone = Vec::from_iter(departed.iter().map(|account| old.of(account)));
     let mut changes = Vec::new();
     for (workload, account) in later {
+        // The two accounts may hold the same rights, and only the former have guards.
+        let formers = earlier
+            .get(&workload)
+            .map_or(departed.clone(), |one| vec![one]);
+        for former in formers.into_iter().filter(|former| **former != account) {
+            let found = guards::compare((previous, former), (context, &account));
+            changes.extend(found.into_iter().map(|change| Change {
+                workload: Some(workload.clone()),
+                ..change
+            }));
+        }
         let was_idle = || known.contains(&account) && !earlier.values().any(|one| *one == account);
         let before = match earlier.get(&workload) {
             Some(former) if *former != account => old.of(former),

@@ -4,7 +4,11 @@ use anstyle::AnsiColor;
 use corral_manifest::text::{block, code};
 
 use super::text::{BOLD, FAINT, Lines, colour};
-use crate::{Diff, Family, Holder, diff::Change};
+use crate::{
+    Diff, Family, Holder,
+    diff::Change,
+    guards::{Rated, limited_by},
+};
 
 fn verdict(diff: &Diff) -> &'static str {
     let gains = diff
@@ -28,12 +32,12 @@ fn heading(change: &Change) -> String {
     }
 }
 
-fn risks(change: &Change) -> impl Iterator<Item = &corral_rbac::risk::Finding> {
+fn risks(change: &Change) -> impl Iterator<Item = &Rated> {
     let is_news = |risk| change.holder.subject().is_some() || !Family::of(risk).is_about_reach();
     change
         .risks
         .iter()
-        .filter(move |found| change.grows && is_news(found.risk))
+        .filter(move |one| change.grows && is_news(one.found.risk))
 }
 
 /// The comparison with ANSI colours, for the caller to strip where they are not wanted.
@@ -49,12 +53,21 @@ pub fn diff_text(diff: &Diff) -> String {
                 out.add(2, hue.on_default(), format!("{sign} {line}"));
             }
         }
-        for found in risks(change) {
+        for Rated {
+            found,
+            guards,
+            doubts,
+        } in risks(change)
+        {
             let line = format!(
-                "{} [{}] the gain lets it {}",
-                found.severity, found.risk.id, found.risk.title
+                "{} [{}] the gain lets it {}{}",
+                found.severity,
+                found.risk.id,
+                found.risk.title,
+                limited_by(guards)
             );
             out.add(2, colour(found.severity), line);
+            doubts.iter().for_each(|doubt| out.plain(4, doubt));
         }
         for source in &change.sources {
             out.add(2, FAINT, format!("at {source}"));
@@ -81,7 +94,7 @@ pub fn diff_markdown(diff: &Diff) -> String {
             .into_iter()
             .map(|line| format!("- {line}"));
         parts.push(block("diff", gained.chain(lost)));
-        let row = |found: &corral_rbac::risk::Finding| {
+        let row = |Rated { found, .. }: &Rated| {
             format!(
                 "\n| {} | `{}` | {} |",
                 found.severity, found.risk.id, found.risk.title
@@ -92,6 +105,21 @@ pub fn diff_markdown(diff: &Diff) -> String {
             parts.push(format!(
                 "| Severity | Finding | The gain lets it |\n|---|---|---|{rows}"
             ));
+        }
+        for Rated {
+            found,
+            guards,
+            doubts,
+        } in risks(change)
+        {
+            if !guards.is_empty() {
+                parts.push(format!(
+                    "`{}` is limited by {}.",
+                    found.risk.id,
+                    code(guards)
+                ));
+            }
+            parts.extend(doubts.iter().map(|doubt| code([doubt])));
         }
         if !change.sources.is_empty() {
             let sources = change.sources.iter().map(ToString::to_string);

@@ -84,6 +84,7 @@ fn finding(found: &Finding) -> Value {
         "why": found.family.why,
         "fix": found.family.fix,
         "rules": rules(&found.rights),
+        "guards": found.guards,
         "path": path.collect::<Value>(),
         "details": found.details,
         "sources": found.sources.iter().map(source).collect::<Value>(),
@@ -102,10 +103,10 @@ fn source(source: &Source) -> Value {
 }
 
 fn change(change: &Change) -> Value {
-    let side = |side: &Side| json!({"rules": rules(&side.rights), "unreadRoles": side.unread.iter().map(role_name).collect::<Value>(), "selectors": side.selectors});
+    let side = |side: &Side| json!({"rules": rules(&side.rights), "unreadRoles": side.unread.iter().map(role_name).collect::<Value>(), "selectors": side.selectors, "guards": side.guards});
     let risks = change.risks.iter();
     let risks =
-        risks.map(|found| json!({"id": found.risk.id, "severity": found.severity.to_string()}));
+        risks.map(|one| json!({"id": one.found.risk.id, "severity": one.found.severity.to_string(), "guards": one.guards}));
     json!({
         "subject": change.holder.to_string(),
         "workload": change.workload,

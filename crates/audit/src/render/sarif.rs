@@ -62,7 +62,7 @@ fn result(found: &Finding) -> Value {
         "locations": found.sources.iter().take(1).map(location).collect::<Value>(),
         "relatedLocations": related.collect::<Value>(),
         "suppressions": suppressions.collect::<Value>(),
-        "properties": {"severity": found.severity.to_string(), "subject": found.holder.as_ref().map(ToString::to_string)},
+        "properties": {"severity": found.severity.to_string(), "subject": found.holder.as_ref().map(ToString::to_string), "guards": found.guards},
     })
 }
 

@@ -1,6 +1,6 @@
 //! What is found, how grave it is, and where it is said to come from.
 
-use corral_audit::Family;
+use corral_audit::{Audit, Family, Options};
 use serde_json::{Value, json};
 
 use crate::install::{access, aggregating, bind, found, grant, labelled, read, role};
@@ -55,6 +55,38 @@ fn each_dangerous_right_is_found_at_its_rule() {
             json!([{"file": "in.yaml", "line": 1, "object": "ClusterRole a-", "field": "rules[1]"}])
         );
     }
+}
+
+#[test]
+fn a_common_add_ons_cluster_scoped_kind_is_known_without_its_crd() {
+    let rule = ["update gateway.networking.k8s.io gatewayclasses"];
+    assert_eq!(
+        severities(&grant("a", "", &rule), "cluster-writes"),
+        ["medium"]
+    );
+    assert!(severities(&grant("a", "other", &rule), "outside-writes").is_empty());
+}
+
+#[test]
+fn a_probe_that_everyone_may_make_is_rated_as_a_read() {
+    for (verb, severity) in [("get", "medium"), ("head", "medium"), ("post", "high")] {
+        let mut objects = grant("group:system:authenticated", "", &[]);
+        objects[0]["rules"] = json!([{"verbs": [verb], "nonResourceURLs": ["/livez/ping"]}]);
+        assert_eq!(severities(&objects, "everyone"), [severity], "{verb}");
+    }
+}
+
+#[test]
+fn accepting_cluster_writes_accepts_those_to_cluster_roles() {
+    let objects = grant(
+        "a",
+        "",
+        &["delete rbac.authorization.k8s.io clusterrolebindings"],
+    );
+    let audit = Audit::new(&access(&objects), &Options::default());
+    let ids = Family::all().map(|family| family.id);
+    let ids = Vec::from_iter(ids.filter(|id| audit.findings[0].answers_to(id)));
+    assert_eq!(ids, ["cluster-roles", "cluster-writes"]);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 
 mod diff;
 mod findings;
+mod guards;
 mod install;
 mod olm;
 mod rendering;

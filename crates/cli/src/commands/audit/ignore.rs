@@ -132,7 +132,7 @@ impl Entry {
             .place
             .as_ref()
             .map_or(&[][..], |place| &place.namespaces);
-        self.id.value == found.family.id
+        found.answers_to(&self.id.value)
             && (self.subject.is_none() || self.subject == holder)
             && self.namespaces.as_ref().is_none_or(|accepted| {
                 !held_in.is_empty() && held_in.iter().all(|name| accepted.contains(name))

@@ -1,6 +1,7 @@
-//! Every role and binding of a cluster. A part that cannot be read is an error, never a gap.
+//! Every role, binding and guard of a cluster. RBAC that cannot be read is an error, never a gap.
+//! Guards only ever lower a rating, so an audit that may not read them says so and goes on.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use corral_api::Query;
 use corral_manifest::{Access, Object};
 use corral_upstream::{ApiError, Client, Config, JSON};
@@ -8,20 +9,43 @@ use serde_json::{Map, Value};
 
 use crate::discovery;
 
-const VERSION: &str = "rbac.authorization.k8s.io/v1";
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
 const KINDS: [&str; 4] = ["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"];
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+const POLICY_KINDS: [(&str, &str); 2] = [
+    ("ValidatingAdmissionPolicy", "validatingadmissionpolicies"),
+    (
+        "ValidatingAdmissionPolicyBinding",
+        "validatingadmissionpolicybindings",
+    ),
+];
 
 pub(super) async fn read(config: &Config) -> Result<Access> {
     let (client, server) = (Client::own(config), config.server());
     let mut objects = Vec::new();
     for kind in KINDS {
-        objects.extend(list(&client, kind).await.map_err(|error| {
+        let resource = format!("{}s", kind.to_lowercase());
+        objects.extend(list(&client, RBAC, kind, &resource).await.map_err(|error| {
             let remedy = match error {
                 ApiError::Forbidden(_) => "; an audit needs `list` on all four RBAC resources, cluster-wide. To see your own rights, run `doctor`",
                 _ => "",
             };
             anyhow!("cannot list the {kind}s of {server}: {error}{remedy}")
         })?);
+    }
+    for (kind, resource) in POLICY_KINDS {
+        match list(&client, ADMISSION, kind, resource).await {
+            Ok(all) => objects.extend(all),
+            // A release before 1.30 has no policies, and so no guards.
+            Err(ApiError::NotFound(_)) => break,
+            Err(ApiError::Forbidden(_)) => {
+                tracing::warn!(
+                    "could not read the guards, so every right is rated as if it had none; that takes `list` on validatingadmissionpolicies and validatingadmissionpolicybindings"
+                );
+                break;
+            }
+            Err(error) => bail!("cannot list the {resource} of {server}: {error}"),
+        }
     }
     let mut access = Access::read(&objects, "default")?;
     access.catalog = discovery::catalog(&client)
@@ -30,11 +54,16 @@ pub(super) async fn read(config: &Config) -> Result<Access> {
     Ok(access)
 }
 
-async fn list(client: &Client, kind: &str) -> Result<Vec<Object>, ApiError> {
-    let path = format!("/apis/{VERSION}/{}s", kind.to_lowercase());
+async fn list(
+    client: &Client,
+    version: &str,
+    kind: &str,
+    resource: &str,
+) -> Result<Vec<Object>, ApiError> {
+    let path = format!("/apis/{version}/{resource}");
     let listing = client.list(&path, Query::default(), JSON).await?;
     let objects = listing.items.into_iter().map(|mut item: Map<_, _>| {
-        item.insert("apiVersion".into(), VERSION.into());
+        item.insert("apiVersion".into(), version.into());
         item.insert("kind".into(), kind.into());
         // The authorizer reads the stored rules, whether or not aggregation has caught up.
         item.remove("aggregationRule");

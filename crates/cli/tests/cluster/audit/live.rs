@@ -1,5 +1,6 @@
 //! `audit` on a cluster of its own, since it reports on everything there.
 
+use corral_guard::{Guard, Limit};
 use corral_testkit::{Client, Lab, Output, eventually, in_parallel, run};
 use serde_json::{Value, json};
 
@@ -72,10 +73,56 @@ fn a_cluster_is_audited_whole_less_what_kubernetes_grants_itself() {
     let own = findings(&lab, &["-n", "ops"]);
     assert!(has(&own, "paths serviceaccount:ops/weak") && !has(&own, "wildcards user:mallory"));
 
+    guards_are_read_where_they_may_be(&lab);
+
     let refused = audit(&lab.user().client, &[]);
     assert_eq!((refused.status.code(), &*refused.stdout), (Some(2), ""));
     assert!(
         refused.stderr.contains("cannot list the ClusterRoles")
             && refused.stderr.contains("doctor")
     );
+}
+
+/// A guard must still be intact once the server has stored it.
+fn guards_are_read_where_they_may_be(lab: &Lab) {
+    let guard = Guard {
+        install: "guarded".into(),
+        account: "system:serviceaccount:guarded:a".into(),
+        limit: Limit::ApiServices {
+            names: ["v1.example.com".into()].into(),
+        },
+    };
+    let resources = [
+        "validatingadmissionpolicies",
+        "validatingadmissionpolicybindings",
+    ];
+    for (resource, object) in resources.iter().zip(guard.objects("own")) {
+        let path = format!("/apis/admissionregistration.k8s.io/v1/{resource}");
+        lab.admin().post(&path, object.value()).ok();
+    }
+    let auditor = lab.user();
+    for command in [
+        "create clusterrole ca --verb=patch --resource=apiservices",
+        "create clusterrolebinding ca --clusterrole=ca --serviceaccount=guarded:a",
+        "create clusterrole auditor --verb=list --resource=roles,rolebindings,clusterroles,clusterrolebindings",
+        &format!(
+            "create clusterrolebinding auditor --clusterrole=auditor --user={}",
+            auditor.name
+        ),
+    ] {
+        lab.admin()
+            .kubectl(&command.split(' ').collect::<Vec<_>>())
+            .success();
+    }
+    let rating = |client: &Client| {
+        let output = audit(client, &["-n", "guarded"]);
+        let report: Value = serde_json::from_str(&output.stdout).ok()?;
+        let mut all = report["findings"].as_array()?.iter();
+        let found = all.find(|found| found["id"] == "api-extensions")?;
+        let warns = output.stderr.contains("could not read the guards");
+        Some(json!([found["severity"], found["guards"], warns]))
+    };
+    assert_eq!(rating(lab.admin()), Some(json!(["low", ["own"], false])));
+    let blind = eventually("the auditor may list RBAC", || rating(&auditor.client));
+    assert_eq!(blind, json!(["high", [], true]));
 }
