@@ -10,8 +10,8 @@ use corral_manifest::Object;
 
 use crate::passes::{
     accounts, aggregates, bootstrap, cluster_bindings, cluster_roles, cluster_wide, cut, deletions,
-    effects, escapes, exposure, foreign_roles, grant, guards, input, marks, names, offers, phases,
-    placement, profiles, role_bindings, waves, webhooks, workloads,
+    effects, escapes, exposure, foreign_roles, grant, guards, idle, input, marks, names, offers,
+    phases, placement, profiles, role_bindings, waves, webhooks, workloads,
 };
 use crate::report::{Basis, Report};
 use crate::{Confined, Error, Installer, Options, context::Context, outcome::Outcome};
@@ -62,13 +62,20 @@ pub(crate) fn run(
 
     // Rewrite its roles and bindings.
     let bound_before = input.bound_roles();
+    let mentioned = input.mentioned_roles();
     let rbac = all.take(cluster_wide::keep(cx, input.cluster));
     let (rbac, live) = all.take(aggregates::keep_live(cx, rbac, &input.role_bindings));
     let needs = all
         .take(cluster_bindings::replace(cx, &rbac, &live))
         .moving(leases);
     let bound = all.take(role_bindings::place(cx, input.roles, input.role_bindings));
-    let roles = cluster_roles::place(cx, rbac.roles, &bound_before, &bound, &all.findings);
+    let roles = cluster_roles::place(
+        cx,
+        rbac.roles,
+        (&bound_before, &mentioned),
+        &bound,
+        &all.findings,
+    );
     all.add(roles);
 
     if !is_bundle {
@@ -104,6 +111,7 @@ pub(crate) fn run(
     // Judge the result.
     all.add(escapes::find(cx, &all.findings));
     all.add(exposure::find(cx, &phases, &subjects.outsiders)?);
+    all.add(idle::find(cx, &phases, &guards)?);
     let report = Report {
         options: options.clone(),
         basis: match (is_bundle, cx.installer.assumed) {

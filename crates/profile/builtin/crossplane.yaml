@@ -35,7 +35,9 @@ clusterKinds:
   - group: apiextensions.crossplane.io
     resources: [compositeresourcedefinitions, compositionrevisions, compositions, environmentconfigs, managedresourceactivationpolicies, managedresourcedefinitions, usages]
   - group: ops.crossplane.io
+    resources: [cronoperations, operations, watchoperations]
   - group: pkg.crossplane.io
+    resources: [configurationrevisions, configurations, deploymentruntimeconfigs, functionrevisions, functions, imageconfigs, locks, providerrevisions, providers]
   - group: protection.crossplane.io
     resources: [clusterusages]
 notes:

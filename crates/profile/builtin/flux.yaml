@@ -14,6 +14,6 @@ rights:
   - rules:
       - {apiGroups: ["*"], resources: ["*"], verbs: ["*"]}
     purpose: It applies and prunes whatever your repositories and charts hold.
-keepFromWildcards: [impersonateServiceAccounts]
 notes:
   - Flux cannot apply Namespaces, CRDs or other cluster-scoped objects. One of them fails its whole Kustomization or HelmRelease, so leave them to the admin.
+  - To use spec.serviceAccountName, give kustomize-controller and helm-controller a Role with impersonate on service accounts in that namespace. A namespace admin can grant that.

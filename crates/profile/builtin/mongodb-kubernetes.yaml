@@ -23,9 +23,5 @@ rights:
 rolesPerNamespace:
   roles: ["*operator", "*operator-pvc-resize"]
   advice: Render the chart with --set 'operator.watchNamespace=*'.
-  settings:
-    - why: The chart makes the operator watch only its own namespace.
-      edits:
-        - setEnv: {containers: [mongodb-kubernetes, mongodb-kubernetes-operator], name: WATCH_NAMESPACE, value: "*"}
 notes:
   - Database pods run as accounts that the chart creates only in its own namespace, or in those that operator.watchNamespace lists. Copy them, with their Role and its binding, to each other namespace that holds a database.

@@ -22,7 +22,3 @@ rights:
 rolesPerNamespace:
   roles: [strimzi-cluster-operator-namespaced, strimzi-cluster-operator-watched, strimzi-entity-operator]
   advice: Render the chart with --set watchAnyNamespace=true.
-  settings:
-    - why: The chart makes the operator watch only its own namespace.
-      edits:
-        - setEnv: {containers: [strimzi-cluster-operator], name: STRIMZI_NAMESPACE, value: "*"}

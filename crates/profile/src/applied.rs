@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use corral_manifest::{Object, RoleRef, Subject, text::printable};
+use corral_manifest::{Object, Subject, text::printable};
 use serde::Serialize;
 
 use crate::{Sentence, Version, Versions};
@@ -23,8 +23,6 @@ pub struct Applied {
     pub misfits: Vec<Misfit>,
     /// The input's ClusterRoles that the operator binds as it runs.
     pub bound_roles: BTreeSet<String>,
-    /// The roles that the operator holds only in its own namespace, and needs in the others too.
-    pub roles_per_namespace: BTreeSet<RoleRef>,
     /// The workloads that need the sidecar whatever their rights are, as `KIND/NAME`.
     pub sidecar_for: BTreeSet<String>,
 }

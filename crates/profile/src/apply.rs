@@ -14,7 +14,7 @@ use crate::{
 
 impl Profile {
     /// Leaves out and edits what the profile says. Optional rights stay in the objects: the caller
-    /// takes [`optional_rights`](Self::optional_rights) from [`Applied::accounts`].
+    /// takes them from [`Applied::accounts`].
     pub fn apply(&self, objects: Vec<Object>, install: &Placeholders) -> Applied {
         let home = &install.namespace;
         if !self.is_for(&objects, home) {
@@ -57,7 +57,7 @@ impl Profile {
             .iter()
             .for_each(|setting| editor.make(setting));
         if let Some(roles) = &self.roles_per_namespace {
-            editor.follow_scope(roles);
+            editor.check_roles(roles);
         }
         editor.applied
     }
@@ -129,7 +129,7 @@ impl Editor<'_> {
     }
 
     /// A chart that was told to watch other namespaces binds the roles there itself, and needs nothing.
-    fn follow_scope(&mut self, wanted: &RolesPerNamespace) {
+    fn check_roles(&mut self, wanted: &RolesPerNamespace) {
         let home = &self.install.namespace;
         let (mut at_home, mut elsewhere) = (BTreeSet::<RoleRef>::new(), BTreeSet::new());
         let bindings = self
@@ -152,27 +152,9 @@ impl Editor<'_> {
             }
         }
         at_home.retain(|role| !elsewhere.contains(&role.name));
-        if at_home.is_empty() || self.install.is_one_namespace() {
-            return;
-        }
-        self.applied.roles_per_namespace = at_home;
-        if !self.install.binds_roles_per_namespace {
+        if !at_home.is_empty() && !self.install.is_one_namespace() {
             let advice = wanted.advice.clone();
-            return self
-                .applied
-                .misfits
-                .push(Misfit::OwnNamespaceOnly { advice });
+            (self.applied.misfits).push(Misfit::OwnNamespaceOnly { advice });
         }
-        wanted
-            .settings
-            .iter()
-            .for_each(|setting| self.make(setting));
-        let workloads = self
-            .workloads
-            .iter()
-            .map(|&index| &self.applied.objects[index]);
-        self.applied
-            .sidecar_for
-            .extend(workloads.map(kind_and_name));
     }
 }

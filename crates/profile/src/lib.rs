@@ -59,7 +59,7 @@ pub use placeholders::{Placeholders, Template};
 pub use profile::{ClusterRead, Evidence, Profile, RolesPerNamespace, Source};
 pub use read::{Error, MAX_BYTES};
 pub use recognize::Recognize;
-pub use rights::{Need, Rule, WildcardRight};
+pub use rights::{Need, Rule};
 pub use sentence::Sentence;
 pub use versions::{Version, Versions};
 pub use word::{Flag, Word};

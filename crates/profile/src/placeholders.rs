@@ -18,19 +18,15 @@ pub struct Placeholders {
     pub named: BTreeSet<String>,
     /// Whether a glob, a skip list or a selector decides, so that no list of the scope stays true.
     pub open: bool,
-    /// Whether the caller binds [`Applied::roles_per_namespace`](crate::Applied) throughout the
-    /// scope. The settings that depend on those roles are made only then.
-    pub binds_roles_per_namespace: bool,
 }
 
 impl Placeholders {
-    /// For a scope of names alone, in which no role is bound beyond what the input binds.
+    /// For a scope of names alone.
     pub fn named<S: Into<String>>(namespace: &str, others: impl IntoIterator<Item = S>) -> Self {
         Self {
             namespace: namespace.into(),
             named: others.into_iter().map(Into::into).collect(),
             open: false,
-            binds_roles_per_namespace: false,
         }
     }
 

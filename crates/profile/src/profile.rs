@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{
     ClusterKinds, ExtraContainers, Need, Omit, Pattern, Recognize, Sentence, Setting, Versions,
-    WildcardRight, Word, read::FormatVersion,
+    Word, read::FormatVersion,
 };
 
 /// What kube-corral must know of one operator, and cannot read from its manifests.
@@ -60,9 +60,6 @@ pub struct Profile {
     /// Containers, by image or by name, whose pods need the sidecar whatever their rights are.
     #[serde(default)]
     pub sidecar_for: Vec<Pattern>,
-    /// Rights to keep inside the scope, if the operator holds them through a wildcard.
-    #[serde(default)]
-    pub keep_from_wildcards: Vec<WildcardRight>,
     /// How the pods that the operator makes can get the sidecar.
     #[serde(default)]
     pub extra_containers: Vec<ExtraContainers>,
@@ -114,9 +111,6 @@ pub struct RolesPerNamespace {
     pub roles: Vec<Pattern>,
     /// How to make the chart itself bind them everywhere.
     pub advice: Sentence,
-    /// Edits that are made only if the roles are bound throughout the scope.
-    #[serde(default)]
-    pub settings: Vec<Setting>,
 }
 
 /// A value of `--cluster-resource`, such as `nodes=empty`. The mode `pass` is refused.

@@ -1,11 +1,11 @@
 //! What a profile says of rights. It explains them and marks them as optional, and grants none.
 
-use corral_api::{RBAC, did_you_mean};
-use corral_rbac::{PolicyRule, Right, Rights};
+use corral_api::did_you_mean;
+use corral_rbac::{PolicyRule, Right, Rights, STANDARD_VERBS};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Profile, Sentence};
+use crate::Sentence;
 
 /// A rule is a product of its lists, so a short file could otherwise ask for gigabytes.
 const MAX_RIGHTS: usize = 1000;
@@ -31,23 +31,13 @@ impl TryFrom<Lists> for Rule {
     type Error = String;
 
     fn try_from(lists: Lists) -> Result<Self, String> {
-        const VERBS: [&str; 8] = [
-            "get",
-            "list",
-            "watch",
-            "create",
-            "update",
-            "patch",
-            "delete",
-            "deletecollection",
-        ];
         // Operators invent verbs, so only a near miss of a usual one is refused.
         let unusual = lists
             .verbs
             .iter()
-            .filter(|verb| !VERBS.contains(&verb.as_str()));
+            .filter(|verb| !STANDARD_VERBS.contains(&verb.as_str()));
         for verb in unusual {
-            let hint = did_you_mean(verb, VERBS);
+            let hint = did_you_mean(verb, STANDARD_VERBS);
             if !hint.is_empty() {
                 return Err(format!("{verb:?} is not a verb{hint}"));
             }
@@ -95,56 +85,5 @@ impl Need {
     /// Every right that its rules name.
     pub fn rights(&self) -> Rights {
         self.rules.iter().flat_map(Rule::rights).collect()
-    }
-}
-
-/// A right that a wildcard loses by default, and that a RoleBinding can limit to one namespace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum WildcardRight {
-    /// `impersonate` on service accounts.
-    ImpersonateServiceAccounts,
-    /// `bind` on Roles.
-    BindRoles,
-    /// `escalate` on Roles.
-    EscalateRoles,
-}
-
-impl WildcardRight {
-    fn right(self) -> Right {
-        match self {
-            Self::ImpersonateServiceAccounts => Right::new("impersonate", "", "serviceaccounts"),
-            Self::BindRoles => Right::new("bind", RBAC, "roles"),
-            Self::EscalateRoles => Right::new("escalate", RBAC, "roles"),
-        }
-    }
-}
-
-impl Profile {
-    /// The rights to take from [`Applied::accounts`](crate::Applied) by default.
-    pub fn optional_rights(&self) -> Rights {
-        let optional = self.rights.iter().filter(|need| need.optional.is_some());
-        optional.flat_map(Need::rights).collect()
-    }
-
-    /// The first entry of `rights` that covers `right`. For the verb `*`, any verb will do.
-    pub fn need_of(&self, right: &Right) -> Option<&Need> {
-        let explains = |own: &Right| {
-            let verb = if right.verb == "*" { own } else { right }.verb.clone();
-            let target = right.target.clone();
-            own.covers(&Right { target, verb })
-        };
-        (self.rights.iter()).find(|need| need.rights().iter().any(explains))
-    }
-
-    /// What the operator wants `right` for.
-    pub fn purpose_of(&self, right: &Right) -> Option<&Sentence> {
-        Some(&self.need_of(right)?.purpose)
-    }
-
-    /// The part of `held` to keep in the scope's namespaces, although a wildcard would lose it.
-    pub fn kept_from_wildcards(&self, held: &Rights) -> Rights {
-        let wanted = self.keep_from_wildcards.iter().map(|kept| kept.right());
-        wanted.collect::<Rights>().intersect(held)
     }
 }

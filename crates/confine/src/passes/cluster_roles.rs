@@ -8,15 +8,16 @@ use corral_manifest::{Object, RoleRef};
 use corral_rbac::{Right, risk::Where};
 
 use super::role_bindings::BoundRoles;
-use crate::report::{Caution, Findings, Reason, granted_by_admin};
+use crate::report::{Caution, Findings, Reason, granted_by_admin, held};
 use crate::rights::{Target, escaping, restrict};
 use crate::{context::Context, generate, outcome::Outcome};
 
-/// `bound_before` names the roles that the input binds, and `bound` those that the output does.
+/// `bound_before` names the roles that the input binds, `mentioned` those that its settings name,
+/// and `bound` those that the output binds.
 pub(crate) fn place(
     cx: &Context,
     roles: Vec<Object>,
-    bound_before: &BTreeSet<String>,
+    (bound_before, mentioned): (&BTreeSet<String>, &BTreeSet<String>),
     bound: &BoundRoles,
     findings: &Findings,
 ) -> Outcome {
@@ -26,6 +27,16 @@ pub(crate) fn place(
     let named = BTreeSet::from_iter(on_roles.iter().filter_map(Right::name).map(String::from));
     // A program that makes cluster-wide bindings as it runs refers to its roles by name.
     let binds_later = granted.contains(&Right::new("create", RBAC, "clusterrolebindings"));
+    let scoped = held(findings, |_, how| how.is_scoped());
+    let binds_in_scope = scoped.covers(&Right::new("create", RBAC, "rolebindings"));
+    let mut used = cx.profiled.bound_roles.clone();
+    used.extend(named);
+    used.extend(
+        mentioned
+            .difference(bound_before)
+            .filter(|_| binds_in_scope)
+            .cloned(),
+    );
 
     for mut role in roles {
         let (name, family) = (role.name(), cx.family(role.name()));
@@ -42,8 +53,7 @@ pub(crate) fn place(
             Reason::AggregatedRole
         } else if generate::is_generated(&role) && bound_before.contains(name) {
             continue;
-        } else if binds_later || cx.feeds(name, &named) || cx.feeds(name, &cx.profiled.bound_roles)
-        {
+        } else if binds_later || cx.feeds(name, &used) {
             Reason::RoleUsedAtRunTime
         } else if bound_before.contains(name) || tops.all(|top| bound_before.contains(*top)) {
             // Its label may make it a part of a role that is in the cluster but not in the input.

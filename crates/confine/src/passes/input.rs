@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use corral_api::RBAC;
 use corral_manifest::{Binding, Object, RoleRef, csv, hook, sidecar, yaml};
+use serde_json::Value;
 
 use super::deletions;
 use crate::{Error, context::Context, generate::GRANT_LABEL, group::group};
@@ -34,6 +35,37 @@ impl Input {
         let bindings = self.cluster.bindings.iter().chain(&self.role_bindings);
         let shared = bindings.filter(|binding| binding.role.namespace.is_none());
         shared.map(|binding| binding.role.name.clone()).collect()
+    }
+
+    /// The names of the ClusterRoles that the install's settings mention, outside any `metadata`.
+    pub(crate) fn mentioned_roles(&self) -> BTreeSet<String> {
+        let mut pending = Vec::from_iter(
+            self.others
+                .iter()
+                .filter(|one| !one.is_crd())
+                .map(Object::value),
+        );
+        let mut words = BTreeSet::new();
+        while let Some(value) = pending.pop() {
+            match value {
+                Value::String(text) => {
+                    words.extend(text.split(|c: char| c.is_whitespace() || "=,\"'".contains(c)))
+                }
+                Value::Array(all) => pending.extend(all),
+                Value::Object(all) => {
+                    let settings = all.iter().filter(|(key, _)| {
+                        !["metadata", "selector", "name"].contains(&key.as_str())
+                    });
+                    pending.extend(settings.map(|(_, value)| value));
+                }
+                _ => {}
+            }
+        }
+        let names = self.cluster.roles.iter().map(Object::name);
+        names
+            .filter(|name| words.contains(name))
+            .map(Into::into)
+            .collect()
     }
 }
 

@@ -6,6 +6,7 @@ use corral_manifest::sidecar::{self, KnownKeys, ScopeSource, Settings, Sizing};
 use corral_manifest::{Object, Subject, csv, yaml};
 use corral_rbac::{Right, Rights};
 
+use super::made_pods;
 use crate::generate::{self, INSTALL_LABEL};
 use crate::report::{Caution, Finding, Holding, Reason};
 use crate::{
@@ -66,11 +67,7 @@ pub(crate) fn inject(
             continue;
         };
         served.insert(account.clone());
-        if cx.options.image.is_none() {
-            return Err(Error::Options(format!(
-                "{object} needs the sidecar, so give its image with --image; none is published, and docs/sidecar.md says how to build one"
-            )));
-        }
+        require_image(cx, object)?;
         let mut settings = settings(cx, &needs);
         settings.account_automounts = automount.unwrap_or(true);
         settings.known_keys = keys.get(&namespace).cloned().unwrap_or_default();
@@ -104,6 +101,9 @@ pub(crate) fn inject(
             "--sidecar-for {text:?} names no workload of the input; write NAME or KIND/NAME, such as deployment/app"
         )));
     }
+    for object in &mut objects {
+        served.extend(out.take(inject_made_pods(cx, object, sidecars)?));
+    }
     // The pods of the other accounts are made at run time, so the report shows what to add to them.
     for (subject, needs) in sidecars.iter().filter(|(who, _)| !served.contains(who)) {
         if (subject.as_account()).is_some_and(|(namespace, _)| cx.in_scope(namespace)) {
@@ -122,6 +122,41 @@ pub(crate) fn inject(
         objects.insert(0, config_map.into());
     }
     Ok((objects, out))
+}
+
+fn require_image(cx: &Context, object: &Object) -> Result<(), Error> {
+    match cx.options.image {
+        Some(_) => Ok(()),
+        None => Err(Error::Options(format!(
+            "{object} needs the sidecar, so give its image with --image; none is published, and docs/sidecar.md says how to build one"
+        ))),
+    }
+}
+
+/// Gives the sidecar to the pods that an operator makes from `object`, and returns their account.
+fn inject_made_pods(
+    cx: &Context,
+    object: &mut Object,
+    sidecars: &BTreeMap<Subject, SidecarNeeds>,
+) -> Result<(Option<Subject>, Outcome), Error> {
+    let mut out = Outcome::default();
+    let found = made_pods::describes(cx, object);
+    let Some((fields, account)) = found.filter(|(_, account)| sidecars.contains_key(account))
+    else {
+        return Ok((None, out));
+    };
+    require_image(cx, object)?;
+    let settings = settings(cx, &sidecars[&account]);
+    let injected = object.edit(|value| made_pods::inject(value, fields, &settings));
+    injected.map_err(|cause| {
+        Error::at(
+            object,
+            "",
+            &format!("its pods need the sidecar, but {cause}"),
+        )
+    })?;
+    out.note(Finding::Sidecar(object.to_string()));
+    Ok((Some(account), out))
 }
 
 /// Whether `text` is the workload's name, with or without its kind.

@@ -8,6 +8,7 @@ mod effects;
 mod flags;
 mod guards;
 mod hooks;
+mod idle;
 mod install;
 mod laws;
 mod objects;

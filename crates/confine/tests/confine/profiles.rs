@@ -85,3 +85,35 @@ fn a_profile_that_does_not_fit_says_so_at_the_top_of_the_summary() {
         "{summary:?}"
     );
 }
+
+#[test]
+fn pods_that_the_operator_makes_get_the_sidecar_through_its_own_setting() {
+    let profile = "
+version: 1
+name: app
+extraContainers:
+- {group: example.com, kind: Agent, clients: [agent], containers: /spec/extra, initContainers: /spec/first,
+   volumes: /spec/volumes, serviceAccount: /spec/account, why: It lists pods cluster-wide.}
+";
+    let input = role("ClusterRole", "app", &[PODS])
+        + &binding("ClusterRoleBinding", "app", "ClusterRole/app")
+        + &crd("agents", "Agent", "Namespaced")
+        + &document(
+            "example.com/v1",
+            "Agent",
+            "one",
+            "spec: {account: app, volumes: [{name: own}]}",
+        );
+    let profile = Profile::parse("app.yaml", profile.as_bytes()).unwrap();
+    let confined = run(&input, |options| options.profile = Some(vec![profile]));
+    let agent = confined.asked().find(|one| one.kind() == "Agent").unwrap();
+    let fields = [
+        "first/0/name",
+        "extra/0/name",
+        "extra/0/env/0/value",
+        "volumes/0/name",
+    ];
+    let fields = fields.map(|path| agent.text_at(&format!("/spec/{path}")));
+    assert_eq!(fields, ["kube-corral", "agent", "127.0.0.1", "own"]);
+    assert!(!confined.request().contains("No workload in the input"));
+}

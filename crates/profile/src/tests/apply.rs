@@ -276,12 +276,11 @@ fn outside_scope_spares_what_is_inside() {
 }
 
 #[test]
-fn the_watch_is_widened_only_together_with_the_roles() {
+fn roles_that_are_bound_only_at_home_are_reported() {
     let profile = profile(&format!(
         "{WIDGETS}rolesPerNamespace:
   roles: [work]
-  advice: Set watchAll to true.
-  settings: [{{why: For a reason., edits: [setEnv: {{containers: [main], name: WATCH, value: '*'}}]}}]"
+  advice: Set watchAll to true."
     ));
     let input = vec![
         running("widgets", "acme/widgets"),
@@ -290,34 +289,17 @@ fn the_watch_is_widened_only_together_with_the_roles() {
     ];
 
     let applied = profile.apply(input.clone(), &install());
-    assert_eq!(
-        applied.roles_per_namespace,
-        [RoleRef::cluster("work")].into()
-    );
-    assert_eq!(applied.changes, []);
     assert!(matches!(
         applied.misfits[..],
         [Misfit::OwnNamespaceOnly { .. }]
     ));
 
-    let binding_them = Placeholders {
-        binds_roles_per_namespace: true,
-        ..install()
-    };
-    let applied = profile.apply(input.clone(), &binding_them);
-    assert_eq!((applied.changes.len(), applied.misfits), (1, vec![]));
-    assert_eq!(applied.sidecar_for, ["Deployment/widgets".into()].into());
-
     let chart_binds = [input.clone(), vec![binding("team-a", "work")]].concat();
     for applied in [
-        profile.apply(chart_binds, &binding_them),
+        profile.apply(chart_binds, &install()),
         profile.apply(input, &Placeholders::named("ops", ["ops"])),
     ] {
-        assert!(
-            applied.roles_per_namespace.is_empty()
-                && applied.changes.is_empty()
-                && applied.misfits.is_empty()
-        );
+        assert_eq!(applied.misfits, []);
     }
 }
 
@@ -357,31 +339,4 @@ fn the_account_of_the_pods_that_it_makes_is_the_operators() {
         profile.apply(input, &install()).accounts,
         [Subject::account("ops", "agent")].into()
     );
-}
-
-#[test]
-fn the_first_entry_that_covers_a_right_explains_it() {
-    let profile = profile(
-        "rights:
-- {rules: [{apiGroups: [''], resources: [nodes], verbs: [patch]}], purpose: To label., optional: No labels.}
-- {rules: [{apiGroups: [''], resources: [nodes], verbs: ['*']}], purpose: To read.}
-keepFromWildcards: [impersonateServiceAccounts]",
-    );
-    let purpose = |verb, resource| {
-        profile
-            .purpose_of(&Right::new(verb, "", resource).named("a"))
-            .map(|it| it.as_str())
-    };
-    assert_eq!(purpose("patch", "nodes"), Some("To label."));
-    assert_eq!(purpose("*", "nodes"), Some("To label."));
-    assert_eq!(purpose("get", "nodes"), Some("To read."));
-    assert_eq!(purpose("get", "*"), None);
-
-    let only = |verb, resource| Rights::from_iter([Right::new(verb, "", resource)]);
-    assert_eq!(profile.optional_rights(), only("patch", "nodes"));
-    assert_eq!(
-        profile.kept_from_wildcards(&only("*", "*")),
-        only("impersonate", "serviceaccounts")
-    );
-    assert!(profile.kept_from_wildcards(&only("*", "pods")).is_empty());
 }

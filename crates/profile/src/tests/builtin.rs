@@ -55,7 +55,10 @@ fn the_manuals_table_is_current() {
     const MARK: &str = "<!-- The table is generated from the profiles. -->\n";
     let row = |profile: &Profile| {
         let effects = [
-            (!profile.optional_rights().is_empty(), "drops rights"),
+            (
+                profile.rights.iter().any(|need| need.optional.is_some()),
+                "drops rights",
+            ),
             (!profile.omit.is_empty(), "leaves objects out"),
             (!profile.settings.is_empty(), "changes settings"),
             (
@@ -65,10 +68,6 @@ fn the_manuals_table_is_current() {
             (
                 profile.roles_per_namespace.is_some(),
                 "needs roles in each namespace",
-            ),
-            (
-                !profile.keep_from_wildcards.is_empty(),
-                "keeps a wildcard's right",
             ),
         ];
         let effects = effects

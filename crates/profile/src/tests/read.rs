@@ -40,11 +40,6 @@ fn a_fault_names_its_line_and_the_next_step() {
             "can only narrow",
         ),
         (
-            "keepFromWildcards: [impersonateUsers]".into(),
-            3,
-            "is not known here",
-        ),
-        (
             "notes:\n- \"Clear \\e[2J it\"".into(),
             4,
             "control character",
@@ -175,7 +170,7 @@ fn the_manuals_example_is_a_profile() {
         .next()
         .unwrap();
     let profile = Profile::parse("widgets.yaml", example.as_bytes()).unwrap();
-    assert_eq!(profile.optional_rights().len(), 1);
+    assert!(profile.rights[0].optional.is_some());
 }
 
 proptest! {
