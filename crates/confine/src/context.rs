@@ -11,7 +11,9 @@ use corral_rbac::{Catalog, Resource, Right, Rights, builtin};
 use crate::outcome::{Applier, Outcome};
 use crate::report::{Caution, Reason};
 use crate::{Error, Installer, KubeVersion, Options, Selection};
-use crate::{generate::Generator, group::group, helm, profiled::Profiled};
+use crate::{
+    generate::Generator, group::group, helm, profiled::Profiled, selectors::wide_aggregates,
+};
 
 pub(crate) const CRDS: &str = "apiextensions.k8s.io";
 pub(crate) const ADMISSION: &str = "admissionregistration.k8s.io";
@@ -47,6 +49,8 @@ pub(crate) struct Context<'a> {
     pub(crate) managed: BTreeSet<GroupResource>,
     /// The cluster-scoped kinds whose CRDs the install creates as it runs, as a profile says.
     made_kinds: BTreeSet<GroupResource>,
+    /// The input's ClusterRoles that have a selector which is not narrow.
+    wide_aggregates: BTreeSet<String>,
     pub(crate) profiled: Profiled,
     /// Whether OLM installs the input.
     pub(crate) is_bundle: bool,
@@ -64,7 +68,13 @@ impl<'a> Context<'a> {
         let (home, scope) = (options.namespace.as_str(), options.scope());
         let roles = Roles::read(objects, home)?;
         let mut catalog = installer.catalog.clone();
+        let mut known = catalog.clone();
+        known.add_common(|_| true);
         for crd in objects.iter().filter(|object| object.is_crd()) {
+            if known.contradicts(crd.value()) {
+                let cause = "Kubernetes, the cluster or a common add-on defines this kind differently, so the input's objects and rights would be misjudged; correct its group, names or scope";
+                return Err(Error::at(crd, "/spec", cause));
+            }
             catalog.add_crd(crd.value());
         }
         corral_manifest::add_common_kinds(&mut catalog, objects);
@@ -95,6 +105,7 @@ impl<'a> Context<'a> {
             hooks: helm::HookOrder::of(objects),
             accounts,
             made_kinds,
+            wide_aggregates: wide_aggregates(objects),
             profiled,
             managed: BTreeSet::new(),
             is_bundle,
@@ -149,6 +160,14 @@ impl<'a> Context<'a> {
         Scope { names, selected }
     }
 
+    /// Whether the input's aggregated `role` could take in roles that were not labelled for it.
+    pub(crate) fn takes_in_others(&self, role: &RoleRef) -> bool {
+        let is_below = |part: &String| self.family(part).contains(role.name.as_str());
+        role.namespace.is_none()
+            && !self.options.cluster_wide
+            && self.wide_aggregates.iter().any(is_below)
+    }
+
     /// The names of the install's objects of one cluster-scoped resource.
     pub(crate) fn names_of(&self, group: &str, resource: &str) -> BTreeSet<String> {
         let names = self.own_names.get(&GroupResource::new(group, resource));
@@ -174,7 +193,9 @@ impl<'a> Context<'a> {
         let names = self.own_names.get(&crds).into_iter().flatten();
         let shipped = names.filter_map(|name| {
             let (resource, group) = name.split_once('.')?;
-            self.catalog.get(group, resource)
+            // A CRD of such a name proves nothing, since others act on those kinds with their own rights.
+            let is_taken = self.catalog.is_builtin_group(group) || group == corral_guard::OLM_GROUP;
+            self.catalog.get(group, resource).filter(|_| !is_taken)
         });
         let made = self.made_kinds.iter();
         shipped.chain(made.filter_map(|one| self.catalog.get(&one.group, &one.resource)))

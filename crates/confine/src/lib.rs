@@ -62,6 +62,7 @@ mod prune_marks;
 pub mod render;
 pub mod report;
 mod rights;
+mod selectors;
 
 pub use error::Error;
 pub use extensible::extension;

@@ -28,6 +28,6 @@ mod scope;
 pub use guard::{Guard, LABEL};
 pub use limit::{
     GUARDED_MARK, Holders, Limit, OLM_GROUP, OLM_RESOURCES, QUOTAS, Webhooks,
-    own_objects_condition, writes,
+    admin_objects_condition, is_reserved_domain, own_objects_condition, writes,
 };
 pub use scope::{Scope, Selected};

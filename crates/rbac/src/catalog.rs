@@ -118,7 +118,8 @@ impl Catalog {
         ) else {
             return;
         };
-        if self.is_builtin_group(group) && self.get(group, name).is_some() {
+        let is_known = self.get(group, name).is_some() || self.by_kind(group, kind).is_some();
+        if self.is_builtin_group(group) && is_known {
             return;
         }
         let versions =
@@ -132,6 +133,28 @@ impl Catalog {
             verbs: standard_verbs(),
             subresources: subresources.into_iter().collect(),
         });
+    }
+
+    /// Whether a CRD gives a known resource another scope, or a known kind another resource.
+    pub fn contradicts(&self, crd: &Value) -> bool {
+        let (spec, names) = (&crd["spec"], &crd["spec"]["names"]);
+        let [group, plural, kind, scope] = [
+            &spec["group"],
+            &names["plural"],
+            &names["kind"],
+            &spec["scope"],
+        ]
+        .map(|field| field.as_str().unwrap_or_default());
+        let has_other_scope = |known: &Resource| known.namespaced != (scope == "Namespaced");
+        self.get(group, plural).is_some_and(has_other_scope)
+            || self
+                .by_kind(group, kind)
+                .is_some_and(|known| known.name != plural)
+    }
+
+    /// Whether a common add-on serves `group`.
+    pub fn is_common_group(group: &str) -> bool {
+        (COMMON.lines().filter_map(table_row)).any(|resource| resource.group == group)
     }
 
     /// Adds the resources of one version of `group`. What its other versions serve is kept.

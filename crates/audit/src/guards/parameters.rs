@@ -13,9 +13,6 @@ use corral_rbac::{
 use super::{Stated, scope, scope::Served};
 use crate::context::Context;
 
-/// Domains whose keys on a Namespace decide what the cluster itself allows there.
-const RESERVED_DOMAINS: [&str; 3] = ["kubernetes.io", "k8s.io", "openshift.io"];
-
 pub(super) fn check(context: &Context, stated: &Stated, served: &Served) -> Result<(), String> {
     let (access, install, limit) = (context.access, &stated.guard.install, &stated.guard.limit);
     let home = stated.account.as_account().map(|(namespace, _)| namespace);
@@ -112,8 +109,7 @@ fn only_reads(access: &Access, name: &str) -> bool {
 
 /// A domain with no dot is either a parent of the reserved ones, or that of our own labels.
 fn is_reserved(domain: &str) -> bool {
-    let is_within = |reserved: &&str| format!(".{domain}").ends_with(&format!(".{reserved}"));
-    !domain.contains('.') || RESERVED_DOMAINS.iter().any(is_within)
+    !domain.contains('.') || corral_guard::is_reserved_domain(domain)
 }
 
 /// The account can hand a spared write to any other subject. Those on quotas are in no finding.

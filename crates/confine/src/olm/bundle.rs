@@ -164,7 +164,10 @@ fn webhooks(csv: &Object) -> impl Iterator<Item = Object> {
     admitting.map(|(index, definition)| {
         let value = json!({
             "apiVersion": format!("{ADMISSION}/v1"),
-            "kind": "ValidatingWebhookConfiguration",
+            "kind": match definition["type"] == "MutatingAdmissionWebhook" {
+                true => "MutatingWebhookConfiguration",
+                false => "ValidatingWebhookConfiguration",
+            },
             "metadata": {"name": definition["generateName"]},
             "webhooks": [{"rules": definition["rules"], "index": index}],
         });

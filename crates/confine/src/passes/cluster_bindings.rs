@@ -11,7 +11,7 @@ use super::{foreign_roles::MovedLeases, input::ClusterRbac};
 use crate::outcome::{Applier, Outcome};
 use crate::report::{Caution, DropReason, Finding, Holding, Reason};
 use crate::rights::{SidecarNeeds, admit_unread, escaping, narrow, without_urls};
-use crate::{context::Context, extensible, generate, helm};
+use crate::{context::Context, extensible, generate, helm, selectors::is_narrow_selector};
 
 /// What must run in the cluster for the new bindings to work.
 #[derive(Default)]
@@ -80,7 +80,8 @@ fn gather<'a>(
     for binding in &rbac.bindings {
         let (role, is_hook) = (&binding.role, helm::is_hook(&binding.object));
         let selectors = selectors(cx, binding, &rbac.roles);
-        if cx.roles.is_aggregated(role) && !live.contains(&role.name) && selectors.is_empty() {
+        let is_copied = selectors.is_empty() || cx.takes_in_others(role);
+        if cx.roles.is_aggregated(role) && !live.contains(&role.name) && is_copied {
             out.warn(Caution::Flattened, &role.name);
         }
         for subject in &binding.subjects {
@@ -115,7 +116,11 @@ fn selectors(cx: &Context, binding: &Binding, roles: &[Object]) -> Vec<Value> {
     }
     let parts = (roles.iter()).filter(|part| cx.family(part.name()).contains(role.name.as_str()));
     let lists = parts.map(|part| &part.value()["aggregationRule"]["clusterRoleSelectors"]);
-    lists.flat_map(items).cloned().collect()
+    (lists
+        .flat_map(items)
+        .filter(|one| is_narrow_selector(one))
+        .cloned())
+    .collect()
 }
 
 /// Builds the roles and bindings of one subject. Each of their names starts with `stem`.

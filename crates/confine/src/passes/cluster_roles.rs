@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 
 use corral_api::RBAC;
 use corral_manifest::{Object, RoleRef};
-use corral_rbac::{Right, risk::Where};
+use corral_rbac::{Reach, Right, Rights, builtin};
 
 use super::role_bindings::BoundRoles;
-use crate::report::{Caution, Findings, Reason, granted_by_admin, held};
-use crate::rights::{Target, escaping, restrict};
-use crate::{context::Context, generate, outcome::Outcome};
+use crate::report::{
+    Caution, DropReason, Escape, Finding, Findings, Reason, granted_by_admin, held,
+};
+use crate::{Phase, context::Context, extensible, generate, outcome::Outcome};
 
 /// `bound_before` names the roles that the input binds, `mentioned` those that its settings name,
 /// and `bound` those that the output binds.
@@ -64,17 +65,60 @@ pub(crate) fn place(
         } else {
             Reason::UnboundRole
         };
-        // A role that extends `admin` reaches the tenant too, so an escape in it must be seen.
         let rights = cx.roles.rights(&RoleRef::cluster(name)).unwrap_or_default();
-        if extends_built_in && !escaping(cx, &rights, Where::Namespace).is_empty() {
+        if replaces_another(cx, name) && !cx.options.no_cluster_objects {
             if cx.options.strict {
-                let safe = out.take(restrict(cx, &[], rights, Target::InScope));
-                generate::set_rules(&mut role, &safe);
-            } else {
+                out.note(Finding::Withheld(Escape::ReplacesRole, role.to_string()));
+                continue;
+            }
+            out.escape(Escape::ReplacesRole, &role, "");
+        } else if extends_built_in || !cx.roles.joins_unknown(name).is_empty() {
+            let added = added_for_others(cx, &family, &rights);
+            if added.is_empty() || cx.options.no_cluster_objects {
+                out.ask([role], reason);
+                continue;
+            } else if cx.options.strict
+                && (extends_built_in || Phase::of(reason) == Phase::Optional)
+            {
+                out.lose(&[], DropReason::Escapes, &added);
+                generate::set_rules(&mut role, &rights.filter(|right| !added.contains(right)));
+            } else if Phase::of(reason) == Phase::Optional {
                 out.warn(Caution::DangerousAggregate, &role);
+            } else if extends_built_in {
+                out.escape(Escape::ExtendsOthers, &role, "");
             }
         }
         out.ask([role], reason);
     }
     out
+}
+
+/// Whether a role of this name would overwrite one that is bound cluster-wide already: one of
+/// Kubernetes' own, or one that we made for any install.
+fn replaces_another(cx: &Context, name: &str) -> bool {
+    let is_for_the_scope = name.starts_with(&cx.generator.name(""))
+        && (extensible::stem(name).is_some()
+            || name.contains(":extension")
+            || [":namespaced", ":parts"]
+                .iter()
+                .any(|end| name.ends_with(end)));
+    builtin::cluster_role(name).is_some() || name.starts_with("corral:") && !is_for_the_scope
+}
+
+/// What a role gives to everybody who holds one of `family`, beyond the install's own kinds and
+/// reads of other add-ons' kinds.
+fn added_for_others(cx: &Context, family: &BTreeSet<&str>, rights: &Rights) -> Rights {
+    let weakest = ["view", "edit", "admin"]
+        .into_iter()
+        .find(|name| family.contains(name));
+    let held = weakest.and_then(builtin::cluster_role).unwrap_or_default();
+    let own = BTreeSet::from_iter(cx.custom_resources().map(|kind| kind.group.as_str()));
+    let is_plain = |right: &Right| {
+        let group = right.group().unwrap_or("*");
+        let is_add_ons = group != "*" && !cx.catalog.is_builtin_group(group);
+        own.contains(group) || right.is_read() && (is_add_ons || group.ends_with("metrics.k8s.io"))
+    };
+    let each =
+        rights.filter(|right| !is_plain(right) && cx.catalog.reach(right) != Reach::Nonexistent);
+    each.subtract(&held)
 }

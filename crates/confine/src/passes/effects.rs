@@ -4,7 +4,7 @@
 //! an object that leads out of the scope is left out.
 
 use corral_manifest::{Object, items};
-use corral_rbac::{Right, Rights, risk::Where};
+use corral_rbac::{Catalog, Right, Rights, risk::Where};
 use serde_json::Value;
 
 use crate::context::{ADMISSION, API_SERVICES, CRDS, Context};
@@ -17,6 +17,12 @@ const UNCHECKED: [(&str, &str); 4] = [
     ("pod-security.kubernetes.io/enforce-version", "v1."),
     ("openshift.io/run-level", ""),
     ("security.openshift.io/scc.podSecurityLabelSync", "false"),
+];
+
+const PLACEMENT: [&str; 3] = [
+    "scheduler.alpha.kubernetes.io/",
+    "openshift.io/node-selector",
+    "openshift.io/sa.scc.",
 ];
 
 pub(crate) fn judge(cx: &Context, objects: Vec<Object>) -> (Vec<Object>, Outcome) {
@@ -55,10 +61,16 @@ fn way_out(cx: &Context, object: &Object) -> Option<Escape> {
     }
     // Kubernetes defines the metrics APIs, but leaves it to an add-on to serve them.
     let group = object.text_at("/spec/group");
-    let replaces_api = cx.catalog.is_builtin_group(group) && !group.ends_with("metrics.k8s.io");
+    let is_taken = cx.catalog.is_builtin_group(group) || Catalog::is_common_group(group);
+    let replaces_api = is_taken && !group.ends_with("metrics.k8s.io");
+    // A policy can quote its parameter in a refusal, and the server checks only who may bind it.
+    let parameters = object.text_at("/spec/paramRef/namespace");
     match (object.group(), object.kind()) {
         ("", "Namespace") => namespace_way_out(cx, object),
         ("", "PersistentVolume") => Some(Escape::Volume),
+        (ADMISSION, _) if !parameters.is_empty() && !cx.in_scope(parameters) => {
+            Some(Escape::ForeignParameters)
+        }
         (API_SERVICES, _) if replaces_api => Some(Escape::UnjudgedObject),
         (CRDS | ADMISSION | API_SERVICES, _) | ("flowcontrol.apiserver.k8s.io", _) => None,
         (_, kind) if kind.ends_with("Class") || kind == "CSIDriver" => None,
@@ -75,7 +87,11 @@ fn namespace_way_out(cx: &Context, namespace: &Object) -> Option<Escape> {
     };
     let metadata = &namespace.value()["metadata"];
     let is_marked = |key: &&str| metadata[key].as_object().is_some_and(|all| !all.is_empty());
-    if UNCHECKED.iter().any(lifts) {
+    // These choose the nodes, the tolerations and the user ids that its pods may have.
+    let mut annotations = metadata["annotations"].as_object().into_iter().flatten();
+    let places_pods =
+        annotations.any(|(key, _)| PLACEMENT.iter().any(|start| key.starts_with(start)));
+    if UNCHECKED.iter().any(lifts) || places_pods {
         return Some(Escape::PrivilegedNamespace);
     }
     let changes_it = ["labels", "annotations"].iter().any(is_marked);

@@ -9,8 +9,8 @@ use corral_rbac::risk::{self, Where};
 use corral_rbac::{Reach, Right, Rights};
 
 use crate::context::{ADMISSION, API_SERVICES, CRDS, Context};
-use crate::report::{Caution, Finding, Findings, Holding, held, select};
-use crate::rights::{escaping, is_guardable, is_harmless_bind};
+use crate::report::{Caution, Escape, Finding, Findings, Holding, held, select};
+use crate::rights::{escaping, is_guardable, is_harmless_bind, unguarded_admin_writes};
 use crate::{group::group, outcome::Outcome};
 
 /// Where client-go records an Event about an object that has no namespace.
@@ -36,6 +36,11 @@ pub(crate) fn find(cx: &Context, findings: &Findings) -> Outcome {
             .extend(risks.filter(|found| found.escapes).map(|found| {
                 Finding::EscapingRights(found.risk.id, subject.clone(), how.clone(), found.rights)
             }));
+        let named = escaping(cx, &unlimited, place);
+        let others = unguarded_admin_writes(cx, &unlimited.filter(|one| !named.contains(one)));
+        if place == Where::Namespace && !others.is_empty() && !cx.options.cluster_wide {
+            out.escape(Escape::AdminLimits, subject, "");
+        }
         if place == Where::Cluster {
             warn_cluster_writer(cx, subject, (&limited, &unlimited), findings, &mut out);
         }

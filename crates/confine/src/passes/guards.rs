@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use corral_api::{GroupResource, RBAC};
-use corral_guard::{Guard, Holders, Limit, OLM_GROUP, Webhooks};
+use corral_guard::{Guard, Holders, Limit, OLM_GROUP, Webhooks, is_reserved_domain};
 use corral_manifest::{Object, RoleRef, Subject, items};
 use corral_rbac::{Reach, Right, Rights, risk::Where};
 
@@ -17,9 +17,6 @@ use crate::outcome::{Applier, Outcome};
 use crate::report::{Finding, Findings, Holding, NamedGuard, Reason, held, select};
 use crate::rights::{admin_resources, escaping, is_guardable, is_mark, resource_of, writes_to};
 use crate::{Error, admission, group::group};
-
-/// Domains whose keys on a Namespace decide what the cluster itself allows there.
-const RESERVED_DOMAINS: [&str; 3] = ["kubernetes.io", "k8s.io", "openshift.io"];
 
 /// Whether an earlier run made `object`. Such an object is made again, not confined.
 pub(crate) fn is_own(object: &Object) -> bool {
@@ -198,9 +195,9 @@ fn webhooks(
 
 /// The limits on what `rights` reach of the admin's objects in the scope.
 fn inside(cx: &Context, rights: &Rights, all: &Rights) -> Vec<Limit> {
-    let uses_olm = all
-        .iter()
-        .any(|one| one.group() == Some(OLM_GROUP) && !one.is_read());
+    // A right that names them is a way out already, and the guard would only refuse it.
+    let named = all.filter(|right| right.group() == Some(OLM_GROUP));
+    let uses_olm = !escaping(cx, &named, Where::Namespace).is_empty();
     let written = admin_resources().filter(|one| !writes_to(rights, one).is_empty());
     let written = written.filter(|one| !(uses_olm && one.group == OLM_GROUP));
     let (namespaces, others): (Vec<_>, Vec<_>) = written.partition(GroupResource::is_namespaces);
@@ -249,9 +246,7 @@ fn domains(cx: &Context) -> BTreeSet<String> {
         .filter(|name| *name != "x-k8s.io");
     let is_within = |name: &str, domain: &str| format!(".{name}").ends_with(&format!(".{domain}"));
     let mut all = BTreeSet::from_iter(groups.into_iter().chain(common.map(String::as_str)));
-    all.retain(|name| {
-        name.contains('.') && !RESERVED_DOMAINS.iter().any(|one| is_within(name, one))
-    });
+    all.retain(|name| name.contains('.') && !is_reserved_domain(name));
     let is_topmost = |name: &&&str| {
         !all.iter()
             .any(|other| other != *name && is_within(name, other))

@@ -6,7 +6,8 @@ use corral_api::RBAC;
 use corral_manifest::{Binding, Object, RoleRef, csv, hook, sidecar, yaml};
 use serde_json::Value;
 
-use super::deletions;
+use super::{deletions, guards};
+use crate::context::ADMISSION;
 use crate::{Error, context::Context, generate::GRANT_LABEL, group::group};
 use crate::{outcome::Outcome, report::Caution};
 
@@ -69,7 +70,7 @@ impl Input {
     }
 }
 
-/// Refuses two inputs that would be confined wrongly.
+/// Refuses the inputs that would be confined wrongly.
 pub(crate) fn check(objects: &[Object], home: &str) -> Result<(), Error> {
     // If roles share a name and are installed at different times, a binding means now one and now
     // the other. What replaces the binding can hold only one set of rules.
@@ -81,6 +82,18 @@ pub(crate) fn check(objects: &[Object], home: &str) -> Result<(), Error> {
             let cause = "this hook shares its name with a role that has other rules; rename one of them, and the bindings that mean it";
             return Err(Error::at(hook, "/rules", cause));
         }
+    }
+    // It would replace a guard, and under the same field manager the server would not object.
+    let is_reserved = |object: &&Object| {
+        let name = object.name();
+        object.group() == ADMISSION
+            && (name.ends_with(".kube-corral") || name.starts_with("kube-corral-"))
+            && !guards::is_own(object)
+            && !deletions::is_own(object)
+    };
+    if let Some(policy) = objects.iter().find(is_reserved) {
+        let cause = "this name is reserved for kube-corral's own policies; choose another";
+        return Err(Error::at(policy, "/metadata/name", cause));
     }
     // A second run would take `grant` for one of the install's operators, and confine it.
     if let Some(grant) = objects.iter().find(|one| one.label(GRANT_LABEL).is_some()) {

@@ -8,8 +8,10 @@ use corral_rbac::risk::Where;
 use corral_rbac::{Reach, Right, Rights};
 
 use crate::outcome::{Applier, Outcome};
-use crate::report::{Caution, DropReason, Finding, Holding, Reason};
-use crate::rights::{Target, admit_unread, escaping, restrict, tame, without_urls};
+use crate::report::{Caution, DropReason, Escape, Finding, Holding, Reason};
+use crate::rights::{
+    Target, admit_unread, escaping, restrict, tame, unguarded_admin_writes, without_urls,
+};
 use crate::{context::Context, generate, group::group};
 
 /// The ClusterRoles that the output's RoleBindings refer to, by name.
@@ -73,8 +75,29 @@ fn place_role(cx: &Context, mut role: Object, subjects: &[Subject], out: &mut Ou
         let objects = cx.generator.grant(&name, None, &urls, subjects);
         out.ask(objects, Reason::ClusterRights);
     }
-    place_by_rights(cx, role, &rights, &[], out);
+    match way_out(cx, &role, &rights, subjects) {
+        Some(escape) if cx.options.strict => out.note(Finding::Withheld(escape, role.to_string())),
+        found => {
+            found
+                .into_iter()
+                .for_each(|escape| out.escape(escape, &role, ""));
+            place_by_rights(cx, role, &rights, &[], out);
+        }
+    }
     rights
+}
+
+/// How a Role that the input binds to nobody can still be a way out. It replaces any Role of its name,
+/// whose bindings then grant it, and the tenant can prepare those.
+fn way_out(cx: &Context, role: &Object, rights: &Rights, subjects: &[Subject]) -> Option<Escape> {
+    let namespace = role.namespace().unwrap_or(cx.home);
+    if !subjects.is_empty() || cx.options.cluster_wide || cx.options.no_cluster_objects {
+        return None;
+    } else if !cx.in_scope(namespace) {
+        return Some(Escape::ForeignObject);
+    }
+    let ways = escaping(cx, rights, Where::Namespace).union(&unguarded_admin_writes(cx, rights));
+    (!cx.installer.holds(namespace, &ways)).then_some(Escape::ReplacesRole)
 }
 
 /// Removes the rights that the options forbid. Also removes those that grant nothing, if the
@@ -146,7 +169,8 @@ fn place_shared(
         Holding::InNamespace(namespace.clone()),
     );
     let mut optional = cx.profiled.optional(subjects).map(|need| need.rights());
-    let shrinks = !tame(cx, &rights, Where::Namespace).1.is_empty()
+    let shrinks = cx.takes_in_others(&role)
+        || !tame(cx, &rights, Where::Namespace).1.is_empty()
         || optional.any(|optional| !optional.intersect(&rights).is_empty());
     if !is_own && cx.holds_built_in(namespace, &role) && !options.strict && !shrinks {
         out.hold(subjects, here, &escaping(cx, written, Where::Namespace));

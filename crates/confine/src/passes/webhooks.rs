@@ -6,15 +6,15 @@
 
 use std::collections::BTreeSet;
 
-use corral_api::{GroupResource, LabelRequirement, WebhookLimits};
-use corral_guard::own_objects_condition;
+use corral_api::{GroupResource, LabelRequirement, RBAC, WebhookLimits};
+use corral_guard::{admin_objects_condition, own_objects_condition};
 use corral_manifest::{Object, items, items_mut};
 use corral_rbac::{PolicyRule, Reach, Right, Rights};
 use serde_json::{Value, json};
 
 use crate::context::{ADMISSION, Context};
-use crate::report::{Caution, Effect, Escape};
-use crate::rights::{namespaces, resource_of};
+use crate::report::{Caution, Effect, Escape, Finding};
+use crate::rights::{admin_resources, namespaces, resource_of};
 use crate::{Error, admission, generate::INSTALL_LABEL, outcome::Outcome};
 
 /// Returns `objects` with each webhook and policy binding limited, followed by the new bindings.
@@ -63,10 +63,15 @@ fn limit_policy(
         policy.is(ADMISSION, kind) && policy.name() == binding.text_at("/spec/policyName")
     };
     if let Some(policy) = objects.iter_mut().rfind(is_bound) {
-        let rules = items(&policy.value()["spec"]["matchConstraints"]["resourceRules"]);
-        let shared = BTreeSet::from_iter(rules.flat_map(|rule| shared_kinds(cx, rule)));
+        let rules = policy.value()["spec"]["matchConstraints"]["resourceRules"].clone();
+        let shared = BTreeSet::from_iter(items(&rules).flat_map(|rule| shared_kinds(cx, rule)));
         let mut conditions = limits.conditions.clone();
-        if shared.iter().any(|kind| cx.options.keeps(kind)) {
+        if kind.starts_with("Mutating") && items(&rules).any(matches_admin_objects) {
+            conditions.push(admin_objects_condition());
+            out.warn(Caution::NoAdminObjects, &*policy);
+        }
+        if !cx.options.strict && shared.iter().any(|kind| cx.options.keeps(kind)) {
+            record_shared(cx, &binding.to_string(), &shared, out);
             out.effect(Effect::SharedAdmission, &binding);
         } else if !shared.is_empty() {
             conditions.push(own_objects_condition(cx.home));
@@ -87,6 +92,11 @@ fn limit_policy(
     let by_label_alone = cx.selection.iter().all(|selection| {
         selection.names() == ["*"] && selection.skip.is_empty() && selection.selector.is_some()
     });
+    if kind.starts_with("Mutating") && cx.options.strict {
+        return Err(Error::Options(format!(
+            "--strict cannot limit {binding}, because its policy is not in the input; add the policy"
+        )));
+    }
     if !by_label_alone {
         if cx.options.strict {
             return Err(Error::Options(format!(
@@ -100,7 +110,9 @@ fn limit_policy(
         &binding.value()["spec"]["matchResources"]["resourceRules"],
     ));
     let may_match = rules.is_empty() || rules.iter().any(|rule| !shared_kinds(cx, rule).is_empty());
-    if may_match && !cx.options.no_cluster_objects {
+    if binding.kind().starts_with("Mutating") && !cx.options.no_cluster_objects {
+        out.escape(Escape::AdminRequests, binding, "");
+    } else if may_match && !cx.options.no_cluster_objects {
         out.effect(Effect::SharedAdmission, binding);
     }
     Ok(())
@@ -157,6 +169,64 @@ fn shared_kinds(cx: &Context, rule: &Value) -> Vec<GroupResource> {
     Vec::from_iter(targets.iter().flatten().filter(is_shared).map(resource_of))
 }
 
+/// A check that can change a cluster-scoped object of somebody else's kind can gain rights by it.
+fn record_shared(cx: &Context, name: &str, shared: &BTreeSet<GroupResource>, out: &mut Outcome) {
+    for kind in shared
+        .iter()
+        .filter(|kind| name.starts_with("Mutating") && !cx.defines(kind))
+    {
+        out.escape(Escape::ClusterScopedRequests, name, kind);
+    }
+}
+
+/// Whether an admission rule can match a Namespace, a quota, RBAC or one of OLM's objects.
+fn matches_admin_objects(rule: &Value) -> bool {
+    let is_admins = |right: &Right| {
+        let mut kinds = admin_resources();
+        matches!(right.group(), Some("*" | RBAC | corral_guard::OLM_GROUP))
+            || kinds.any(|kind| {
+                right.group() == Some(&kind.group)
+                    && [Some("*"), Some(&kind.resource)].contains(&right.base_resource())
+            })
+    };
+    targets(rule).is_some_and(|all| all.iter().any(is_admins))
+}
+
+/// Keeps the admin's objects in the scope from a mutating webhook, or else records that it gets them.
+fn limit_admin_objects(
+    cx: &Context,
+    name: &str,
+    webhook: &mut Value,
+    out: &mut Outcome,
+) -> Option<()> {
+    let matches =
+        name.starts_with("Mutating") && items(&webhook["rules"]).any(matches_admin_objects);
+    if !matches || cx.options.no_cluster_objects {
+        return Some(());
+    }
+    if has_conditions(cx) {
+        add(
+            child(webhook, "matchConditions")?,
+            &json!(admin_objects_condition()),
+        )?;
+        out.warn(Caution::NoAdminObjects, name);
+    } else if cx.options.strict {
+        (webhook["rules"].as_array_mut()?).retain(|rule| !matches_admin_objects(rule));
+        out.note(Finding::Withheld(
+            Escape::AdminRequests,
+            format!("some rules of {name}"),
+        ));
+    } else {
+        out.escape(Escape::AdminRequests, name, "");
+    }
+    Some(())
+}
+
+/// Whether webhooks can have match conditions. OLM makes a bundle's webhooks, and gives them none.
+fn has_conditions(cx: &Context) -> bool {
+    cx.has_policies() && !cx.is_bundle
+}
+
 /// Keeps others' cluster-scoped objects from a webhook, or else records that it gets them.
 fn limit_shared_kinds(
     cx: &Context,
@@ -165,11 +235,9 @@ fn limit_shared_kinds(
     out: &mut Outcome,
 ) -> Option<()> {
     let shared = Vec::from_iter(items(&webhook["rules"]).flat_map(|rule| shared_kinds(cx, rule)));
-    // OLM makes a bundle's webhooks, and gives them no match conditions.
-    let has_conditions = cx.has_policies() && !cx.is_bundle;
     if shared.is_empty() || cx.options.no_cluster_objects {
         return Some(());
-    } else if has_conditions && !shared.iter().any(|kind| cx.options.keeps(kind)) {
+    } else if has_conditions(cx) && !shared.iter().any(|kind| cx.options.keeps(kind)) {
         if shared
             .iter()
             .any(|kind| is_unselectable(cx, &Right::new("*", &kind.group, &kind.resource)))
@@ -221,6 +289,7 @@ fn limit_webhook(
         }
         return Some(None);
     }
+    limit_admin_objects(cx, name, webhook, out)?;
     limit_shared_kinds(cx, name, webhook, out)?;
     for condition in &limits.conditions {
         add(child(webhook, "matchConditions")?, &json!(condition))?;

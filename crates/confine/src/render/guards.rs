@@ -23,7 +23,7 @@ pub(super) fn section(report: &Report) -> Vec<String> {
         body.push(format!("To hand the install a cluster-scoped object, label it {label}. To let every install read one and none write it, label it `{INSTALL_LABEL}={SHARED}`. Of the kinds that it defines and writes, the install sees no others."));
     }
     if any(|limit| matches!(limit, Limit::Namespaces { .. } | Limit::AdminObjects { .. })) {
-        body.push(format!("An account can hand on its rights inside a namespace, so the guards on Namespaces and quotas apply to everybody in the scope. They exempt whoever holds the right cluster-wide, or holds the verb `*` or `escalate` on that kind. A right on the Namespace `{GUARDED_MARK}` allows no request, and tells other installs' guards that an account has its own."));
+        body.push(format!("An account can hand on its rights inside a namespace, so the guards on Namespaces and quotas apply to everybody in the scope. They exempt whoever holds the right cluster-wide, or holds the verb `*` or `escalate` on that kind. Rights that were handed on outlive the guard, so check a namespace's Roles when it leaves the scope. A right on the Namespace `{GUARDED_MARK}` allows no request, and tells other installs' guards that an account has its own."));
     }
     body
 }

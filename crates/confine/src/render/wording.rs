@@ -179,7 +179,7 @@ pub(super) fn escape(escape: Escape) -> (&'static str, &'static str) {
         ),
         Escape::PrivilegedNamespace => (
             "run privileged pods",
-            "The labels of these Namespaces switch off the checks on pods there. A privileged pod controls its node.",
+            "The labels or annotations of these Namespaces switch off the checks on pods there. A privileged pod controls its node.",
         ),
         Escape::Volume => (
             "use a PersistentVolume of its own making",
@@ -196,6 +196,26 @@ pub(super) fn escape(escape: Escape) -> (&'static str, &'static str) {
         Escape::UnjudgedObject => (
             "configure the cluster through objects that were not judged",
             "These objects are, or may be, cluster-scoped, and belong to other software that acts on them with its own rights. Read them before you apply them.",
+        ),
+        Escape::ReplacesRole => (
+            "replace roles that are bound already",
+            "Whoever is bound to a role of the same name would get these rules, and no guard limits them.",
+        ),
+        Escape::ExtendsOthers => (
+            "give rights to every holder of a built-in role",
+            "These roles add more than the install's own kinds to admin, edit or view, in every namespace.",
+        ),
+        Escape::AdminLimits => (
+            "change the admin's quotas, limits or Namespaces in the scope",
+            "These subjects get such a right, and no guard limits it.",
+        ),
+        Escape::AdminRequests => (
+            "edit your own writes to Namespaces, quotas and RBAC in the scope",
+            "These mutating checks get those requests, and what they change is written with your rights.",
+        ),
+        Escape::ForeignParameters => (
+            "read objects in other people's namespaces",
+            "These bindings hand a policy objects from outside the scope, which it can quote in a refusal.",
         ),
         Escape::ClusterScopedRequests => (
             "see or block requests for cluster-scoped objects",
@@ -253,6 +273,8 @@ pub(super) fn usual_purpose(risk: &str) -> &'static str {
             "installing its CRDs or setting their CA, without which it may not start"
         }
         "namespaces" => "labelling Namespaces, or applying manifests that hold one",
+        "cluster-roles" => "giving cluster-wide rights to the workloads that it manages",
+        "debug-urls" => "profiling the API server",
         "olm" => "installing other operators",
         "cluster-writes" => "reconciling cluster-scoped objects and recording their status",
         _ => "work in namespaces outside the scope, such as leader election",
@@ -290,7 +312,7 @@ pub(super) fn caution(caution: Caution) -> &'static str {
             "kubectl and kustomize read these lines differently. The output says what kubectl reads."
         }
         DangerousAggregate => {
-            "These optional roles would let every holder of a built-in role escape. Do not apply them."
+            "These optional roles would give others more than the install's own kinds, so the commands leave out optional.yaml. Read them before you apply it."
         }
         ForeignWorkload => {
             "These workloads run outside the scope. If their namespace is the tenant's, name it with `-n`."
@@ -334,7 +356,10 @@ pub(super) fn caution(caution: Caution) -> &'static str {
             "The sidecar keeps the Leases of these accounts in the install's namespace. When you convert a running install, stop its old pods first, or both will lead."
         }
         OwnObjectsOnly => {
-            "Of cluster-scoped objects, these admission checks now get only those with the install's label."
+            "Of cluster-scoped objects, these admission checks now get only the custom ones with the install's label."
+        }
+        NoAdminObjects => {
+            "These mutating checks no longer get Namespaces, quotas, roles, bindings or OLM's objects."
         }
         Claimed => {
             "Only one install in a cluster can have these names, so a second one is refused."

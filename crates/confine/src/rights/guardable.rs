@@ -88,3 +88,16 @@ pub(crate) fn is_harmless_bind(cx: &Context, right: &Right) -> bool {
         && !(cx.roles.is_own(&role) && cx.roles.is_aggregated(&role))
         && cx.roles.rights(&role).is_some_and(stays_inside)
 }
+
+/// Those of `rights`, held in the scope with no guard, that write what is the admin's and that the
+/// tenant could not write before.
+pub(crate) fn unguarded_admin_writes(cx: &Context, rights: &Rights) -> Rights {
+    let writes = admin_resources().flat_map(|one| corral_guard::writes(&one));
+    let writes = Rights::from_iter(writes).subtract(&cx.grantable);
+    // A RoleBinding does not grant these.
+    let writes = writes.filter(|one| {
+        resource_of(one) != namespaces()
+            || !matches!(one.verb.as_str(), "create" | "deletecollection")
+    });
+    rights.filter(|right| writes.iter().any(|write| write.meet(right).is_some()))
+}

@@ -7,7 +7,9 @@ mod sidecar_needs;
 mod split;
 mod tame;
 
-pub(crate) use guardable::{admin_resources, is_guardable, is_harmless_bind, is_mark, writes_to};
+pub(crate) use guardable::{
+    admin_resources, is_guardable, is_harmless_bind, is_mark, unguarded_admin_writes, writes_to,
+};
 pub(crate) use narrow::narrow;
 pub(crate) use restrict::{Target, admit_unread, escaping, restrict, without_urls};
 pub(crate) use sidecar_needs::SidecarNeeds;

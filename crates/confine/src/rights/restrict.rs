@@ -2,9 +2,9 @@
 
 use corral_manifest::{RoleRef, Subject};
 use corral_rbac::risk::{self, Where};
-use corral_rbac::{Right, Rights};
+use corral_rbac::{Reach, Right, Rights};
 
-use super::guardable::{is_guardable, is_harmless_bind, is_mark};
+use super::guardable::{is_guardable, is_harmless_bind, is_mark, unguarded_admin_writes};
 use super::{split::resource_of, tame::tame};
 use crate::report::{DropReason, Escape, Finding};
 use crate::{context::Context, outcome::Outcome};
@@ -49,7 +49,19 @@ pub(crate) fn restrict(
         let (limited, rest) = rights.partition(|right| {
             is_guardable(cx, subjects, right, place) || is_harmless_bind(cx, right)
         });
-        let safe = risk::without_escapes(&rest, place, &cx.catalog);
+        let mut safe = risk::without_escapes(&rest, place, &cx.catalog);
+        if place == Where::Namespace {
+            let open = unguarded_admin_writes(cx, &safe);
+            let parts = Rights::from_iter(
+                cx.catalog
+                    .expand(&open)
+                    .iter()
+                    .flat_map(Right::each_request),
+            );
+            let parts = parts.filter(|right| cx.catalog.reach(right) != Reach::Cluster);
+            safe = safe.filter(|right| !open.contains(right));
+            safe.extend(parts.subtract(&unguarded_admin_writes(cx, &parts)));
+        }
         let lost = rest.subtract(&safe);
         out.lose(subjects, DropReason::Escapes, &lost);
         let risks = risk::assess(&lost, place, &cx.catalog).into_iter();

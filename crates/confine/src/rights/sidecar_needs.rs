@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use corral_api::{GroupResource, RBAC};
-use corral_guard::{QUOTAS, own_objects_condition};
+use corral_guard::{QUOTAS, Webhooks, admin_objects_condition, own_objects_condition};
 use corral_manifest::Subject;
 use corral_rbac::{Reach, Right, Rights, risk::Where};
 
@@ -106,6 +106,9 @@ impl SidecarNeeds {
                 .filter(|_| kind.group == ADMISSION)
             {
                 limits.conditions.push(own_objects_condition(cx.home));
+                // The sidecar gives both kinds of webhook the same limits.
+                let mutates = Right::new("create", ADMISSION, Webhooks::RESOURCES[0]);
+                (limits.conditions).extend(cluster.covers(&mutates).then(admin_objects_condition));
                 self.rewrites.insert(format!("--limit-webhooks={limits}"));
             }
         }

@@ -21,6 +21,24 @@ fn an_object_that_leads_out_of_the_scope_is_named_and_strict_leaves_it_out() {
             "root",
             "spec: {hostPath: {path: /}}",
         ),
+        (
+            "v1",
+            "Namespace",
+            "ops, annotations: {openshift.io/node-selector: ''}",
+            "",
+        ),
+        (
+            "admissionregistration.k8s.io/v1",
+            "ValidatingAdmissionPolicyBinding",
+            "b",
+            "spec: {paramRef: {namespace: other}}",
+        ),
+        (
+            "apiregistration.k8s.io/v1",
+            "APIService",
+            "v1.cert-manager.io",
+            "spec: {group: cert-manager.io}",
+        ),
         ("v1", "ConfigMap", "coredns, namespace: kube-system", ""),
         ("operators.coreos.com/v1alpha1", "Subscription", "more", ""),
         ("kyverno.io/v1", "ClusterPolicy", "generate", ""),
@@ -117,4 +135,118 @@ fn a_policy_is_renamed_with_its_binding_and_checks_only_the_installs_shared_obje
         "kube-corral/cluster-objects"
     );
     assert_eq!(confined.report.verdict(), Verdict::Confined);
+}
+
+#[test]
+fn a_role_that_the_admin_applies_is_judged_by_who_else_would_hold_it() {
+    let secrets = "{apiGroups: [''], resources: [secrets], verbs: [get]}";
+    let quotas = "{apiGroups: [''], resources: [resourcequotas], verbs: [delete]}";
+    let into_view = "more, labels: {rbac.authorization.k8s.io/aggregate-to-view: 'true'}";
+    let binds = format!(
+        "{{apiGroups: [{RBAC}], resources: [clusterroles], resourceNames: ['system:basic-user'], verbs: [get]}}"
+    );
+    let to_group = |text: String| {
+        text.replace(
+            "{kind: ServiceAccount, name: app, namespace: ops}",
+            "{kind: Group, name: all}",
+        )
+    };
+    for input in [
+        role("ClusterRole", into_view, &[secrets])
+            + &binding("RoleBinding", "b", "ClusterRole/view"),
+        role("ClusterRole", "'system:basic-user'", &[secrets]) + &operator(&[&binds]),
+        role("ClusterRole", "'corral:ops:app:cluster'", &[secrets]) + &operator(&[NODES]),
+        role("ClusterRole", "'corral:dev:app:namespaced'", &[secrets]),
+        role("Role", "reader, namespace: kube-system", &[secrets]),
+        role("Role", "prepared", &[quotas]),
+        to_group(operator(&[quotas])),
+    ] {
+        assert_eq!(
+            run(&input, |_| {}).report.verdict(),
+            Verdict::CanEscape,
+            "{input}"
+        );
+        let strict = run(&input, |options| options.strict = true);
+        assert_ne!(strict.report.verdict(), Verdict::CanEscape, "{input}");
+        let output = corral_manifest::yaml::write(&both(&strict));
+        assert!(
+            !output.contains("secrets") && !output.contains("resourcequotas"),
+            "{output}"
+        );
+    }
+    let optional = run(&role("ClusterRole", into_view, &[secrets]), |_| {});
+    assert!(!optional.request().contains("-f optional.yaml"));
+}
+
+#[test]
+fn an_aggregated_role_stays_live_only_for_a_label_of_its_own() {
+    for (label, is_live) in [
+        ("example.com/part", true),
+        ("kubernetes.io/bootstrapping", false),
+    ] {
+        let body =
+            format!("aggregationRule: {{clusterRoleSelectors: [{{matchLabels: {{{label}: x}}}}]}}");
+        let role = document(&format!("{RBAC}/v1"), "ClusterRole", "all", &body);
+        for kind in ["ClusterRoleBinding", "RoleBinding"] {
+            let confined = run(
+                &(role.clone() + &binding(kind, "all", "ClusterRole/all")),
+                |_| {},
+            );
+            let mut required = confined.phases.select(|phase| phase != Optional);
+            assert_eq!(
+                required.any(|one| !one.value()["aggregationRule"].is_null()),
+                is_live,
+                "{kind}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_mutating_webhook_gets_none_of_the_admins_objects_in_the_scope() {
+    for (group, resource) in [("", "namespaces"), ("", "'*'"), (RBAC, "rolebindings")] {
+        let body = format!(
+            "webhooks: [{{name: a.example.com, rules: [{{apiGroups: ['{group}'], resources: [{resource}], scope: Namespaced}}]}}]"
+        );
+        let input = document(
+            "admissionregistration.k8s.io/v1",
+            "MutatingWebhookConfiguration",
+            "edit",
+            &body,
+        );
+        let confined = run(&input, |_| {});
+        let condition = confined.phases[Admin][0].text_at("/webhooks/0/matchConditions/0/name");
+        assert_eq!(condition, "kube-corral/admin-objects");
+        let old = run(&input, |options| options.kube_version = "1.27".parse().ok());
+        assert_eq!(old.report.verdict(), Verdict::CanEscape);
+    }
+}
+
+#[test]
+fn an_input_that_would_replace_a_guard_or_redefine_a_known_kind_is_refused() {
+    let policy = |name| {
+        document(
+            "admissionregistration.k8s.io/v1",
+            "ValidatingAdmissionPolicy",
+            name,
+            "",
+        )
+    };
+    for (input, cause) in [
+        (policy("webhooks.app.ops.kube-corral"), "reserved"),
+        (policy("kube-corral-claims"), "reserved"),
+        (
+            crd("foos", "PersistentVolume", "Namespaced")
+                .replace("group: example.com", "group: ''"),
+            "differently",
+        ),
+        (
+            crd("clusterpolicies", "ClusterPolicy", "Namespaced")
+                .replace("example.com", "kyverno.io"),
+            "differently",
+        ),
+    ] {
+        let error = try_run(&input, &options()).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
 }

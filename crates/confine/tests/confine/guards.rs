@@ -343,3 +343,14 @@ fn the_request_opens_with_what_is_left_to_trust_worst_first() {
     );
     assert!(first.contains("for managing volumes"));
 }
+
+#[test]
+fn a_right_on_another_of_olms_kinds_leaves_the_guard_on_a_wildcard() {
+    let conditions = rule("operators.coreos.com", "operatorconditions", "update");
+    let limits = limits(&run(&operator(&[EVERYTHING, &conditions]), |_| {}));
+    assert!(
+        limits
+            .iter()
+            .any(|one| matches!(one, Limit::AdminObjects { olm: true, .. }))
+    );
+}

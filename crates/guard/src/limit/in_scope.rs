@@ -29,6 +29,14 @@ pub const OLM_RESOURCES: [&str; 5] = [
 /// cluster-wide has a Namespace guard of its own, and another install's guard leaves it to that.
 pub const GUARDED_MARK: &str = "kube-corral:guarded";
 
+/// Whether keys under `domain` belong to Kubernetes or OpenShift, which decide by them what is allowed.
+pub fn is_reserved_domain(domain: &str) -> bool {
+    let reserved = [".kubernetes.io", ".k8s.io", ".openshift.io"];
+    reserved
+        .iter()
+        .any(|end| format!(".{domain}").ends_with(end))
+}
+
 /// Whom a guard applies to, beside its own account.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Holders {

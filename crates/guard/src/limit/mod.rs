@@ -12,8 +12,10 @@ use corral_api::{GroupResource, RBAC};
 use corral_rbac::{Right, Rights};
 use serde::{Deserialize, Serialize};
 
-pub use self::in_scope::{GUARDED_MARK, Holders, OLM_GROUP, OLM_RESOURCES, QUOTAS};
-pub use self::webhooks::{Webhooks, own_objects_condition};
+pub use self::in_scope::{
+    GUARDED_MARK, Holders, OLM_GROUP, OLM_RESOURCES, QUOTAS, is_reserved_domain,
+};
+pub use self::webhooks::{Webhooks, admin_objects_condition, own_objects_condition};
 use crate::{Scope, policy};
 
 /// The writes that a guard lets through. It refuses all others on its [resources](Self::resources).

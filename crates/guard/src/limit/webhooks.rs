@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use corral_api::{LabelRequirement, MatchCondition, WebhookLimits};
+use corral_api::{LabelRequirement, MatchCondition, RBAC, WebhookLimits};
 use serde::{Deserialize, Serialize};
 
-use super::{Checks, owned};
+use super::{Checks, OLM_GROUP, QUOTAS, owned};
 use crate::cel::{list, owner, same_except, text};
 
 /// What every webhook that an account writes must be like.
@@ -26,20 +26,42 @@ pub struct Webhooks {
     pub groups: BTreeSet<String>,
 }
 
-/// The match condition that keeps others' cluster-scoped objects from an admission check, as no
-/// `namespaceSelector` can. An error in it would refuse the request, so it assumes no field.
+/// The match condition that keeps cluster-scoped objects from an admission check, as no
+/// `namespaceSelector` can. It lets the install's own custom objects through. Built-in kinds stay out,
+/// because the roles that grant the install its rights have its label too.
 pub fn own_objects_condition(install: &str) -> MatchCondition {
+    // An error here would refuse the request, so it assumes no field.
     let is_own = |object| {
         let label = owner(&format!("dyn({object})"));
         format!("{object} != null && {label} == {}", text(install))
     };
     let expression = format!(
-        "has(request.namespace) && request.namespace != ''\n|| {}\n|| {}",
+        "has(request.namespace) && request.namespace != ''\n|| request.resource.group.contains('.') && !request.resource.group.endsWith('.k8s.io')\n&& ({}\n|| {})",
         is_own("object"),
         is_own("oldObject")
     );
     let name = "kube-corral/cluster-objects".into();
     MatchCondition { name, expression }
+}
+
+/// The match condition that keeps the admin's objects in the scope from a check that can change
+/// them. An admin's own write to a Namespace or a RoleBinding would otherwise carry the install's edits.
+pub fn admin_objects_condition() -> MatchCondition {
+    let is_admins = is_admins("request.resource.group", "request.resource.resource");
+    MatchCondition {
+        name: "kube-corral/admin-objects".into(),
+        expression: format!("!({is_admins})"),
+    }
+}
+
+/// CEL for whether a group and a resource, either of which may be `*`, can hold such objects.
+fn is_admins(group: &str, resource: &str) -> String {
+    let core = ["*", "namespaces"].into_iter().chain(QUOTAS);
+    format!(
+        "{group} in {}\n|| {group} == '' && {resource} in {}",
+        list(["*", RBAC, OLM_GROUP]),
+        list(core)
+    )
 }
 
 impl Webhooks {
@@ -95,6 +117,16 @@ impl Webhooks {
         each(
             self.has_known_rules(install),
             "a webhook may match only the kinds that the admin approved, and of cluster-scoped kinds only the install's own objects".into(),
+        );
+        each(
+            format!(
+                "request.resource.resource != '{}' || {}\n|| !w.?rules.orValue([]).exists(r, r.apiGroups.exists(g, r.resources.exists(x,\n{})))",
+                Self::RESOURCES[0],
+                has_condition(&admin_objects_condition()),
+                is_admins("g", "x.split('/')[0]")
+            ),
+            "a mutating webhook may not get Namespaces, quotas, roles, bindings or OLM's objects"
+                .into(),
         );
         checks
     }

@@ -56,9 +56,9 @@ fn two_tenants_install_one_chart_side_by_side() {
     for tenant in [&first, &second] {
         tenant.confine(&[]).success();
         assert!(
-            tenant
+            !tenant
                 .file("request.md")
-                .contains("would delete them.\n  - `ValidatingWebhookConfiguration")
+                .contains("a second one is refused")
         );
         tenant.install();
     }

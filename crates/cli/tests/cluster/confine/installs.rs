@@ -66,7 +66,7 @@ fn a_namespace_of_the_scope_that_is_not_the_tenants_falls_to_the_admin() {
     let output = tenant.confine_to(&format!("{},{theirs}", tenant.team), &[]);
     assert!(output.stderr.contains("so the admin must apply them"));
     let request = tenant.file("request.md");
-    let top = request.split("\n## ").nth(1).unwrap();
+    let top = request.split("\n## ").nth(2).unwrap();
     assert!(
         top.contains(&format!("does not administer `{theirs}`"))
             && top.contains("secrets")
