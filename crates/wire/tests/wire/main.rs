@@ -1,5 +1,7 @@
 //! Lists and frames, against prost and serde as independent readers and writers.
 
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking too")]
+
 mod edits;
 mod frames;
 mod hostile;
