@@ -1,5 +1,4 @@
-use corral_manifest::{Object, RoleRef, Subject, yaml};
-use corral_rbac::{Right, Rights};
+use corral_manifest::{Object, Subject, yaml};
 use serde_json::{Value, json};
 
 use super::*;
