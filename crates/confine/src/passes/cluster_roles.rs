@@ -4,8 +4,9 @@
 use std::collections::BTreeSet;
 
 use corral_api::RBAC;
+use corral_guard::is_reserved_domain;
 use corral_manifest::{Object, RoleRef};
-use corral_rbac::{Reach, Right, Rights, builtin};
+use corral_rbac::{Catalog, Reach, Right, Rights, builtin};
 
 use super::role_bindings::BoundRoles;
 use crate::report::{
@@ -113,10 +114,21 @@ fn added_for_others(cx: &Context, family: &BTreeSet<&str>, rights: &Rights) -> R
         .find(|name| family.contains(name));
     let held = weakest.and_then(builtin::cluster_role).unwrap_or_default();
     let own = BTreeSet::from_iter(cx.custom_resources().map(|kind| kind.group.as_str()));
+    // A chart's roles also name the groups of the project's components that it does not install.
+    let project = |group: &str| Vec::from_iter(group.rsplit('.').take(2)).join(".");
+    let is_sibling = |group: &str| {
+        let is_known =
+            cx.catalog.iter().any(|one| one.group == group) || Catalog::is_common_group(group);
+        !is_known
+            && !is_reserved_domain(group)
+            && own.iter().any(|one| project(one) == project(group))
+    };
     let is_plain = |right: &Right| {
         let group = right.group().unwrap_or("*");
         let is_add_ons = group != "*" && !cx.catalog.is_builtin_group(group);
-        own.contains(group) || right.is_read() && (is_add_ons || group.ends_with("metrics.k8s.io"))
+        own.contains(group)
+            || is_sibling(group)
+            || right.is_read() && (is_add_ons || group.ends_with("metrics.k8s.io"))
     };
     let each =
         rights.filter(|right| !is_plain(right) && cx.catalog.reach(right) != Reach::Nonexistent);

@@ -250,3 +250,22 @@ fn an_input_that_would_replace_a_guard_or_redefine_a_known_kind_is_refused() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn an_optional_role_may_add_the_kinds_of_the_installs_own_project() {
+    let into_edit = "more, labels: {rbac.authorization.k8s.io/aggregate-to-edit: 'true'}";
+    for (group, is_applied) in [
+        ("example.com", true),
+        ("extras.example.com", true),
+        ("other.io", false),
+    ] {
+        let rule = format!("{{apiGroups: [{group}], resources: ['*'], verbs: [create]}}");
+        let input =
+            crd("widgets", "Widget", "Namespaced") + &role("ClusterRole", into_edit, &[&rule]);
+        assert_eq!(
+            run(&input, |_| {}).request().contains("-f optional.yaml"),
+            is_applied,
+            "{group}"
+        );
+    }
+}
