@@ -168,6 +168,9 @@ fn webhooks(
             (right.is_read() || right.verb == "*")
                 && matches!(reach, Reach::Namespaced | Reach::Unknown)
                 && resource_of(right) != GroupResource::new("", "secrets")
+                // Whoever can change an admin's write to these can lift the guards in the scope.
+                && right.group() != Some(RBAC)
+                && admin_resources().all(|one| one != resource_of(right))
         };
         matched.extend(all.filter(is_plain));
     }
