@@ -14,7 +14,7 @@ use corral_rbac::{Catalog, PolicyRule, Reach, Right, Rights, Target, builtin};
 use corral_testkit::{Lab, eventually_eq, in_parallel, scratch_file};
 use serde_json::{Value, json};
 
-use super::{SCOPE, rights};
+use super::{SCOPE, for_each, rights};
 
 /// The most requests of each answer to review, for one subject in one place.
 const SAMPLE: usize = 15;
@@ -22,51 +22,9 @@ const CSVS: [&str; 2] = ["kube-green-csv-v0.5.2.yaml", "kube-green-csv-wildcard.
 
 pub(super) fn check(binary: &Path, files: &BTreeSet<PathBuf>) -> Result<()> {
     let (mut subjects, mut reviews) = (0, 0);
-    for file in files {
-        // A cluster each: the aggregation controller can bring back a role that was deleted.
-        let lab = Lab::start();
-        let input = yaml::read(&file.to_string_lossy(), &fs::read(file)?)?;
-        let mut rbac = csv::unfold(&input, SCOPE[0], csv::Mode::Widest)?;
-        rbac.extend(csv::additions(&input, SCOPE[0])?);
-        rbac.retain(|object| object.group() == "rbac.authorization.k8s.io");
-        let mut catalog = Catalog::builtin();
-        input
-            .iter()
-            .for_each(|object| catalog.add_crd(object.value()));
-        let places: BTreeSet<_> = rbac
-            .iter()
-            .filter_map(Object::namespace)
-            .chain([SCOPE[0], "elsewhere"])
-            .collect();
-        for name in places.difference(&["default", "kube-system", "kube-public"].into()) {
-            lab.create_namespace(name);
-        }
-        for object in rbac
-            .iter_mut()
-            .filter(|object| object.namespace().is_none())
-        {
-            object.set_namespace(SCOPE[0]);
-        }
-        let applied = scratch_file("rbac.yaml", yaml::write(&rbac));
-        lab.admin()
-            .kubectl(&["create", "-f", &applied.to_string_lossy()])
-            .success();
-        let (_, report) = report(binary, "audit", &[file])?;
-        for account in report["accounts"].as_array().context("no accounts")? {
-            // The holders of roles are listed too, and no server knows them.
-            let Ok(subject) = account["subject"].as_str().unwrap_or_default().parse() else {
-                continue;
-            };
-            subjects += 1;
-            let case = Case {
-                lab: &lab,
-                catalog: &catalog,
-                rbac: &rbac,
-                subject,
-                account,
-            };
-            reviews += case.check().with_context(|| file.display().to_string())?;
-        }
+    for result in for_each(files, |file| check_one(binary, file)) {
+        let counts = result.context("audit disagrees with the server")?;
+        (subjects, reviews) = (subjects + counts.0, reviews + counts.1);
     }
     ensure!(subjects > 0, "audit found no subject in the corpus");
     println!(
@@ -74,6 +32,56 @@ pub(super) fn check(binary: &Path, files: &BTreeSet<PathBuf>) -> Result<()> {
         files.len()
     );
     Ok(())
+}
+
+/// Returns how many subjects the install has, and how many access reviews were made.
+fn check_one(binary: &Path, file: &Path) -> Result<(usize, usize)> {
+    let (mut subjects, mut reviews) = (0, 0);
+    // A cluster each: the aggregation controller can bring back a role that was deleted.
+    let lab = Lab::start();
+    let input = yaml::read(&file.to_string_lossy(), &fs::read(file)?)?;
+    let mut rbac = csv::unfold(&input, SCOPE[0], csv::Mode::Widest)?;
+    rbac.extend(csv::additions(&input, SCOPE[0])?);
+    rbac.retain(|object| object.group() == "rbac.authorization.k8s.io");
+    let mut catalog = Catalog::builtin();
+    input
+        .iter()
+        .for_each(|object| catalog.add_crd(object.value()));
+    let places: BTreeSet<_> = rbac
+        .iter()
+        .filter_map(Object::namespace)
+        .chain([SCOPE[0], "elsewhere"])
+        .collect();
+    for name in places.difference(&["default", "kube-system", "kube-public"].into()) {
+        lab.create_namespace(name);
+    }
+    for object in rbac
+        .iter_mut()
+        .filter(|object| object.namespace().is_none())
+    {
+        object.set_namespace(SCOPE[0]);
+    }
+    let applied = scratch_file("rbac.yaml", yaml::write(&rbac));
+    lab.admin()
+        .kubectl(&["create", "-f", &applied.to_string_lossy()])
+        .success();
+    let (_, report) = report(binary, "audit", &[&file.into()])?;
+    for account in report["accounts"].as_array().context("no accounts")? {
+        // The holders of roles are listed too, and no server knows them.
+        let Ok(subject) = account["subject"].as_str().unwrap_or_default().parse() else {
+            continue;
+        };
+        subjects += 1;
+        let case = Case {
+            lab: &lab,
+            catalog: &catalog,
+            rbac: &rbac,
+            subject,
+            account,
+        };
+        reviews += case.check()?;
+    }
+    Ok((subjects, reviews))
 }
 
 /// The exit status and JSON of one command.

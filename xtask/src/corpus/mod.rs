@@ -1,29 +1,39 @@
 //! Real installs, each confined and applied on a cluster of its own: the admin follows
 //! `request.md`, a namespace admin applies `tenant.yaml`, and the server says what each account got.
+//! Then [`proof`] holds the verdict against the requests that it rules out.
 
 mod audit;
+mod install;
+mod kinds;
+mod proof;
 mod rights;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
+    sync::Mutex,
 };
 
-use anyhow::{Context, Result, ensure};
-use corral_manifest::{Object, yaml};
-use corral_rbac::Catalog;
-use corral_testkit::{Client, Lab, eventually, scratch_dir, shell_blocks};
-use serde_json::json;
+use anyhow::{Context, Result, anyhow, ensure};
+use corral_manifest::{items, yaml};
+use corral_testkit::eventually;
 
+use self::install::Install;
 use crate::workspace::{root, test_build};
 
 const SCOPE: [&str; 3] = ["ops", "team-a", "team-b"];
+/// How many clusters run at a time. Each spends about half of its time waiting.
+const CLUSTERS: usize = 3;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A folder of installs, one YAML file each, rendered for the namespace ops
-    dir: PathBuf,
+    /// Folders of installs, one YAML file each, rendered for the namespace ops
+    #[arg(required = true)]
+    dirs: Vec<PathBuf>,
+    /// Try only the install with this name, which is its file's without the extension; repeatable
+    #[arg(long, value_name = "NAME")]
+    only: Vec<String>,
     /// Try this binary, without building one
     #[arg(long)]
     binary: Option<PathBuf>,
@@ -39,162 +49,159 @@ pub(crate) struct Args {
 pub(crate) fn test() -> Result<()> {
     eprintln!("==> our own installs, on a real server");
     let binary = test_build()?;
-    let fixtures = root().join("crates/cli/tests/fixtures");
-    let [plain, csv] =
-        ["yaml", "csv.yaml"].map(|end| fixtures.join(format!("widget-operator.{end}")));
+    let [plain, csv, guarded] = [
+        "widget-operator.yaml",
+        "widget-operator.csv.yaml",
+        "gadget-operator.yaml",
+    ]
+    .map(|name| root().join("crates/cli/tests/fixtures").join(name));
     audit::check(&binary, &[plain.clone(), csv].into())?;
-    install_all(&binary, [plain].into(), &[])
+    install_all(&binary, &[plain].into(), &[])?;
+    fails_without_guards(&binary, &guarded)
+}
+
+/// Proves an install that has every kind of guard, and then requires that the proof fails without
+/// them: each request that a guard refused must pass.
+fn fails_without_guards(binary: &Path, file: &Path) -> Result<()> {
+    let install = Install::apply(binary, file, &[])?;
+    rights::check_wording(&install.request)?;
+    let (proof, with_guards, summary) = install.prove()?;
+    println!("{:28} {summary}", name_of(file));
+    let (admin, guards) = (install.lab.admin(), "?labelSelector=kube-corral/guard");
+    let path = |resource| format!("/apis/admissionregistration.k8s.io/v1/{resource}{guards}");
+    // Two accounts' guards on the scope refuse the same requests, so it is their kinds that count.
+    let kind = |name: &str| name.split('.').next().map(String::from);
+    let used = BTreeSet::from_iter(
+        with_guards
+            .refused_by_guards
+            .iter()
+            .map(|(_, name)| kind(name)),
+    );
+    for policy in items(&admin.get(&path("validatingadmissionpolicies")).ok()["items"]) {
+        let name = policy["metadata"]["name"].as_str().unwrap_or_default();
+        let is_guard = policy["metadata"]["labels"]["kube-corral/install"].is_string();
+        ensure!(
+            !is_guard || used.contains(&kind(name)),
+            "no attempt was refused by {name}"
+        );
+    }
+    admin
+        .delete(&path("validatingadmissionpolicybindings"))
+        .ok();
+    let without = eventually("the guards are gone", || {
+        Some(proof.try_forbidden()).filter(|tally| tally.refused_by_guards.is_empty())
+    });
+    ensure!(
+        without.check(&install.verdict).is_err(),
+        "the proof passes without the guards"
+    );
+    let guarded = with_guards
+        .refused_by_guards
+        .into_iter()
+        .map(|(case, _)| case);
+    let idle = BTreeSet::from_iter(guarded.filter(|case| !without.allowed.contains(case)));
+    ensure!(
+        idle.is_empty(),
+        "these fail without the guards too:{}",
+        proof::sample(&idle)
+    );
+    println!(
+        "Without its guards the proof fails: {} forbidden requests pass.",
+        without.allowed.len()
+    );
+    Ok(())
 }
 
 pub(crate) fn run(args: &Args) -> Result<()> {
-    let entries =
-        fs::read_dir(&args.dir).with_context(|| format!("cannot read {}", args.dir.display()))?;
-    let mut files: BTreeSet<_> = entries
-        .map(|entry| Ok(entry?.path()))
-        .collect::<Result<_>>()?;
+    let mut files = BTreeSet::new();
+    for dir in &args.dirs {
+        for entry in fs::read_dir(dir).with_context(|| format!("cannot read {}", dir.display()))? {
+            files.insert(entry?.path());
+        }
+    }
     files.retain(|path| {
         path.extension()
             .is_some_and(|found| found == "yaml" || found == "yml")
     });
+    for name in &args.only {
+        ensure!(
+            files.iter().any(|file| name_of(file) == *name),
+            "no install is called {name}"
+        );
+    }
+    files.retain(|file| args.only.is_empty() || args.only.contains(&name_of(file)));
     let binary = args.binary.clone().map_or_else(test_build, Ok)?;
     audit::check(&binary, &files)?;
     audit::wildcard_csv(&binary, &files)?;
     if args.audit_only {
         return Ok(());
     }
-    install_all(&binary, files, &args.flags)
+    install_all(&binary, &files, &args.flags)
 }
 
-fn install_all(binary: &Path, files: BTreeSet<PathBuf>, flags: &[String]) -> Result<()> {
-    let (mut tried, mut passed) = (0, 0);
-    for file in files {
-        let name = file.file_stem().unwrap_or_default().to_string_lossy();
-        let input = yaml::read(&name, &fs::read(&file)?)?;
+fn install_all(binary: &Path, files: &BTreeSet<PathBuf>, flags: &[String]) -> Result<()> {
+    let results = for_each(files, |file| {
+        let name = name_of(file);
+        let input = yaml::read(&name, &fs::read(file)?)?;
         if input
             .iter()
             .any(|object| object.kind() == "ClusterServiceVersion")
         {
             println!("{name:28} not tried: a ClusterServiceVersion needs OLM");
-            continue;
+            return Ok(None);
         }
-        let result = install(binary, &file, &input, flags);
-        tried += 1;
-        passed += usize::from(result.is_ok());
-        println!(
-            "{name:28} {}",
-            result.unwrap_or_else(|error| format!("FAILED: {error:#}"))
-        );
+        let install = Install::apply(binary, file, flags)?;
+        let (proof, _, summary) = install.prove()?;
+        proof.check_deletion()?;
+        println!("{name:28} {summary}");
+        Ok(Some(install.verdict))
+    });
+    let (mut verdicts, mut failed) = (BTreeMap::<_, usize>::new(), 0);
+    for result in results {
+        match result {
+            Ok(verdict) => verdict
+                .into_iter()
+                .for_each(|one| *verdicts.entry(one).or_default() += 1),
+            Err(_) => failed += 1,
+        }
     }
+    let passed: usize = verdicts.values().sum();
     println!(
-        "{passed} of {tried} installs went in with nothing refused, and grant what their requests say."
+        "{passed} of {} installs went in with nothing refused, grant what their requests say, and keep to their verdicts.",
+        passed + failed
     );
-    ensure!(tried > 0 && passed == tried, "the corpus failed");
+    for (verdict, count) in verdicts {
+        println!("{count:5}  {verdict}");
+    }
+    ensure!(passed > 0 && failed == 0, "the corpus failed");
     Ok(())
 }
 
-fn install(binary: &Path, file: &Path, input: &[Object], flags: &[String]) -> Result<String> {
-    let lab = Lab::start();
-    let tenant = lab.user();
-    let mut namespaces: BTreeSet<_> = input
-        .iter()
-        .filter_map(Object::namespace)
-        .chain(SCOPE)
-        .collect();
-    namespaces.insert("elsewhere");
-    for namespace in &namespaces {
-        if lab
-            .admin()
-            .get(&format!("/api/v1/namespaces/{namespace}"))
-            .status
-            == 404
-        {
-            lab.create_namespace(namespace);
-        }
-    }
-    for namespace in SCOPE {
-        lab.grant(&tenant, namespace, "admin");
-    }
-    let catalog = add_prerequisites(&lab, input);
-
-    let out = scratch_dir();
-    let mut confine = tenant.client.command(binary);
-    confine.arg("confine").arg(file).arg("--out").arg(&out);
-    confine.args([
-        "-n",
-        SCOPE[0],
-        "--namespaces",
-        &SCOPE.join(","),
-        "--image",
-        "kube-corral",
-    ]);
-    let output = corral_testkit::run(confine.args(flags));
-    ensure!(output.status.success(), "confine: {}", output.stderr);
-    let request = fs::read_to_string(out.join("request.md"))?;
-
-    let asked = apply(lab.admin(), &shell_blocks(&request, "What to apply"), &out)?;
-    let next = output.stderr.lines().last().context("no next step")?;
-    let applied = apply(&tenant.client, next, &out)?;
-    let checked = rights::check(&lab, input, &catalog, &request, &namespaces)?;
-    let verdict = output
-        .stderr
-        .lines()
-        .find_map(|line| line.strip_prefix("Verdict: "))
-        .context("no verdict")?;
-    Ok(format!(
-        "tenant {applied:3}, admin {asked:3}, {checked:5} rights checked; {verdict}"
-    ))
+/// Runs `job` on a few files at a time, and prints each failure. The lab fails by a panic, which
+/// ends only that file's job.
+fn for_each<T: Send>(
+    files: &BTreeSet<PathBuf>,
+    job: impl Fn(&Path) -> Result<T> + Sync,
+) -> Vec<Result<T>> {
+    let queue = Mutex::new(files.iter());
+    let next = || queue.lock().expect("no panic").next();
+    let attempt = |file: &PathBuf| {
+        let result = std::thread::scope(|thread| thread.spawn(|| job(file)).join());
+        let result = result.unwrap_or_else(|_| Err(anyhow!("see the panic above")));
+        result.inspect_err(|error| println!("{:28} FAILED: {error:#}", name_of(file)))
+    };
+    std::thread::scope(|threads| {
+        let work = || Vec::from_iter(std::iter::from_fn(next).map(attempt));
+        let workers = [(); CLUSTERS].map(|()| threads.spawn(work));
+        (workers.into_iter())
+            .flat_map(|worker| worker.join().expect("no panic"))
+            .collect()
+    })
 }
 
-/// Runs commands that apply files in `folder`, and returns how many objects went in.
-fn apply(client: &Client, script: &str, folder: &Path) -> Result<usize> {
-    let output = client.paste(script, folder);
-    ensure!(output.status.success(), "{script}: {}", output.stderr);
-    let lines = output.stdout.lines();
-    Ok(lines
-        .filter(|line| !line.ends_with("condition met"))
-        .count())
-}
-
-/// Defines each kind that the install uses and expects of another add-on. Returns every resource
-/// that the cluster will then have.
-fn add_prerequisites(lab: &Lab, input: &[Object]) -> Catalog {
-    let mut catalog = Catalog::builtin();
-    for crd in input
-        .iter()
-        .filter(|object| object.kind() == "CustomResourceDefinition")
-    {
-        catalog.add_crd(crd.value());
-    }
-    for object in input {
-        let (group, kind, api) = (object.group(), object.kind(), object.text_at("/apiVersion"));
-        if catalog.by_kind(group, kind).is_some() {
-            continue;
-        }
-        let plural = format!("{}s", kind.to_lowercase());
-        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let crd = json!({
-            "metadata": {"name": format!("{plural}.{group}"), "annotations": {"api-approved.kubernetes.io": "unapproved"}},
-            "spec": {
-                "group": group,
-                "names": {"plural": plural, "kind": kind},
-                "scope": if object.namespace().is_some() { "Namespaced" } else { "Cluster" },
-                "versions": [{"name": api.rsplit('/').next(), "served": true, "storage": true, "schema": schema}],
-            },
-        });
-        lab.admin()
-            .post(
-                "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
-                &crd,
-            )
-            .ok();
-        eventually("the kind is served", || {
-            lab.admin()
-                .get(&format!("/apis/{api}"))
-                .text()
-                .contains(&plural)
-                .then_some(())
-        });
-        catalog.add_crd(&crd);
-    }
-    catalog
+fn name_of(file: &Path) -> String {
+    file.file_stem()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into()
 }

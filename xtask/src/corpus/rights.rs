@@ -8,11 +8,15 @@ use std::{
 
 use anyhow::{Result, ensure};
 use corral_manifest::{Binding, Object, Roles, Subject};
-use corral_rbac::{Catalog, PolicyRule, Reach, Right, Rights};
+use corral_rbac::{Catalog, PolicyRule, Reach, Right, Rights, STANDARD_VERBS};
 use corral_testkit::{Lab, PATIENCE};
 use serde_json::json;
 
 use super::SCOPE;
+
+/// Words by which the request's paragraphs are known on rights that are changed, and not lost.
+const NARROWED: &str = "The verb `*` was narrowed";
+const MOVED: &str = "The Lease moves";
 
 /// The input's grants: for each subject, by namespace, with `None` for cluster-wide.
 type Grants = BTreeMap<Subject, BTreeMap<Option<String>, Rights>>;
@@ -24,19 +28,26 @@ pub(super) fn check(
     input: &[Object],
     catalog: &Catalog,
     request: &str,
-    namespaces: &BTreeSet<&str>,
+    namespaces: &BTreeSet<String>,
 ) -> Result<usize> {
     let grants = grants(input)?;
-    let granted = listed(request, "Rights that you grant");
-    let dropped = listed(request, "What was dropped");
+    let granted = listed(request, "Rights that you grant", |_| true);
+    let dropped = listed_as_dropped(request, |why| {
+        !why.contains(NARROWED) && !why.contains(MOVED)
+    });
+    let narrowed = listed_as_dropped(request, |why| why.contains(NARROWED));
+    let moved = listed_as_dropped(request, |why| why.contains(MOVED));
     let deadline = Instant::now() + PATIENCE;
     let mut checked = 0;
     for (subject, places) in &grants {
-        for namespace in namespaces {
+        for namespace in namespaces.iter().map(String::as_str) {
             let here = places
                 .iter()
-                .filter(|(place, _)| place.as_deref().is_none_or(|place| place == *namespace));
-            let before: Rights = here.flat_map(|(_, rights)| rights.clone()).collect();
+                .filter(|(place, _)| place.as_deref().is_none_or(|place| place == namespace));
+            let mut before: Rights = here.flat_map(|(_, rights)| rights.clone()).collect();
+            if namespace == SCOPE[0] {
+                before.extend(moved_home(places, &moved));
+            }
             let anyone = ask(lab, &stranger_like(subject), namespace)?;
             let excused = |right: &Right| {
                 dropped.covers(right)
@@ -44,12 +55,18 @@ pub(super) fn check(
                     || right.subresource().is_some() && dropped.covers(&on_parent(right))
             };
             // A wildcard may be spelled out, so what it matches counts, not how it is written.
-            let expected = catalog.expand(&before).filter(|right| !excused(right));
+            let expected =
+                narrow(&catalog.expand(&before), &narrowed).filter(|right| !excused(right));
             // The authorizer hears of new roles a moment after they are stored.
             let after = loop {
                 let after = ask(lab, subject, namespace)?;
                 let missing = expected.subtract(&after).filter(|right| {
-                    SCOPE.contains(namespace) || catalog.reach(right) == Reach::Cluster
+                    SCOPE.contains(&namespace) || catalog.reach(right) == Reach::Cluster
+                });
+                // A read of the status returns the whole object, and so adds nothing to a read of that.
+                let missing = missing.filter(|right| {
+                    let reads_status = right.is_read() && right.subresource() == Some("status");
+                    !(reads_status && after.covers(&on_parent(right)))
                 });
                 if missing.is_empty() {
                     break after.subtract(&anyone);
@@ -62,6 +79,7 @@ pub(super) fn check(
                 thread::sleep(Duration::from_millis(200));
             };
             let gained = after.subtract(&before).subtract(&sidecar_reads(input));
+            let gained = gained.filter(|right| !names_no_namespace(right));
             ensure!(
                 gained.is_empty(),
                 "{subject} in {namespace} gained {:?}",
@@ -69,7 +87,7 @@ pub(super) fn check(
             );
             let unnamed = after.subtract(&granted);
             ensure!(
-                SCOPE.contains(namespace) || unnamed.is_empty(),
+                SCOPE.contains(&namespace) || unnamed.is_empty(),
                 "{subject} in {namespace} silently holds {:?}",
                 unnamed.describe()
             );
@@ -77,6 +95,41 @@ pub(super) fn check(
         }
     }
     Ok(checked)
+}
+
+/// Requires that `request`, which narrows a verb and moves a Lease, says so in the words that
+/// [`check`] looks for. Under other words, those paragraphs would excuse the loss of the rights.
+pub(super) fn check_wording(request: &str) -> Result<()> {
+    for words in [NARROWED, MOVED] {
+        let rights = listed_as_dropped(request, |why| why.contains(words));
+        ensure!(
+            !rights.is_empty(),
+            "the request lists nothing under {words:?}"
+        );
+    }
+    Ok(())
+}
+
+/// `rights` with only the verbs of requests, wherever the request says that `*` was `narrowed`.
+fn narrow(rights: &Rights, narrowed: &Rights) -> Rights {
+    let (changed, rest) = rights.partition(|right| narrowed.covers(right));
+    let requests = Rights::from_iter(STANDARD_VERBS.map(|verb| Right::new(verb, "*", "*")));
+    rest.union(&changed.intersect(&requests))
+}
+
+/// The rights of a leader outside the scope that it must now hold in the install's namespace.
+fn moved_home(places: &BTreeMap<Option<String>, Rights>, moved: &Rights) -> Rights {
+    let is_outside =
+        |place: &Option<String>| place.as_deref().is_some_and(|name| !SCOPE.contains(&name));
+    let outside = places.iter().filter(|(place, _)| is_outside(place));
+    (outside.flat_map(|(_, rights)| rights.intersect(moved)))
+        .filter(|right| matches!(right.resource(), Some("leases" | "events")))
+        .collect()
+}
+
+/// Whether `right` is on a Namespace whose name none can have, and so allows no request.
+fn names_no_namespace(right: &Right) -> bool {
+    right.resource() == Some("namespaces") && right.name().is_some_and(|name| name.contains(':'))
 }
 
 /// What a sidecar is given to follow its scope.
@@ -168,8 +221,13 @@ pub(super) fn ask(lab: &Lab, subject: &Subject, namespace: &str) -> Result<Right
     Ok(Rights::from_rules(&rules))
 }
 
+fn listed_as_dropped(request: &str, is_wanted: impl Fn(&str) -> bool) -> Rights {
+    listed(request, "What was dropped", is_wanted)
+}
+
 /// The rights that one section of the request names, in lines like `get on a, b (group) named c`.
-fn listed(request: &str, section: &str) -> Rights {
+/// `is_wanted` is asked about each block of them, with the paragraph before it.
+fn listed(request: &str, section: &str, is_wanted: impl Fn(&str) -> bool) -> Rights {
     let body = request
         .split("\n## ")
         .find(|body| body.starts_with(section))
@@ -201,5 +259,11 @@ fn listed(request: &str, section: &str) -> Rights {
             },
         })
     };
-    Rights::from_rules(&body.lines().filter_map(rule).collect::<Vec<_>>())
+    let blocks = body.split("\n```\n").filter(|block| is_wanted(block));
+    Rights::from_rules(
+        &blocks
+            .flat_map(str::lines)
+            .filter_map(rule)
+            .collect::<Vec<_>>(),
+    )
 }
