@@ -62,6 +62,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
         Program::Operator,
         Program::Crds,
         Program::Guarded,
+        Program::Certifier,
     ] {
         program(each);
     }

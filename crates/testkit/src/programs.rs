@@ -15,6 +15,8 @@ pub enum Program {
     Bundle,
     /// The caches of a controller-runtime operator, which says when they have synced.
     Caches,
+    /// An operator that makes its CA as it runs, and serves two webhooks.
+    Certifier,
     /// The etcd server.
     Etcd,
     /// A client-go leader that uses kube-system, and registers webhooks.
@@ -40,6 +42,7 @@ pub fn program(program: Program) -> PathBuf {
         Program::Bridge => go_build("bridge", "go", "./bridge"),
         Program::Bundle => go_build("bundle", "bundle", "."),
         Program::Caches => go_build("caches", "go", "./caches"),
+        Program::Certifier => go_build("certifier", "go", "./certifier"),
         Program::Etcd => kubebuilder_asset("etcd").unwrap_or_else(|| go_build("etcd", "etcd", ".")),
         Program::Guarded => go_build("guarded", "go", "./guarded"),
         Program::Informer => go_build("informer", "go", "./informer"),

@@ -22,6 +22,7 @@ mod examples;
 mod fitting;
 mod gateway;
 mod grant;
+mod guards;
 mod informers;
 mod kubeconfigs;
 mod kubectl;

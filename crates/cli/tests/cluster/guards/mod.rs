@@ -1,0 +1,218 @@
+//! Guarded installs beside each other, and beside what was there before them. What one install may
+//! write is proved by `cargo xtask corpus`.
+
+mod install;
+mod on_node;
+
+use corral_api::INSTALL_LABEL;
+use corral_guard::Guard;
+use corral_testkit::{Client, Lab, Reply, eventually, eventually_eq, objects_in, unique};
+use serde_json::{Value, json};
+
+use self::install::Install;
+
+const ADMISSION: &str = "/apis/admissionregistration.k8s.io/v1";
+
+fn is_guards_refusal(reply: &Reply) -> bool {
+    reply.status == 403 && reply.text().contains("kube-corral's guard")
+}
+
+fn label(client: &Client, namespace: &str, key: &str) -> Reply {
+    let path = format!("/api/v1/namespaces/{namespace}?dryRun=All");
+    client.patch(&path, &json!({"metadata": {"labels": {key: "yes"}}}))
+}
+
+#[test]
+fn two_installs_of_one_chart_each_have_their_own_lease_webhook_and_objects() {
+    let (lab, chart) = (Lab::shared(), unique("twice"));
+    let installs = [(); 2].map(|()| Install::new(lab, &chart));
+    installs.iter().for_each(Install::apply);
+    let sidecars = installs.each_ref().map(Install::sidecar);
+    let leases =
+        |namespace: &str| format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases");
+    for (install, sidecar) in installs.iter().zip(&sidecars) {
+        let lease = json!({"metadata": {"name": chart}, "spec": {"holderIdentity": install.home}});
+        sidecar.client.post(&leases("kube-system"), &lease).ok();
+        sidecar
+            .client
+            .post(&install.makers(), &install.object("Maker", &install.home))
+            .ok();
+    }
+    for (install, sidecar) in installs.iter().zip(&sidecars) {
+        let home = &install.home;
+        for (client, namespace) in [(&sidecar.client, "kube-system"), (lab.admin(), home)] {
+            let lease = client.get(&format!("{}/{chart}", leases(namespace))).ok();
+            assert_eq!(lease["spec"]["holderIdentity"], *home);
+        }
+        assert_eq!(
+            objects_in(&sidecar.client.get(&install.makers()).ok()),
+            [home.as_str()]
+        );
+        let path = format!("{ADMISSION}/validatingwebhookconfigurations/{chart}.{home}");
+        let webhook = &lab.admin().get(&path).ok()["webhooks"][0];
+        assert_eq!(webhook["clientConfig"]["service"]["namespace"], *home);
+    }
+    assert_eq!(
+        lab.admin()
+            .get(&format!("{}/{chart}", leases("kube-system")))
+            .status,
+        404
+    );
+    let [first, second] = &installs;
+    let theirs = format!("{}/{}", first.makers(), first.home);
+    let take = json!({"metadata": {"labels": {INSTALL_LABEL: second.home}}});
+    let reply = second.account().patch(&theirs, &take);
+    assert!(is_guards_refusal(&reply), "{reply:?}");
+}
+
+#[test]
+fn a_second_install_that_needs_a_claimed_name_gets_nothing_even_by_force() {
+    let (lab, chart) = (Lab::shared(), unique("claimed"));
+    let [first, second] = [(); 2].map(|()| Install::new(lab, &chart).setting_its_ca());
+    first.apply();
+    second.confine();
+    // The commands for an install that exists pass `--force-conflicts`.
+    for (section, words) in [
+        ("What to apply", "conflict"),
+        ("If it is already installed", "belongs to the install in"),
+    ] {
+        let output = second.paste(section);
+        assert!(output.stderr.contains(words), "{output:?}");
+        let applied = "kubectl get --ignore-not-found -o name -f admin.yaml";
+        let applied = lab.admin().paste(applied, &second.out).success();
+        let firsts =
+            format!("validatingwebhookconfiguration.admissionregistration.k8s.io/{chart}\n");
+        assert_eq!(applied, firsts);
+    }
+    let kept = lab
+        .admin()
+        .get(&format!(
+            "{ADMISSION}/validatingwebhookconfigurations/{chart}"
+        ))
+        .ok();
+    assert_eq!(
+        kept["webhooks"][0]["clientConfig"]["service"]["namespace"],
+        first.home
+    );
+}
+
+#[test]
+fn a_converted_install_keeps_its_objects_and_loses_its_old_webhook() {
+    let (lab, chart) = (Lab::shared(), unique("converted"));
+    let install = Install::new(lab, &chart);
+    install.apply_unconfined();
+    let maker = install.object("Maker", "older");
+    eventually("the kind is served", || {
+        (install.account().post(&install.makers(), &maker).status == 201).then_some(())
+    });
+
+    install.confine();
+    install.paste("If it is already installed").success();
+    install.apply_tenants_part();
+    let sidecar = install.sidecar();
+    assert_eq!(
+        objects_in(&sidecar.client.get(&install.makers()).ok()),
+        ["older"]
+    );
+    let finalizer = json!({"metadata": {"finalizers": ["example.com/cleanup"]}});
+    sidecar
+        .client
+        .patch(&format!("{}/older", install.makers()), &finalizer)
+        .ok();
+    let webhooks = lab
+        .admin()
+        .get(&format!("{ADMISSION}/validatingwebhookconfigurations"));
+    let mut names = objects_in(&webhooks.ok());
+    names.retain(|name| name.starts_with(&chart));
+    assert_eq!(names, [format!("{chart}.{}", install.home)]);
+}
+
+#[test]
+fn installs_that_share_a_namespace_each_set_their_own_keys_and_not_the_others() {
+    let lab = Lab::shared();
+    let first = Install::new(lab, &unique("overlapping"));
+    let second = Install::new(lab, &unique("overlapping")).serving(&first.team);
+    first.apply();
+    second.apply();
+    for (one, other) in [(&first, &second), (&second, &first)] {
+        let account = one.account();
+        label(&account, &one.team, &one.key()).ok();
+        let reply = label(&account, &one.team, &other.key());
+        assert!(is_guards_refusal(&reply), "{reply:?}");
+    }
+}
+
+#[test]
+fn the_guards_of_a_glob_or_a_selector_hold_where_it_does_and_are_stored_as_written() {
+    let (lab, family) = (Lab::shared(), unique("chosen"));
+    let holder = lab.user();
+    let role = lab.role(json!([{"apiGroups": [""], "resources": ["namespaces", "resourcequotas"], "verbs": ["patch", "delete"]}]));
+    let [globbed, skipped, labelled, unlabelled] = ["a-in", "a-old", "b-in", "b-out"].map(|end| {
+        let name = format!("{family}-{end}");
+        lab.create_namespace(&name);
+        lab.grant(&holder, &name, &role);
+        let quotas = format!("/api/v1/namespaces/{name}/resourcequotas");
+        lab.admin()
+            .post(&quotas, &json!({"metadata": {"name": "admins"}}))
+            .ok();
+        name
+    });
+    let [by_glob, by_label] = [(); 2].map(|()| Install::new(lab, &unique("choosing")));
+    // The selector's key is under the install's own domain, and still it may not change its scope.
+    let chosen = json!({"metadata": {"labels": {by_label.key(): family}}});
+    lab.admin()
+        .patch(&format!("/api/v1/namespaces/{labelled}"), &chosen)
+        .ok();
+    by_glob.confine_to(
+        &format!("{family}-a-*"),
+        &[&format!("--skip-namespaces={family}-a-o?d")],
+    );
+    by_label.confine_to(
+        "*",
+        &[&format!("--namespace-selector={}={family}", by_label.key())],
+    );
+
+    for (install, inside, outside) in [
+        (&by_glob, &globbed, &skipped),
+        (&by_label, &labelled, &unlabelled),
+    ] {
+        install.paste("What to apply").success();
+        let writes = |namespace: &str| {
+            let quota = format!("/api/v1/namespaces/{namespace}/resourcequotas/admins?dryRun=All");
+            [
+                label(&holder.client, namespace, "example.org/team"),
+                holder.client.delete(&quota),
+            ]
+        };
+        eventually_eq(
+            "the guards",
+            || writes(inside).each_ref().map(is_guards_refusal),
+            [true; 2],
+        );
+        assert_eq!(writes(outside).map(|reply| reply.status), [200; 2]);
+        label(&holder.client, inside, &format!("{}-too", install.key())).ok();
+
+        install.paste("What to apply").success();
+        let ours = format!(
+            "labelSelector={},{INSTALL_LABEL}%3D{}",
+            corral_guard::LABEL,
+            install.home
+        );
+        let stored = lab
+            .admin()
+            .get(&format!("{ADMISSION}/validatingadmissionpolicies?{ours}"))
+            .ok();
+        let is_intact = |policy: &Value| {
+            let mut policy = policy.clone();
+            policy["apiVersion"] = stored["apiVersion"].clone();
+            policy["kind"] = "ValidatingAdmissionPolicy".into();
+            Guard::read(&policy.into()).is_some()
+        };
+        assert_eq!(
+            Vec::from_iter(stored["items"].as_array().unwrap().iter().map(is_intact)),
+            [true; 3]
+        );
+    }
+    let reply = label(&holder.client, &labelled, &by_label.key());
+    assert!(is_guards_refusal(&reply), "{reply:?}");
+}
