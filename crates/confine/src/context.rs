@@ -78,7 +78,12 @@ impl<'a> Context<'a> {
             catalog.add_crd(crd.value());
         }
         corral_manifest::add_common_kinds(&mut catalog, objects);
-        let made_kinds = add_made_kinds(&mut catalog, &profiled);
+        let named = options.cluster_role.as_deref().map(RoleRef::cluster);
+        if options.strict && named.is_some_and(|role| roles.is_own(&role)) {
+            let fault = "--strict cannot narrow a --cluster-role that the input defines; drop one of the flags";
+            return Err(Error::Options(fault.into()));
+        }
+        let made_kinds = add_made_kinds(&mut catalog, &profiled, options);
         for resource in options.check_resources(&mut catalog)? {
             out.warn(Caution::TakenAsClusterScoped, resource);
         }
@@ -287,7 +292,11 @@ impl ReadRules {
 }
 
 /// Teaches `catalog` the cluster-scoped kinds that the profiles name, and returns them.
-fn add_made_kinds(catalog: &mut Catalog, profiled: &Profiled) -> BTreeSet<GroupResource> {
+fn add_made_kinds(
+    catalog: &mut Catalog,
+    profiled: &Profiled,
+    options: &Options,
+) -> BTreeSet<GroupResource> {
     let kinds = profiled
         .profiles
         .iter()
@@ -295,7 +304,9 @@ fn add_made_kinds(catalog: &mut Catalog, profiled: &Profiled) -> BTreeSet<GroupR
     let mut kinds = BTreeSet::from_iter(kinds.flat_map(ClusterKinds::each));
     kinds.retain(|kind| {
         let known = catalog.get(&kind.group, &kind.resource);
-        kind.resource != "*" && known.is_none_or(|known| !known.namespaced)
+        // Only a built-in profile is believed when it calls a common add-on's kinds its operator's.
+        let is_others = options.profile.is_some() && Catalog::is_common_group(&kind.group);
+        kind.resource != "*" && !is_others && known.is_none_or(|known| !known.namespaced)
     });
     for kind in kinds.iter() {
         if catalog.get(&kind.group, &kind.resource).is_none() {

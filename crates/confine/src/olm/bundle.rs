@@ -12,7 +12,10 @@ use serde_json::json;
 use super::{fold::fold, modes};
 use crate::context::{ADMISSION, CRDS};
 use crate::generate::{self, INSTALL_LABEL};
-use crate::report::{Caution, Effect, Finding, Holding, ObjectName, Reason, spare_bindings};
+use crate::passes::effects::{clear_default, replaces_api};
+use crate::report::{
+    Caution, Effect, Escape, Finding, Holding, ObjectName, Reason, spare_bindings,
+};
 use crate::{Confined, Error, Installer, Options, Phase, Phases};
 use crate::{extensible, outcome::Outcome, passes::guards, pipeline};
 
@@ -58,7 +61,17 @@ pub fn confine_bundle(
     }
     out.add(effects(&csv));
     let (mut csv, rest) = fold(csv, &parts, rewritten, options);
-    let (beside, mut admin) = divide(rest, others);
+    let (mut beside, mut admin) = divide(rest, others);
+    // Of the other kinds that OLM installs from a bundle, only this one bears on other tenants.
+    for class in beside
+        .iter_mut()
+        .filter(|one| one.kind() == "PriorityClass" && !options.cluster_wide)
+    {
+        out.warn(Caution::OffersClass, &*class);
+        if class.edit(clear_default) {
+            out.warn(Caution::NotDefault, &*class);
+        }
+    }
     admin.splice(..0, guards);
     if !options.cluster_wide {
         csv = out.take(modes::narrow(csv, options));
@@ -127,7 +140,11 @@ fn effects(csv: &Object) -> Outcome {
     for api in items(&csv.value()["spec"]["apiservicedefinitions"]["owned"]) {
         let [version, group] =
             ["version", "group"].map(|key| api[key].as_str().unwrap_or_default());
-        out.effect(Effect::ApiService, format!("{version}.{group}"));
+        let name = format!("{version}.{group}");
+        if replaces_api(group) {
+            out.escape(Escape::UnjudgedObject, format!("APIService {name}"), "");
+        }
+        out.effect(Effect::ApiService, name);
     }
     let converted = modes::definitions(csv).flat_map(|(_, one)| items(&one["conversionCRDs"]));
     for name in converted.filter_map(|name| name.as_str()) {

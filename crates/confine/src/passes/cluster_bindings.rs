@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use corral_manifest::{Binding, Object, RoleRef, Subject, items, yaml};
-use corral_rbac::{Reach, Rights, builtin, risk::Where};
+use corral_rbac::{Reach, Rights, risk::Where};
 use serde_json::Value;
 
 use super::{foreign_roles::MovedLeases, input::ClusterRbac};
@@ -222,8 +222,9 @@ impl Replacement<'_> {
             return self.out.lose(&self.subject, DropReason::NotAnAccount, &all);
         }
         if !scoped.is_empty() {
-            // A built-in role is known, and an admin would not add a wildcard or a way out to it.
-            let built_in = builtin::cluster_role(name).map(|rights| without_urls(&rights));
+            // A built-in role or one of the input is known, and an admin would not add a wildcard or a way out to it.
+            let built_in =
+                (self.cx.roles.rights(&RoleRef::cluster(name))).map(|rights| without_urls(&rights));
             let ways_out = escaping(self.cx, scoped, Where::Namespace);
             let (lost, needed) = scoped.partition(|right| {
                 let is_wide = self.cx.catalog.reach(right) == Reach::Wildcard;

@@ -59,10 +59,6 @@ fn way_out(cx: &Context, object: &Object) -> Option<Escape> {
             _ => (!escaping(cx, &create, Where::Namespace).is_empty()).then_some(Escape::OlmObject),
         };
     }
-    // Kubernetes defines the metrics APIs, but leaves it to an add-on to serve them.
-    let group = object.text_at("/spec/group");
-    let is_taken = cx.catalog.is_builtin_group(group) || Catalog::is_common_group(group);
-    let replaces_api = is_taken && !group.ends_with("metrics.k8s.io");
     // A policy can quote its parameter in a refusal, and the server checks only who may bind it.
     let parameters = object.text_at("/spec/paramRef/namespace");
     match (object.group(), object.kind()) {
@@ -71,7 +67,9 @@ fn way_out(cx: &Context, object: &Object) -> Option<Escape> {
         (ADMISSION, _) if !parameters.is_empty() && !cx.in_scope(parameters) => {
             Some(Escape::ForeignParameters)
         }
-        (API_SERVICES, _) if replaces_api => Some(Escape::UnjudgedObject),
+        (API_SERVICES, _) if replaces_api(object.text_at("/spec/group")) => {
+            Some(Escape::UnjudgedObject)
+        }
         (CRDS | ADMISSION | API_SERVICES, _) | ("flowcontrol.apiserver.k8s.io", _) => None,
         (_, kind) if kind.ends_with("Class") || kind == "CSIDriver" => None,
         (group, _) => {
@@ -79,6 +77,13 @@ fn way_out(cx: &Context, object: &Object) -> Option<Escape> {
             (!own).then_some(Escape::UnjudgedObject)
         }
     }
+}
+
+/// Whether an APIService for `group` would take the place of Kubernetes or of a common add-on.
+/// Kubernetes defines the metrics APIs, but leaves it to an add-on to serve them.
+pub(crate) fn replaces_api(group: &str) -> bool {
+    let is_taken = Catalog::builtin().is_builtin_group(group) || Catalog::is_common_group(group);
+    is_taken && !group.ends_with("metrics.k8s.io")
 }
 
 fn namespace_way_out(cx: &Context, namespace: &Object) -> Option<Escape> {
@@ -138,7 +143,7 @@ fn effects(cx: &Context, object: &mut Object) -> Outcome {
 }
 
 /// Takes away what makes a class the cluster's default, and returns whether there was any such thing.
-fn clear_default(class: &mut Value) -> bool {
+pub(crate) fn clear_default(class: &mut Value) -> bool {
     let mut was_default = class["globalDefault"] == true;
     if was_default {
         class["globalDefault"] = false.into();

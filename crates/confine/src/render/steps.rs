@@ -27,9 +27,6 @@ pub fn admin_commands(report: &Report, dir: &Path, flags: &str) -> Vec<String> {
     let crds = select!(report.findings, Finding::AwaitedCrd(name) => word(&format!("crd/{name}")));
     let crds = Vec::from_iter(crds).join(" ");
     for phase in admin_phases(report) {
-        if phase == Phase::Optional && report.warns_of(Caution::DangerousAggregate) {
-            continue;
-        }
         let manager = format!("--field-manager=kube-corral-{home}");
         let flags = format!(" --server-side {manager}{flags}");
         if phase == Phase::Admin {

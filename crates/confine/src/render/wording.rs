@@ -161,6 +161,9 @@ pub(super) fn dropped(why: DropReason) -> &'static str {
         NotInRole => {
             "The role of `--cluster-role` does not hold these rights, so they are not granted."
         }
+        ForOthers => {
+            "By its labels, a role would add these rights to other roles, for all who hold them in any namespace. It keeps the rights on the install's own kinds."
+        }
         NoEffect => "These rights allow no request where they are bound.",
         Nonexistent => "Kubernetes has no such resource.",
     }
@@ -202,8 +205,8 @@ pub(super) fn escape(escape: Escape) -> (&'static str, &'static str) {
             "Whoever is bound to a role of the same name would get these rules, and no guard limits them.",
         ),
         Escape::ExtendsOthers => (
-            "give rights to every holder of a built-in role",
-            "These roles add more than the install's own kinds to admin, edit or view, in every namespace.",
+            "give rights to every holder of other roles",
+            "By their labels, these roles add more than the install's own kinds to roles that others hold, in every namespace.",
         ),
         Escape::AdminLimits => (
             "change the admin's quotas, limits or Namespaces in the scope",
@@ -310,9 +313,6 @@ pub(super) fn caution(caution: Caution) -> &'static str {
         }
         AmbiguousYaml => {
             "kubectl and kustomize read these lines differently. The output says what kubectl reads."
-        }
-        DangerousAggregate => {
-            "These optional roles would give others more than the install's own kinds, so the commands leave out optional.yaml. Read them before you apply it."
         }
         ForeignWorkload => {
             "These workloads run outside the scope. If their namespace is the tenant's, name it with `-n`."

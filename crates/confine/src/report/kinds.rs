@@ -64,6 +64,7 @@ pub enum DropReason {
     NewNamespaces,
     MovedLease,
     NotInRole,
+    ForOthers,
     NoEffect,
     Nonexistent,
 }
@@ -130,7 +131,6 @@ pub enum Caution {
     GrantPullSecrets,
     TenantCannotWriteRbac,
     AmbiguousYaml,
-    DangerousAggregate,
     ForeignWorkload,
     NodeAccess,
     LateHook,

@@ -82,6 +82,7 @@ pub(crate) fn is_harmless_bind(cx: &Context, right: &Right) -> bool {
     let role = RoleRef::cluster(name);
     let stays_inside = |rights: Rights| {
         escaping(cx, &rights, Where::Namespace).is_empty()
+            && !rights.iter().any(|one| one.verb == "escalate")
             && admin_resources().all(|one| writes_to(&rights, &one).is_empty())
     };
     *right == Right::new("bind", RBAC, "clusterroles").named(name)

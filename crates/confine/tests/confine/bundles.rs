@@ -144,7 +144,7 @@ fn the_rights_that_olm_adds_for_a_server_are_reported_and_audited() {
             Verdict::ReadsClusterObjects,
         ),
         (
-            "apiservicedefinitions: {owned: [{name: things, deploymentName: app}]}",
+            "apiservicedefinitions: {owned: [{name: things, group: example.com, deploymentName: app}]}",
             Verdict::ServesCluster,
         ),
     ] {
@@ -177,4 +177,26 @@ fn what_olm_would_not_install_is_refused() {
         let error = bundle(&text, |_| ()).unwrap_err().to_string();
         assert!(error.contains(expected), "{error}");
     }
+}
+
+#[test]
+fn a_bundle_makes_no_class_the_default_and_adds_only_its_own_kinds_to_others_roles() {
+    let into_view = format!("more, labels: {{{RBAC}/aggregate-to-view: 'true'}}");
+    let text = csv("AllNamespaces", &[PODS])
+        + &role("ClusterRole", &into_view, &[EVERYTHING])
+        + &document(
+            "scheduling.k8s.io/v1",
+            "PriorityClass",
+            "high",
+            "globalDefault: true",
+        );
+    let confined = bundle(&text, |_| ()).unwrap();
+    let named = |name| {
+        confined.phases[Tenant]
+            .iter()
+            .find(|one| one.name() == name)
+            .unwrap()
+    };
+    assert_eq!(named("more").value()["rules"], serde_json::json!([]));
+    assert_eq!(named("high").value()["globalDefault"], false);
 }

@@ -160,6 +160,12 @@ fn a_role_that_the_admin_applies_is_judged_by_who_else_would_hold_it() {
         role("Role", "reader, namespace: kube-system", &[secrets]),
         role("Role", "prepared", &[quotas]),
         to_group(operator(&[quotas])),
+        role("ClusterRole", "'corral:ops:app:namespaced'", &[secrets]),
+        role(
+            "ClusterRole",
+            "x, labels: {other.io/aggregate-to-all: 'true'}",
+            &[secrets],
+        ) + &operator(&[&binds.replace("system:basic-user", "x")]),
     ] {
         assert_eq!(
             run(&input, |_| {}).report.verdict(),
@@ -174,8 +180,12 @@ fn a_role_that_the_admin_applies_is_judged_by_who_else_would_hold_it() {
             "{output}"
         );
     }
-    let optional = run(&role("ClusterRole", into_view, &[secrets]), |_| {});
-    assert!(!optional.request().contains("-f optional.yaml"));
+    let optional = run(&role("ClusterRole", into_view, &[secrets, PODS]), |_| {});
+    let rules = optional.phases[Optional][0].value()["rules"].to_string();
+    assert!(
+        rules.contains("pods") && !rules.contains("secrets"),
+        "{rules}"
+    );
 }
 
 #[test]
@@ -262,10 +272,67 @@ fn an_optional_role_may_add_the_kinds_of_the_installs_own_project() {
         let rule = format!("{{apiGroups: [{group}], resources: ['*'], verbs: [create]}}");
         let input =
             crd("widgets", "Widget", "Namespaced") + &role("ClusterRole", into_edit, &[&rule]);
-        assert_eq!(
-            run(&input, |_| {}).request().contains("-f optional.yaml"),
-            is_applied,
-            "{group}"
-        );
+        let rules = run(&input, |_| {}).phases[Optional][0].value()["rules"].clone();
+        assert_eq!(rules[0].is_object(), is_applied, "{group}");
     }
+}
+
+#[test]
+fn a_part_that_a_live_selector_would_take_in_loses_what_the_accounts_copy_lost() {
+    let body = "aggregationRule: {clusterRoleSelectors: [{matchLabels: {example.com/part: x}}]}";
+    let binds = format!(
+        "{{apiGroups: [{RBAC}], resources: [clusterroles], resourceNames: [part], verbs: [get]}}"
+    );
+    let input = document(&format!("{RBAC}/v1"), "ClusterRole", "all", body)
+        + &role(
+            "ClusterRole",
+            "part, labels: {example.com/part: x}",
+            &[EVERYTHING, &binds],
+        )
+        + &binding("ClusterRoleBinding", "all", "ClusterRole/all");
+    let confined = run(&input, |_| {});
+    assert!(names(&confined.phases[Shared]).contains(&"ClusterRole part".into()));
+    assert!(!may(&confined, "team", "escalate", RBAC, "roles"));
+}
+
+#[test]
+fn a_role_that_exempts_from_a_guard_is_not_harmless_to_bind_or_to_name() {
+    let binds = format!(
+        "{{apiGroups: [{RBAC}], resources: [clusterroles], resourceNames: [x], verbs: [bind]}}"
+    );
+    for (rule, verdict) in [
+        (
+            "{apiGroups: [''], resources: [namespaces], verbs: [escalate]}",
+            Verdict::CanEscape,
+        ),
+        (PODS, Verdict::ReadsClusterObjects),
+    ] {
+        let input = operator(&[&binds]) + &role("ClusterRole", "x", &[rule]);
+        assert_eq!(run(&input, |_| {}).report.verdict(), verdict, "{rule}");
+    }
+    let named = run(&operator(&[EVERYTHING]), |options| {
+        options.cluster_role = Some("app".into())
+    });
+    assert_eq!(named.report.verdict(), Verdict::CanEscape);
+}
+
+#[test]
+fn every_policy_of_a_bound_name_is_limited() {
+    let version = "admissionregistration.k8s.io/v1";
+    let spec = "spec: {matchConstraints: {resourceRules: [{apiGroups: [''], resources: [nodes]}]}}";
+    let input = document(version, "ValidatingAdmissionPolicy", "p", spec)
+        + &document(
+            version,
+            "ValidatingAdmissionPolicy",
+            "p, annotations: {helm.sh/hook: test}",
+            spec,
+        )
+        + &document(
+            version,
+            "ValidatingAdmissionPolicyBinding",
+            "p",
+            "spec: {policyName: p}",
+        );
+    let confined = run(&input, |_| {});
+    assert!(confined.phases[Admin][0].value()["spec"]["matchConditions"].is_array());
 }

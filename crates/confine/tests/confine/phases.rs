@@ -104,12 +104,16 @@ fn a_role_is_optional_unless_it_extends_one_that_the_install_is_bound_to() {
 }
 
 #[test]
-fn the_commands_leave_out_optional_roles_that_would_let_others_escape() {
+fn an_optional_role_loses_the_rights_that_would_let_others_escape() {
     let command = "-f optional.yaml";
     assert_reports(&run(OPTIONAL, |_| {}), command);
     let harmless = "{apiGroups: [example.com], resources: [widgets], verbs: [get, create]}";
     let dangerous = run(&OPTIONAL.replace(harmless, EVERYTHING), |_| {});
-    assert!(dangerous.phases[Optional].len() == 2 && !dangerous.request().contains(command));
+    let roles = corral_manifest::yaml::write(&dangerous.phases[Optional]);
+    assert!(
+        dangerous.request().contains(command) && !roles.contains('*'),
+        "{roles}"
+    );
 }
 
 #[test]

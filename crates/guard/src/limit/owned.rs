@@ -22,6 +22,11 @@ pub(super) fn require_label(checks: &mut Checks, install: &str) {
 pub(super) fn objects(install: &str, foreign: &BTreeSet<String>) -> Checks {
     let mut checks = Checks::default();
     require_label(&mut checks, install);
+    // The rights are bound cluster-wide, so a kind that turns out to be namespaced would be open everywhere.
+    checks.require(
+        "request.?namespace.orValue('') == ''",
+        "its accounts hold these rights only for cluster-scoped objects",
+    );
     if !foreign.is_empty() {
         checks.require(
             format!(
