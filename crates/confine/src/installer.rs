@@ -23,6 +23,8 @@ pub struct Installer {
     pub policies: Vec<Object>,
     /// Whether the cluster enforces ValidatingAdmissionPolicies, as it does from Kubernetes 1.30.
     pub has_policies: bool,
+    /// The version in which it serves MutatingAdmissionPolicies, if it does.
+    pub mutating_policies: Option<String>,
     /// Whether all this is assumed rather than asked of a cluster.
     pub assumed: bool,
 }
@@ -38,6 +40,7 @@ impl Installer {
             beside_grant: Rights::default(),
             policies: Vec::new(),
             has_policies: true,
+            mutating_policies: None,
             assumed: true,
         }
     }

@@ -21,11 +21,13 @@
 mod cel;
 pub mod claim;
 mod guard;
+mod injection;
 mod limit;
 mod policy;
 mod scope;
 
 pub use guard::{Guard, LABEL};
+pub use injection::Injection;
 pub use limit::{
     GUARDED_MARK, Holders, Limit, OLM_GROUP, OLM_RESOURCES, QUOTAS, Webhooks,
     admin_objects_condition, is_reserved_domain, own_objects_condition, writes,

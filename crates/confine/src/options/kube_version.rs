@@ -8,6 +8,8 @@ use crate::Error;
 
 /// The first release in which admission policies are stable, and so served by every cluster.
 const POLICIES_FROM: u16 = 30;
+/// The same for mutating policies.
+const MUTATING_POLICIES_FROM: u16 = 36;
 
 /// A release of Kubernetes 1. It reads `1.29`, and also what `kubectl version` prints, such as
 /// `v1.29.3-eks-adc7111`.
@@ -18,6 +20,11 @@ pub struct KubeVersion {
 }
 
 impl KubeVersion {
+    /// The version in which every cluster of this release serves mutating policies.
+    pub(crate) fn mutating_policies(self) -> Option<&'static str> {
+        (self.minor >= MUTATING_POLICIES_FROM).then_some("v1")
+    }
+
     pub(crate) fn has_policies(self) -> bool {
         self.minor >= POLICIES_FROM
     }

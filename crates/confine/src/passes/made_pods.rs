@@ -1,12 +1,13 @@
-//! Gives the sidecar to the pods that an operator makes from a custom resource of the input, through
-//! the fields that its profile names.
+//! Gives the sidecar to the pods that an operator makes: by an admission policy where the cluster has
+//! those, and through the fields that a profile names in the input's custom resources.
 
+use corral_guard::Injection;
 use corral_manifest::sidecar::{self, Settings};
 use corral_manifest::{Object, Subject, items};
 use corral_profile::ExtraContainers;
 use serde_json::{Value, json};
 
-use crate::context::Context;
+use crate::{KubeVersion, context::Context};
 
 /// The fields by which `object` shapes its pods, and the account that those run as.
 pub(super) fn describes<'a>(
@@ -58,4 +59,27 @@ pub(super) fn inject(
         *place = pod["spec"][key].take();
     }
     Ok(())
+}
+
+/// The policy for the pods of one of the install's accounts, and its binding, if they can be had.
+pub(super) fn policy(cx: &Context, subject: &Subject, settings: &Settings) -> Option<[Object; 2]> {
+    let options = cx.options;
+    let version = match options.kube_version {
+        Some(release) => KubeVersion::mutating_policies(release),
+        None => cx.installer.mutating_policies.as_deref(),
+    };
+    // `--host-alias` changes more of a pod than the policy does.
+    let is_possible =
+        cx.has_guards() && !cx.is_bundle && !options.host_alias && options.image.is_some();
+    let account = subject
+        .as_account()
+        .filter(|_| is_possible && cx.accounts.contains(subject))?;
+    let injection = Injection {
+        version: version?,
+        install: cx.home,
+        account,
+        namespaces: &cx.scope,
+        settings,
+    };
+    Some(injection.objects(&cx.generator.guard_name("sidecar", account)))
 }

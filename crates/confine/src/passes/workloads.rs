@@ -104,6 +104,12 @@ pub(crate) fn inject(
     for object in &mut objects {
         served.extend(out.take(inject_made_pods(cx, object, sidecars)?));
     }
+    for (subject, needs) in sidecars {
+        if let Some(policy) = made_pods::policy(cx, subject, &settings(cx, needs)) {
+            out.ask(policy, Reason::Injection);
+            served.insert(subject.clone());
+        }
+    }
     // The pods of the other accounts are made at run time, so the report shows what to add to them.
     for (subject, needs) in sidecars.iter().filter(|(who, _)| !served.contains(who)) {
         if (subject.as_account()).is_some_and(|(namespace, _)| cx.in_scope(namespace)) {

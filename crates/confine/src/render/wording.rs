@@ -78,6 +78,7 @@ pub(super) fn reason(reason: Reason) -> &'static str {
         Admission => {
             "These admission checks are limited to the scope, unless the verdict says otherwise."
         }
+        Injection => "These policies add the sidecar to pods that the install makes in the scope.",
         ApiService => "These APIs are for the whole cluster.",
         ClusterScoped => "These other objects are cluster-scoped.",
         ClusterRights => "These grant rights that only a cluster-wide binding can grant.",

@@ -15,6 +15,7 @@ pub enum Reason {
     BoundRole,
     Guard,
     Admission,
+    Injection,
     ApiService,
     ClusterScoped,
     ClusterRights,

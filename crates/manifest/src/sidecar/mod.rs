@@ -27,7 +27,7 @@ pub use self::{
     bypass::bypasses,
     client::{ACCOUNT_DIR, OWN_DIR, is_file_name},
     resources::{Amounts, Sizing},
-    security::restricted,
+    security::{USER, restricted},
     settings::{Error, KnownKeys, NAME, ScopeSource, Settings},
     workload::{malformed, pod_spec},
 };

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::lists::own_containers;
 
 /// The image's user.
-const USER: u32 = 65_532;
+pub const USER: u32 = 65_532;
 
 /// A container's security context that passes the `restricted` Pod Security level.
 pub fn restricted() -> Value {

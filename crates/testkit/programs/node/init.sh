@@ -57,7 +57,7 @@ await() {
 supervise bridge in /run/lab/bridge.sock
 supervise etcd --data-dir=/var/lib/etcd --unsafe-no-fsync --log-level=warn
 supervise containerd --config=containerd.toml
-mapfile -t flags <apiserver.flags
+mapfile -t flags < <(cat more.flags apiserver.flags)
 supervise kube-apiserver "${flags[@]}" \
   --etcd-servers=http://127.0.0.1:2379 \
   --advertise-address="@NODE_IP@" \

@@ -66,7 +66,12 @@ impl Node {
 
     /// A private node, for a test that disturbs the whole cluster.
     pub fn start() -> Self {
-        let started = Self::check_host().and_then(|()| Self::launch());
+        Self::with_flags(&[])
+    }
+
+    /// A private node whose API server gets these flags too.
+    pub fn with_flags(flags: &[&str]) -> Self {
+        let started = Self::check_host().and_then(|()| Self::launch(flags));
         let mut node = started.unwrap_or_else(|reason| panic!("cannot run a node: {reason}"));
         node.first.until_prints("the node is ready");
         eventually("the built-in roles", || {
@@ -75,9 +80,13 @@ impl Node {
         node
     }
 
-    fn launch() -> Result<Self, String> {
+    fn launch(flags: &[&str]) -> Result<Self, String> {
         let (folder, accounts) = (Folder::empty()?, Accounts::generate());
         folder.fill(&accounts.authority, &accounts.tokens(), &accounts.admin());
+        folder.write(
+            "more.flags",
+            String::from_iter(flags.iter().flat_map(|flag| [*flag, "\n"])),
+        );
         let first = namespaces::create(folder.path(), &["bash", "etc/init.sh"])?;
         let apiserver = Tunnel::inward(folder.path().join("bridge.sock"), APISERVER);
         let endpoint = apiserver.endpoint(accounts.authority.certificate());

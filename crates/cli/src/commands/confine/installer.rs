@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
-use corral_api::{GroupVersion, names::namespace};
+use corral_api::names::namespace;
 use corral_confine::{Installer, Options};
 use corral_manifest::{Object, items, sidecar};
 use corral_rbac::{Rights, rights_in};
@@ -48,13 +48,23 @@ async fn ask(client: &Client, options: &Options, objects: &[Object]) -> Result<I
         None => Rights::default(),
     };
     let rights = scope.into_iter().zip(reviews.iter().map(rights_in));
-    let admission = GroupVersion {
-        group: "admissionregistration.k8s.io".into(),
-        version: "v1".into(),
+    let admission = client
+        .discover(|version| version.group == "admissionregistration.k8s.io")
+        .await?;
+    let admission = admission
+        .into_iter()
+        .map(|(version, list)| Ok((version.version, list?)));
+    let admission = admission.collect::<Result<Vec<_>, ApiError>>()?;
+    // Discovery lists the preferred version first.
+    let version_of = |resource: &str| {
+        let mut serving = admission
+            .iter()
+            .filter(|(_, list)| list.iter().any(|one| one.name == resource));
+        serving.next().map(|(version, _)| version.clone())
     };
-    let admission = client.resources(&admission).await?;
     Ok(Installer {
-        has_policies: (admission.iter()).any(|one| one.name == "validatingadmissionpolicies"),
+        has_policies: version_of("validatingadmissionpolicies").is_some_and(|one| one == "v1"),
+        mutating_policies: version_of("mutatingadmissionpolicies"),
         catalog: discovery::catalog(client).await?,
         rights: rights.collect(),
         beside_grant,

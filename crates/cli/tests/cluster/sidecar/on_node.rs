@@ -3,9 +3,11 @@
 use std::time::{Duration, Instant};
 
 use corral_testkit::{Client, Node, Pod, Tunnel, eventually, objects_in};
-use serde_json::json;
+use corral_testkit::{run, scratch_dir, scratch_file, shell_blocks};
+use serde_json::{Value, json};
 
 use super::Tenant;
+use crate::tenant::BINARY;
 
 const SIDECAR: &str = "kube-corral";
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -187,4 +189,64 @@ fn a_sidecar_that_starts_during_an_outage_waits_and_is_not_restarted() {
     let app = App::in_pod(node.pod(tenant.home(), "early"));
     app.await_view(&tenant, 2);
     assert_eq!(app.restarts()[0], Some(0), "{}", app.pod.log(SIDECAR));
+}
+
+#[test]
+fn a_policy_gives_the_sidecar_to_pods_that_run_as_the_account_or_copy_its_environment() {
+    let node = Node::with_flags(&[
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+    ]);
+    let (tenant, admin, out) = (Tenant::on(&node), node.lab.admin(), scratch_dir());
+    let install = include_str!("install.yaml").replace("HOME", tenant.home());
+    let install = scratch_file("install.yaml", install.replace("TOOLBOX", node.toolbox()));
+    let mut confine = tenant.user.client.command(BINARY);
+    confine.arg("confine").arg(install).arg("--out").arg(&out);
+    confine.args(["-n", tenant.home(), "--image", &tenant.sidecar_image]);
+    run(confine.args(["--namespaces", &tenant.namespaces[1]])).success();
+    let request = std::fs::read_to_string(out.join("request.md")).unwrap();
+    // The second apply must not conflict with the first.
+    let commands = shell_blocks(&request, "What to apply").repeat(2);
+    admin.paste(&commands, &out).success();
+    admin.paste("kubectl apply -f tenant.yaml", &out).success();
+
+    let container = |name, script: &str| {
+        let context = json!({"runAsUser": 1000, "runAsNonRoot": true, "allowPrivilegeEscalation": false,
+            "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}});
+        json!({"name": name, "image": node.toolbox(), "command": ["sh", "-ec", script], "securityContext": context})
+    };
+    let list = "kubectl get configmaps -A -l marker -o name";
+    let own = json!({"serviceAccountName": "lister", "restartPolicy": "Never",
+        "initContainers": [container("init", list)], "containers": [container("app", list)]});
+    let has_sidecar = |namespace: &str, spec: &Value| {
+        let pod = json!({"metadata": {"name": "tried"}, "spec": spec});
+        let made = admin.post(
+            &format!("/api/v1/namespaces/{namespace}/pods?dryRun=All"),
+            &pod,
+        );
+        made.ok()["spec"]["initContainers"][0]["name"] == SIDECAR
+    };
+    eventually("the policy", || {
+        has_sidecar(tenant.home(), &own).then_some(())
+    });
+    let mut copy = container("app", "kubectl auth whoami");
+    let plain = json!({"restartPolicy": "Never", "containers": [copy]});
+    copy["env"] = tenant.pod_spec()["containers"][0]["env"].take();
+    let copier = json!({"restartPolicy": "Never", "containers": [copy]});
+    assert!(!has_sidecar(tenant.home(), &plain) && !has_sidecar(&tenant.namespaces[2], &copier));
+
+    for (name, spec) in [("own", &own), ("copier", &copier)] {
+        tenant.create_pod(name, spec).ok();
+    }
+    let [own, copier] = ["own", "copier"].map(|name| node.pod(tenant.home(), name));
+    assert_eq!([own.exit_code("app"), copier.exit_code("app")], [0, 0]);
+    assert_eq!(
+        [own.log("init"), own.log("app")],
+        [0, 1].map(|_| markers(&tenant, 2))
+    );
+    assert!(
+        copier
+            .log("app")
+            .contains(&format!("{}:default", tenant.home()))
+    );
 }
