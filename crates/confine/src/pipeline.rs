@@ -11,7 +11,7 @@ use corral_manifest::Object;
 use crate::passes::{
     accounts, aggregates, bootstrap, cluster_bindings, cluster_roles, cluster_wide, cut, deletions,
     effects, escapes, exposure, foreign_roles, grant, guards, idle, input, marks, names, offers,
-    phases, placement, profiles, role_bindings, waves, webhooks, workloads,
+    phases, placement, profiles, role_bindings, sharing, waves, webhooks, workloads,
 };
 use crate::report::{Basis, Report};
 use crate::{Confined, Error, Installer, Options, context::Context, outcome::Outcome};
@@ -105,6 +105,7 @@ pub(crate) fn run(
     let (mut phases, mut all) = phases::divide(cx, all);
     if !is_bundle {
         phases = all.take(bootstrap::unblock(cx, phases));
+        phases = sharing::unlabel(phases);
         phases = marks::add(waves::assign(&waves, phases, home), home);
     }
 

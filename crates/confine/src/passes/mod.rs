@@ -25,6 +25,7 @@ pub(crate) mod placement;
 pub(crate) mod profiles;
 pub(crate) mod role_bindings;
 mod shared_roles;
+pub(crate) mod sharing;
 pub(crate) mod waves;
 pub(crate) mod webhooks;
 pub(crate) mod workloads;

@@ -151,3 +151,37 @@ fn an_uninstall_hook_is_in_no_file_that_is_applied_when_installing() {
     );
     assert_reports(&confined, "they are in hooks.yaml");
 }
+
+#[test]
+fn two_releases_of_a_chart_agree_on_the_objects_that_they_share() {
+    let shared = |release: &str| {
+        let labels = format!(", labels: {{app.kubernetes.io/instance: {release}, tier: web}}");
+        let name = "widgets.example.com";
+        let input = crd("widgets", "Widget", "Namespaced")
+            .replace(name, &format!("{name}{labels}"))
+            + &role("ClusterRole", &format!("spare{labels}"), &[PODS]);
+        let phases = run(&input, |_| {}).phases;
+        Vec::from_iter(phases.select(|phase| phase < Admin).map(|one| {
+            assert_eq!(one.label("tier"), Some("web"));
+            one.value().clone()
+        }))
+    };
+    assert_eq!(shared("one").len(), 2);
+    assert_eq!(shared("one"), shared("two"));
+}
+
+#[test]
+fn a_role_keeps_the_releases_label_if_another_aggregates_by_it() {
+    let label = "app.kubernetes.io/instance";
+    let rule =
+        format!("aggregationRule: {{clusterRoleSelectors: [matchLabels: {{{label}: one}}]}}");
+    let input = document(&format!("{RBAC}/v1"), "ClusterRole", "whole", &rule)
+        + &role(
+            "ClusterRole",
+            &format!("part, labels: {{{label}: one}}"),
+            &[PODS],
+        );
+    let confined = run(&input, |_| {});
+    let part = confined.asked().find(|one| one.name() == "part").unwrap();
+    assert_eq!(part.label(label), Some("one"));
+}
