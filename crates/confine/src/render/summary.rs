@@ -76,6 +76,12 @@ pub fn summary(report: &Report) -> Vec<(Tone, String)> {
         );
     }
 
+    if (report.findings).contains(&Finding::TenantLacksCustomResources) {
+        let note = "Note: You may not write the operator's custom resources yet, so you cannot give it work.";
+        let remedy = "Add `--custom-resources-to user:NAME`, unless a role in the admin's files extends one of yours.";
+        section(Tone::Warning, note, vec![remedy.into()]);
+    }
+
     let tone = match report.verdict() {
         Verdict::CanEscape => Tone::Bad,
         Verdict::ClusterWide | Verdict::ServesCluster => Tone::Warning,

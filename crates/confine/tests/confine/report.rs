@@ -88,3 +88,16 @@ fn the_request_says_that_only_an_admin_can_extend_an_aggregated_role() {
     let confined = run(&operator(&[PODS]), |options| options.aggregate = true);
     assert_reports(&confined, "only a cluster admin can add rights later");
 }
+
+#[test]
+fn the_summary_tells_a_tenant_how_to_get_rights_on_the_custom_resources() {
+    let input = operator(&[PODS]) + &crd("widgets", "Widget", "Namespaced");
+    let advises = |tenant: Option<&str>| {
+        let tenant = tenant.map(|name| name.parse().unwrap());
+        let report = run(&input, |options| options.custom_resources_to = tenant).report;
+        let mut lines = render::summary(&report).into_iter();
+        lines.any(|(_, line)| line.contains("--custom-resources-to user:NAME"))
+    };
+    assert!(advises(None));
+    assert!(!advises(Some("user:alice")));
+}
