@@ -20,6 +20,9 @@ use crate::{
 
 const SCOPE_PREFIX: &str = "corral-scope-";
 
+/// For each namespace, the name of the ConfigMap that holds the scope, and the accounts that read it.
+type ScopeConfigMaps = BTreeMap<String, (String, BTreeSet<Subject>)>;
+
 /// Returns `objects` with their sidecars, and with the ConfigMaps that hold the sidecars' scope.
 pub(crate) fn inject(
     cx: &Context,
@@ -81,11 +84,8 @@ pub(crate) fn inject(
             .collect();
         if cx.is_bundle {
             settings.scope = ScopeSource::Annotation(csv::TARGETS);
-        } else if !helm::is_hook(object) && cx.selection.is_none() {
-            let entry = config_maps.entry(namespace);
-            let (config_map, readers) = entry.or_insert((scope_name(name), BTreeSet::new()));
-            readers.insert(account);
-            settings.scope = ScopeSource::ConfigMap(config_map.clone());
+        } else if let Some(source) = live_scope(cx, object, &account, &mut config_maps) {
+            settings.scope = source;
         }
         let injected = object.edit(|value| sidecar::inject(value, &settings));
         let refuse = |error| Error::at(object, "", &format!("it needs the sidecar, but {error}"));
@@ -102,7 +102,7 @@ pub(crate) fn inject(
         )));
     }
     for object in &mut objects {
-        served.extend(out.take(inject_made_pods(cx, object, sidecars)?));
+        served.extend(out.take(inject_made_pods(cx, object, sidecars, &mut config_maps)?));
     }
     for (subject, needs) in sidecars {
         if let Some(policy) = made_pods::policy(cx, subject, &settings(cx, needs)) {
@@ -130,6 +130,24 @@ pub(crate) fn inject(
     Ok((objects, out))
 }
 
+/// The ConfigMap through which the pods of `object` follow a change of scope with no restart, if
+/// they can have one. It adds `account` to that ConfigMap's readers.
+fn live_scope(
+    cx: &Context,
+    object: &Object,
+    account: &Subject,
+    config_maps: &mut ScopeConfigMaps,
+) -> Option<ScopeSource> {
+    if cx.is_bundle || helm::is_hook(object) || cx.selection.is_some() {
+        return None;
+    }
+    let (namespace, name) = account.as_account()?;
+    let entry = config_maps.entry(namespace.into());
+    let (config_map, readers) = entry.or_insert((scope_name(name), BTreeSet::new()));
+    readers.insert(account.clone());
+    Some(ScopeSource::ConfigMap(config_map.clone()))
+}
+
 fn require_image(cx: &Context, object: &Object) -> Result<(), Error> {
     match cx.options.image {
         Some(_) => Ok(()),
@@ -144,6 +162,7 @@ fn inject_made_pods(
     cx: &Context,
     object: &mut Object,
     sidecars: &BTreeMap<Subject, SidecarNeeds>,
+    config_maps: &mut ScopeConfigMaps,
 ) -> Result<(Option<Subject>, Outcome), Error> {
     let mut out = Outcome::default();
     let found = made_pods::describes(cx, object);
@@ -152,7 +171,10 @@ fn inject_made_pods(
         return Ok((None, out));
     };
     require_image(cx, object)?;
-    let settings = settings(cx, &sidecars[&account]);
+    let mut settings = settings(cx, &sidecars[&account]);
+    if let Some(source) = live_scope(cx, object, &account, config_maps) {
+        settings.scope = source;
+    }
     let injected = object.edit(|value| made_pods::inject(value, fields, &settings));
     injected.map_err(|cause| {
         Error::at(

@@ -105,7 +105,9 @@ extraContainers:
             "spec: {account: app, volumes: [{name: own}]}",
         );
     let profile = Profile::parse("app.yaml", profile.as_bytes()).unwrap();
-    let confined = run(&input, |options| options.profile = Some(vec![profile]));
+    let confined = run(&input, |options| {
+        options.profile = Some(vec![profile.clone()])
+    });
     let agent = confined.asked().find(|one| one.kind() == "Agent").unwrap();
     let fields = [
         "first/0/name",
@@ -116,4 +118,12 @@ extraContainers:
     let fields = fields.map(|path| agent.text_at(&format!("/spec/{path}")));
     assert_eq!(fields, ["kube-corral", "agent", "127.0.0.1", "own"]);
     assert!(!confined.request().contains("No workload in the input"));
+
+    // An operator replaces its pods when their resource changes, and they may lose their data.
+    let wider = run(&input, |options| {
+        options.profile = Some(vec![profile]);
+        options.namespaces.push("more".parse().unwrap());
+    });
+    assert!(wider.asked().any(|one| one.value() == agent.value()));
+    assert!(names(&wider.phases[Tenant]).contains(&"ConfigMap ops/corral-scope-app".into()));
 }
