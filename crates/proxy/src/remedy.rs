@@ -1,7 +1,7 @@
 //! What to do about a refusal: the flag or the rule.
 
 use corral_api::{GroupResource, Status, Verb};
-use corral_scope::{Layout, Policy, Split};
+use corral_scope::{Layout, Snapshot, Split};
 use http::HeaderValue;
 
 /// A `Warning` header, which kubectl prints and client-go logs.
@@ -60,7 +60,7 @@ pub(crate) fn forwarded(
     resource: &GroupResource,
     subresource: Option<&str>,
     place: Place,
-    policy: &Policy,
+    scope: &Snapshot,
 ) -> String {
     let GroupResource {
         group,
@@ -70,8 +70,11 @@ pub(crate) fn forwarded(
     let (reads, verb) = (matches!(verb, Verb::List | Verb::Watch), verb.as_str());
     let rule = format!("{{apiGroups: ['{group}'], resources: [{name}], verbs: [{verb}]}}");
     let cure = match place {
+        Place::Namespace(namespace) if !scope.contains(namespace) => format!(
+            "{namespace} is outside the scope, so this is expected; only if the program should act there, a Role in {namespace} needs the rule {rule}"
+        ),
         Place::Namespace(namespace) => format!("a Role in {namespace} needs the rule {rule}"),
-        Place::AllNamespaces if reads && !policy.merges(resource) => {
+        Place::AllNamespaces if reads && !scope.policy().merges(resource) => {
             format!(
                 "it has no merged view; add it to --resources or take it out of --skip-resources, or a ClusterRole needs the rule {rule}"
             )
@@ -102,7 +105,7 @@ pub(crate) enum Place<'a> {
 
 #[cfg(test)]
 mod tests {
-    use corral_scope::{Snapshot, View, ViewSpec};
+    use corral_scope::{Policy, View, ViewSpec};
 
     use super::*;
 
@@ -126,6 +129,15 @@ mod tests {
             );
         }
         assert!(said(&View::Names(Vec::new()), "ops").ends_with("out of --cluster-resource"));
+    }
+
+    #[test]
+    fn a_refusal_outside_the_scope_is_not_presented_as_a_missing_right() {
+        let scope = Snapshot::of_names(Policy::default(), ["team"]);
+        let secrets = GroupResource::new("", "secrets");
+        let said = |name| forwarded(Verb::Get, &secrets, None, Place::Namespace(name), &scope);
+        assert!(said("team").starts_with("get secrets is forbidden: a Role in team needs"));
+        assert!(said("other").starts_with("get secrets is forbidden: other is outside the scope"));
     }
 
     #[test]

@@ -141,7 +141,7 @@ impl Standalone {
             None => Place::Cluster,
         };
         let (subresource, scope) = (target.subresource.as_deref(), self.policy.scope());
-        let text = remedy::forwarded(verb, &target.resource, subresource, place, scope.policy());
+        let text = remedy::forwarded(verb, &target.resource, subresource, place, &scope);
         self.log_once(&text);
         (target.namespace.is_none() && matches!(verb, Verb::List | Verb::Watch))
             .then(|| remedy::warning(&text))
