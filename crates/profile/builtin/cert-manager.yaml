@@ -3,7 +3,7 @@ name: cert-manager
 recognize:
   images: [cert-manager-controller, cert-manager-cainjector, cert-manager-webhook]
 versions: {from: "1.14", through: "1.21"}
-evidence: read
+evidence: run
 source:
   repository: github.com/cert-manager/cert-manager
   commit: 2d0d7f7f74241a9cbf79f0e2a7bb247238ee09fd
@@ -36,3 +36,6 @@ settings:
     ifPresent: true
     edits:
       - setArg: {containers: [cert-manager-cainjector], flag: --enable-apiservices-injectable, value: "false"}
+notes:
+  - It sees a ClusterIssuer only once the admin labels that kube-corral/install with the install's namespace. One labelled Shared never becomes Ready, because no install may write its status.
+  - The CA injector serves only cert-manager's own webhook. It logs a refusal for each other configuration that asks for a CA. To serve those too, add --keep-cluster for both kinds of webhook configuration, which lets it escape.

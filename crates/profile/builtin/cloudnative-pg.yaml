@@ -4,7 +4,7 @@ recognize:
   images: [cloudnative-pg]
   crds: [clusters.postgresql.cnpg.io]
 versions: {from: "1.25", through: "1.30"}
-evidence: read
+evidence: run
 source:
   repository: github.com/cloudnative-pg/cloudnative-pg
   commit: 4b5e244a7d031f67e025c83c1555e7726ecbbfa1

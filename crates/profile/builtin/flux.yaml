@@ -3,7 +3,7 @@ name: flux
 recognize:
   images: [kustomize-controller, fluxcd/helm-controller, flux-helm-controller]
 versions: {from: "1.0", through: "1.9"}
-evidence: read
+evidence: run
 source:
   repository: github.com/fluxcd/kustomize-controller
   commit: 8e935221142a41b7f354c0a233cdfe6eed9bcea0

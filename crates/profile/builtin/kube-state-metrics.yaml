@@ -3,7 +3,7 @@ name: kube-state-metrics
 recognize:
   images: [kube-state-metrics]
 versions: {from: "2.0", through: "2.20"}
-evidence: read
+evidence: run
 source:
   repository: github.com/kubernetes/kube-state-metrics
   commit: 4ffeda2ef866b0fef372849825a803296483b336

@@ -4,7 +4,7 @@ recognize:
   images: [prometheus-operator]
   crds: [prometheuses.monitoring.coreos.com]
 versions: {from: "0.80", through: "0.93"}
-evidence: read
+evidence: run
 source:
   repository: github.com/prometheus-operator/prometheus-operator
   commit: f8fafd475f3d132e239432ae6172de60a6cb6516
@@ -54,3 +54,5 @@ extraContainers:
     volumes: /spec/volumes
     serviceAccount: /spec/serviceAccountName
     why: The agent lists targets cluster-wide for a monitor that selects any namespace.
+notes:
+  - Unless the cluster serves MutatingAdmissionPolicies, only a Prometheus in the input gets the sidecar. Without it, a monitor that selects any namespace finds no targets.

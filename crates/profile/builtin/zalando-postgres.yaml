@@ -4,7 +4,7 @@ recognize:
   images: [zalando/postgres-operator, acid/postgres-operator]
   crds: [postgresqls.acid.zalan.do]
 versions: {from: "2.0", through: "2.0"}
-evidence: read
+evidence: run
 source:
   repository: github.com/zalando/postgres-operator
   commit: a7aaad0a0b9517bb46077f2925eb80ae8ebe1a0c
