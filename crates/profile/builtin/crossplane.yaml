@@ -3,7 +3,7 @@ name: crossplane
 recognize:
   images: [crossplane]
 versions: {from: "2.0", through: "2.4"}
-evidence: read
+evidence: run
 source:
   repository: github.com/crossplane/crossplane
   commit: 2d040d2daf4e001799c4154a4a09b9e1f40d7fde
@@ -41,5 +41,6 @@ clusterKinds:
   - group: protection.crossplane.io
     resources: [clusterusages]
 notes:
-  - A definition becomes Established only once Crossplane may watch its kind. The admin grants that kind, and those that its Compositions create, with kube-corral extend.
+  - A definition becomes Established only once Crossplane may watch its kind. The admin grants that kind with its status and finalizers, and the kinds that its Compositions create, in a ClusterRole with the label rbac.crossplane.io/aggregate-to-crossplane=true. It holds only inside the scope.
+  - Crossplane sees only the definitions, Compositions and packages that have the label kube-corral/install, with the install's namespace as its value.
   - The pods of providers are created as it runs. Give each provider its rights and its sidecar yourself.

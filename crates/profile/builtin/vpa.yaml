@@ -3,7 +3,7 @@ name: vpa
 recognize:
   images: [vpa-admission-controller, vpa-recommender, vpa-updater]
 versions: {from: "1.4", through: "1.7"}
-evidence: read
+evidence: run
 source:
   repository: github.com/kubernetes/autoscaler
   commit: 352365899477910018f40d89fa3ea30b2c5d0e78

@@ -28,3 +28,5 @@ settings:
       - setField: {group: acid.zalan.do, kind: OperatorConfiguration, field: /configuration/enable_crd_registration, value: false}
       - setKey: {configMaps: ["*postgres-operator"], key: enable_crd_registration, value: "false"}
 bindsRoles: ["*postgres-pod"]
+notes:
+  - Restart the operator after you add a namespace that already holds a postgresql object. Its first writes there may be held back, and it does not try again at once.
