@@ -4,7 +4,7 @@ recognize:
   images: [opstree/redis-operator, redis-operator/redis-operator]
   crds: ["*.redis.redis.opstreelabs.in"]
 versions: {from: "0.20", through: "0.26"}
-evidence: read
+evidence: run
 source:
   repository: github.com/OT-CONTAINER-KIT/redis-operator
   commit: 5dd04e17419a9a32bd0d220fc9dae5dffbf4f39a
