@@ -30,7 +30,7 @@ pub(super) fn check(
     request: &str,
     namespaces: &BTreeSet<String>,
 ) -> Result<usize> {
-    let grants = grants(input)?;
+    let grants = grants(input, request)?;
     let granted = listed(request, "Rights that you grant", |_| true);
     let dropped = listed_as_dropped(request, |why| {
         !why.contains(NARROWED) && !why.contains(MOVED)
@@ -156,22 +156,36 @@ fn on_parent(right: &Right) -> Right {
     )
 }
 
-fn grants(input: &[Object]) -> Result<Grants> {
+/// A binding that the request names as left out grants nothing.
+fn grants(input: &[Object], request: &str) -> Result<Grants> {
     let roles = Roles::read(input, SCOPE[0])?;
     let mut grants = Grants::new();
+    let left_out = String::from_iter(
+        request
+            .lines()
+            .filter(|line| line.starts_with("- Left out ")),
+    );
     for object in input
         .iter()
         .filter(|object| object.kind().ends_with("RoleBinding"))
     {
         let binding = Binding::read(object.clone(), SCOPE[0])?;
+        let place = binding.namespace.as_ref().map(|name| format!("{name}/"));
+        let name = format!(
+            "`{} {}{}`",
+            object.kind(),
+            place.unwrap_or_default(),
+            object.name()
+        );
+        let role = roles
+            .rights(&binding.role)
+            .filter(|_| !left_out.contains(&name));
         for subject in binding.subjects {
             let rights = grants
                 .entry(subject)
                 .or_default()
                 .entry(binding.namespace.clone());
-            rights
-                .or_default()
-                .extend(roles.rights(&binding.role).unwrap_or_default());
+            rights.or_default().extend(role.clone().unwrap_or_default());
         }
     }
     Ok(grants)
