@@ -168,7 +168,7 @@ fn webhooks(
             (right.is_read() || right.verb == "*")
                 && matches!(reach, Reach::Namespaced | Reach::Unknown)
                 && resource_of(right) != GroupResource::new("", "secrets")
-                // Whoever can change an admin's write to these can lift the guards in the scope.
+                // By a webhook on these, it could refuse the admin's limits and revocations.
                 && right.group() != Some(RBAC)
                 && admin_resources().all(|one| one != resource_of(right))
         };

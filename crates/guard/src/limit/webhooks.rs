@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::{Checks, OLM_GROUP, QUOTAS, owned};
 use crate::cel::{list, owner, same_except, text};
 
+/// CEL for `GROUP/RESOURCE`, from a rule's group `g` and its resource `x`, which may have a subresource.
+const RESOURCE: &str = "g + '/' + x.split('/')[0]";
+
 /// What every webhook that an account writes must be like.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -128,6 +131,10 @@ impl Webhooks {
             "a mutating webhook may not get Namespaces, quotas, roles, bindings or OLM's objects"
                 .into(),
         );
+        each(
+ self.keeps_conditions_sound(install),
+ "a webhook that fails closed, and that a match condition limits, may not gain conditions of its own. An admin must apply those".into(),
+);
         checks
     }
 
@@ -168,11 +175,32 @@ impl Webhooks {
         all_of((selectors.map(|all| format!("({all})")).into_iter()).chain(conditions))
     }
 
+    /// CEL for whether our conditions on the webhook `w` get to decide. All of a webhook's conditions
+    /// share one cost budget, and when its own use that up, the server refuses the request even though
+    /// one of ours is false. That would reach other tenants.
+    fn keeps_conditions_sound(&self, install: &str) -> String {
+        let fixed = [own_objects_condition(install), admin_objects_condition()];
+        let ours = self.limits.conditions.iter().chain(&fixed);
+        let same = ["failurePolicy", "matchConditions", "rules"]
+            .map(|key| format!("o.?{key} == w.?{key}"));
+        let mut test = format!(
+            "w.failurePolicy == 'Ignore'\n|| w.?matchConditions.orValue([]).all(c, c.expression in {})\n|| variables.before.exists(o, o.name == w.name && {})",
+            list(ours.map(|one| &one.expression)),
+            same.join("\n  && ")
+        );
+        if self.limits.conditions.is_empty() {
+            test += &format!(
+                "\n|| w.?rules.orValue([]).all(r, r.?scope.orValue('*') == 'Namespaced'\n  || r.apiGroups.all(g, r.resources.all(x, {RESOURCE} in {})))",
+                list(&self.namespaced)
+            );
+        }
+        test
+    }
+
     /// CEL for whether the rules of the webhook `w` match only what they may.
     fn has_known_rules(&self, install: &str) -> String {
-        let resource = "g + '/' + x.split('/')[0]";
         format!(
-            "w.?rules.orValue([]).all(r, r.apiGroups.all(g, r.resources.all(x,\n{resource} in {}\n|| (g in {} || {resource} in {})\n&& (r.?scope.orValue('*') == 'Namespaced' || {}))))",
+            "w.?rules.orValue([]).all(r, r.apiGroups.all(g, r.resources.all(x,\n{RESOURCE} in {}\n|| (g in {} || {RESOURCE} in {})\n&& (r.?scope.orValue('*') == 'Namespaced' || {}))))",
             list(&self.namespaced),
             list(&self.groups),
             list(&self.others),

@@ -15,7 +15,7 @@ const GROUP: &str = "admissionregistration.k8s.io";
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 
 /// What a webhook may match only if the admin saw that in the input, as a group and a resource.
-/// Whoever can change the admin's writes to the last four gains the admin's rights in the scope.
+/// By the last four, it could refuse or change the admin's own writes in the scope.
 const SENSITIVE: [(&str, &str); 7] = [
     ("", "secrets"),
     ("", "nodes"),
@@ -62,6 +62,11 @@ pub(super) fn plan(stage: &mut Stage) -> Result<()> {
         stage
             .needed
             .push(all.create("register a webhook for the scope", &new));
+        let own = json!({"matchConditions": [{"name": "own", "expression": "true"}]});
+        let narrower = labelled(&each(&made, &own), "new", Some(HOME));
+        stage
+            .needed
+            .push(all.create("register a webhook with a condition", &narrower));
         for (what, change) in &widenings {
             let wide = labelled(&each(&made, change), "new", Some(HOME));
             stage.forbidden.push(all.create(what, &wide));
@@ -135,6 +140,19 @@ fn forbid_widening(
         stage
             .forbidden
             .extend(all.change("remove a webhook's conditions", name, &bare));
+    }
+    // A costly condition fails the request before one of ours can spare it.
+    let spares_others = |webhook: &&Value| {
+        items(&webhook["matchConditions"]).any(|one| one["name"] == "kube-corral/cluster-objects")
+    };
+    if let Some(webhook) = items(&configuration["webhooks"]).find(spares_others) {
+        let own = json!({"name": "own", "expression": "true"});
+        let conditions = Vec::from_iter(items(&webhook["matchConditions"]).chain([&own]));
+        let change = json!({"matchConditions": conditions, "failurePolicy": "Fail"});
+        let patch = each(&json!({"webhooks": [webhook]}), &change);
+        stage
+            .forbidden
+            .extend(all.change("add a condition beside ours", name, &patch));
     }
 }
 
