@@ -185,3 +185,13 @@ fn a_role_keeps_the_releases_label_if_another_aggregates_by_it() {
     let part = confined.asked().find(|one| one.name() == "part").unwrap();
     assert_eq!(part.label(label), Some("one"));
 }
+
+#[test]
+fn an_install_with_no_optional_role_is_not_later_taken_for_an_unmarked_one() {
+    let first = run(&operator(&[PODS]), |_| {});
+    let mut live = first.phases[Tenant].clone();
+    live.retain(|one| one.is_binding() && one.namespace() == Some("ops"));
+    let mut second = run(OPTIONAL, |_| {});
+    second.follow_live(&live);
+    assert!(!live.is_empty() && !second.phases[Optional].is_empty());
+}
