@@ -52,6 +52,18 @@ pub const RBAC: &str = "rbac.authorization.k8s.io";
 /// No namespace can have this name, so a rules review of it gives the rules that hold everywhere.
 pub const NOWHERE: &str = "kube-corral.nowhere";
 
+/// What every custom resource supports, in the order in which people expect to read verbs.
+pub const STANDARD_VERBS: [&str; 8] = [
+    "get",
+    "list",
+    "watch",
+    "create",
+    "update",
+    "patch",
+    "delete",
+    "deletecollection",
+];
+
 /// The object name that the proxy selects when it lists only to learn the store's revision.
 pub const REVISION_PROBE: &str = "kube-corral-revision-probe";
 

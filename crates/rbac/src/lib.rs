@@ -28,21 +28,9 @@ mod rule;
 
 pub use aggregate::{ClusterRole, aggregate};
 pub use catalog::{Catalog, Resource};
-pub use corral_api::RBAC;
+pub use corral_api::{RBAC, STANDARD_VERBS};
 pub use reach::{Reach, Split};
 pub use review::rights_in;
 pub use right::{Right, Target};
 pub use rights::Rights;
 pub use rule::{PolicyRule, RuleError};
-
-/// What every custom resource supports, in the order in which people expect to read verbs.
-pub const STANDARD_VERBS: [&str; 8] = [
-    "get",
-    "list",
-    "watch",
-    "create",
-    "update",
-    "patch",
-    "delete",
-    "deletecollection",
-];

@@ -4,20 +4,9 @@
 //! The answer may be yes only if the server authorizes those requests inside their namespace. A
 //! RoleBinding with a wildcard also "allows" Nodes there, which no request can use.
 
-use corral_api::{ApiResource, GroupResource, ResourceAttributes};
+use corral_api::{ApiResource, GroupResource, ResourceAttributes, STANDARD_VERBS};
 
 use crate::View;
-
-const REQUEST_VERBS: [&str; 8] = [
-    "get",
-    "list",
-    "watch",
-    "create",
-    "update",
-    "patch",
-    "delete",
-    "deletecollection",
-];
 
 /// A cluster-wide review, as one question for each namespace of the scope.
 #[derive(Debug, Clone)]
@@ -54,7 +43,7 @@ impl<'a> ScopeReview<'a> {
             // A request for a kind that is not installed gets 404, as it would with the right.
             // Other verbs are for names such as `users` and `signers`, which are in no namespace.
             None => {
-                REQUEST_VERBS.contains(&verb)
+                STANDARD_VERBS.contains(&verb)
                     && !asked.resource.is_empty()
                     && !asked.resource.contains(['*', '/'])
                     && !asked.group.contains('*')
