@@ -11,6 +11,7 @@ mod image;
 mod stay;
 mod test;
 mod try_install;
+mod verdicts;
 mod workspace;
 
 use clap::Parser;
@@ -38,12 +39,15 @@ enum Task {
     Compat(compat::Args),
     /// Confine each install in a folder, and apply it to a real server
     Corpus(corpus::Args),
+    /// Write the table of docs/operators.md from the installs in some folders
+    Verdicts(verdicts::Args),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Test(args) => test::run(&args),
         Task::Corpus(args) => corpus::run(&args),
+        Task::Verdicts(args) => verdicts::run(&args),
         Task::Demo(args) => demo::run(&args),
         Task::Try(args) => try_install::run(&args),
         Task::Bench(args) => bench::run(&args),
