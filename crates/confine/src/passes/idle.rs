@@ -8,11 +8,21 @@ use corral_manifest::{Access, Object, Subject, items, sidecar, text::code};
 use corral_rbac::{Right, Rights};
 use serde_json::Value;
 
-use crate::report::{Finding, NamedGuard, Prose};
-use crate::{Error, Phases, context::Context, helm, outcome::Outcome};
+use super::names::CERT_MANAGER_INJECTS;
+use crate::context::{ADMISSION, Context};
+use crate::report::{Caution, Finding, NamedGuard, Prose};
+use crate::{Error, Phases, helm, outcome::Outcome};
 
 pub(crate) fn find(cx: &Context, phases: &Phases, guards: &[NamedGuard]) -> Result<Outcome, Error> {
     let mut out = Outcome::default();
+    if !cx
+        .custom_resources()
+        .any(|own| own.group == "cert-manager.io")
+    {
+        for object in phases.installed().filter(|one| awaits_injector(one)) {
+            out.warn(Caution::NeedsInjector, object);
+        }
+    }
     let mut say = |who: String, rest: String| {
         let (plain, markdown) = (format!("{who} {rest}"), format!("{} {rest}", code([&who])));
         out.note(Finding::MayNotWork(Prose { plain, markdown }));
@@ -85,6 +95,13 @@ pub(crate) fn find(cx: &Context, phases: &Phases, guards: &[NamedGuard]) -> Resu
         }
     }
     Ok(out)
+}
+
+/// Whether `object` is a webhook configuration that asks cert-manager for its CA.
+fn awaits_injector(object: &Object) -> bool {
+    let annotations = object.value()["metadata"]["annotations"].as_object();
+    let mut keys = annotations.into_iter().flat_map(|all| all.keys());
+    object.group() == ADMISSION && keys.any(|key| key.starts_with(CERT_MANAGER_INJECTS))
 }
 
 /// The variables and flags that tell a workload to watch the namespace that it runs in.

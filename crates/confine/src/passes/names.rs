@@ -9,9 +9,12 @@ use corral_rbac::{Right, Rights};
 use crate::report::{Finding, ObjectName};
 use crate::{Error, Options, context::ADMISSION, outcome::Outcome};
 
+/// How the annotations of cert-manager's CA injector begin.
+pub(super) const CERT_MANAGER_INJECTS: &str = "cert-manager.io/inject-";
+
 /// Annotations by which an injector finds the objects that want a CA, whatever their names.
 const INJECTED: [&str; 2] = [
-    "cert-manager.io/inject-",
+    CERT_MANAGER_INJECTS,
     "service.beta.openshift.io/inject-cabundle",
 ];
 

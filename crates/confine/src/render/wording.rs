@@ -330,6 +330,9 @@ pub(super) fn caution(caution: Caution) -> &'static str {
         WebhookSkipsOwn => {
             "These webhooks fail closed, and would have refused the install's own objects before their server could start. A match condition lets those requests pass unchecked."
         }
+        NeedsInjector => {
+            "These webhooks get their CA from the cluster's cert-manager, and fail without it. A confined cert-manager can set it only if `--keep-cluster` names both kinds of webhook configuration."
+        }
         PartialView => {
             "These accounts see only the scope, but can delete cluster-scoped objects. They may delete objects that belong to namespaces they cannot see."
         }

@@ -137,6 +137,7 @@ pub enum Caution {
     LateHook,
     HookSetAside,
     WebhookSkipsOwn,
+    NeedsInjector,
     PartialView,
     LostEvents,
     NamespaceList,

@@ -89,3 +89,17 @@ fn a_role_that_the_settings_name_is_not_optional_if_the_operator_can_bind_it() {
         assert_eq!(names(&confined.phases[phase]), ["ClusterRole worker"]);
     }
 }
+
+#[test]
+fn a_webhook_whose_ca_comes_from_another_install_says_so() {
+    let webhook = |metadata| {
+        let version = "admissionregistration.k8s.io/v1";
+        document(version, "ValidatingWebhookConfiguration", metadata, "")
+    };
+    let warns = |input: &str| (run(input, |_| {}).request()).contains("get their CA from");
+    let asking = webhook("app, annotations: {cert-manager.io/inject-ca-from: ops/app}");
+    let injector = crd("issuers", "Issuer", "Namespaced").replace("example.com", "cert-manager.io");
+    assert!(warns(&asking));
+    assert!(!warns(&webhook("app")));
+    assert!(!warns(&(asking + &injector)));
+}
