@@ -38,4 +38,4 @@ settings:
       - setArg: {containers: [cert-manager-cainjector], flag: --enable-apiservices-injectable, value: "false"}
 notes:
   - It sees a ClusterIssuer only once the admin labels that kube-corral/install with the install's namespace. One labelled Shared never becomes Ready, because no install may write its status.
-  - The CA injector serves only cert-manager's own webhook. It logs a refusal for each other configuration that asks for a CA. To serve those too, add --keep-cluster for both kinds of webhook configuration, which lets it escape.
+  - The CA injector serves only cert-manager's own webhook. It logs a refusal for each other configuration that asks for a CA. To serve those too, add --keep-cluster for both kinds of webhook configuration, which lets it escape. If it is installed already, the admin also deletes its guard for webhooks.

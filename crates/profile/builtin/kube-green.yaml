@@ -4,7 +4,7 @@ recognize:
   images: [kube-green]
   crds: [sleepinfos.kube-green.com]
 versions: {from: "0.7", through: "0.7"}
-evidence: read
+evidence: run
 source:
   repository: github.com/kube-green/kube-green
   commit: eb4a805915c00300a5262c6fdb9fde99a6d96941
