@@ -3,7 +3,7 @@ name: flux-v1
 recognize:
   images: [fluxcd/flux]
 versions: {from: "1.25", through: "1.25"}
-evidence: read
+evidence: run
 source:
   repository: github.com/fluxcd/flux
   commit: 95493343346f2000299996bab0fc49caf31201dd
