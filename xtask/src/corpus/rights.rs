@@ -51,6 +51,13 @@ pub(super) fn check(
             let anyone = ask(lab, &stranger_like(subject), namespace)?;
             let excused = |right: &Right| {
                 dropped.covers(right)
+                    || right.verb == "*"
+                        && STANDARD_VERBS.iter().all(|verb| {
+                            dropped.covers(&Right {
+                                verb: (*verb).into(),
+                                ..right.clone()
+                            })
+                        })
                     || catalog.lacks_verb(right)
                     || right.subresource().is_some() && dropped.covers(&on_parent(right))
             };
