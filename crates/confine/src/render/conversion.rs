@@ -5,7 +5,8 @@ use std::{collections::BTreeSet, path::Path};
 use corral_guard::Limit;
 
 use super::shell::{
-    delete_bindings, delete_webhooks, list_bindings_outside, list_own_webhooks, stop_grant,
+    delete_bindings, delete_webhooks, list_bindings_outside, list_other_guards, list_own_webhooks,
+    stop_grant,
 };
 use super::steps::admin_commands;
 use super::text::{block, code, left_out};
@@ -17,7 +18,7 @@ pub(super) fn steps(report: &Report) -> Vec<String> {
     if findings.contains(&Finding::MovesObjects) {
         let commands = admin_commands(report, Path::new(""), " --force-conflicts");
         let commands = block("sh", commands);
-        body.push(format!("Some of the install's objects move out of the tenant's files, and an upgrade would delete them. Deleting a CRD deletes every object of its kind, and deleting a claim deletes its data. Your files mark each such object so that Helm, Flux and Argo CD keep it. Pause any automatic sync, and run these commands **before** the upgrade. Keep the field manager, because Flux undoes what kubectl's default manager has written.\n{commands}"));
+        body.push(format!("Some of the install's objects move out of the tenant's files, and an upgrade would delete them. Deleting a CRD deletes every object of its kind, and deleting a claim deletes its data. Your files mark each such object so that Helm, Flux and Argo CD keep it. Pause any automatic sync, and run these commands **before** the upgrade. Keep the field manager, because Flux undoes what kubectl's default manager has written. If one of them fails, do not go on to the steps below.\n{commands}"));
     }
     if !left_out(report).is_empty() || report.warns_of(Caution::AlreadyThere) {
         body.push("Some of the install's objects are in no file of the output. An upgrade that prunes would delete them, and deleting a CRD deletes every object of its kind. First annotate them with `helm.sh/resource-policy=keep`, or as your tool requires.".into());
@@ -61,6 +62,12 @@ fn admission(report: &Report) -> Vec<String> {
     if !policies.is_empty() {
         let names = names(&policies);
         body.push(format!("These admission policies and bindings now have names that end in `.{home}`: {names}. Delete the old ones, unless the whole cluster is meant to keep them."));
+    }
+    let options = &report.options;
+    if !report.guards.is_empty() || !options.keep_cluster.is_empty() || options.is_partial() {
+        let current = report.guards.iter().map(|guard| guard.name.as_str());
+        let command = block("sh", [list_other_guards(current, home)]);
+        body.push(format!("A guard of an earlier run stays in force until you delete it. This command lists those that `admin.yaml` lacks, on Kubernetes 1.30 or later. Delete one only if its account is this install's, and only after you have applied `admin.yaml` and deleted the old bindings.\n{command}"));
     }
     let creates =
         |one: &NamedGuard| matches!(&one.guard.limit, Limit::Webhooks(all) if all.creates);

@@ -160,3 +160,12 @@ pub(super) fn list_own_webhooks(home: &str) -> String {
   {{{{- end}}}}'"#
     )
 }
+
+/// A command that lists the guards of the installs in `home`, other than those called `current`.
+pub(super) fn list_other_guards<'a>(current: impl Iterator<Item = &'a str>, home: &str) -> String {
+    let others = Vec::from_iter(current.map(|name| format!("metadata.name!={name}")));
+    let (others, guard) = (word(&others.join(",")), corral_guard::LABEL);
+    format!(
+        "kubectl get validatingadmissionpolicies,validatingadmissionpolicybindings -l {guard},{INSTALL_LABEL}={home} --field-selector {others}"
+    )
+}

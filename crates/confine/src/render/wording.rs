@@ -248,7 +248,7 @@ pub(super) fn effect(effect: Effect) -> (&'static str, &'static str) {
             "Its pods get every tenant's requests for that API. While they are down, no namespace can finish being deleted.",
         ),
         Effect::SharedAdmission => (
-            "checks requests for cluster-scoped objects",
+            "checks requests from outside its scope",
             "It can refuse such a request, whoever makes it.",
         ),
         Effect::DefaultClass => (

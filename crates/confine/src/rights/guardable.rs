@@ -64,7 +64,12 @@ fn has_guard(cx: &Context, right: &Right, is_request: bool) -> bool {
     match (resource.group.as_str(), resource.resource.as_str()) {
         (ADMISSION, name) => {
             let is_expressible = cx.selection.iter().all(|one| one.requirements().is_ok());
-            is_write && Webhooks::RESOURCES.contains(&name) && is_expressible
+            // One guard covers both kinds, so a flag that keeps either must lift it.
+            let is_wanted = |kind: &&str| cx.may_guard(&GroupResource::new(ADMISSION, *kind));
+            is_write
+                && Webhooks::RESOURCES.contains(&name)
+                && is_expressible
+                && Webhooks::RESOURCES.iter().all(is_wanted)
         }
         // With none in the input, a program makes them as it runs, and nobody knows which it needs.
         (CRDS | API_SERVICES, _) => is_write && cx.own_names.contains_key(&resource),

@@ -354,3 +354,32 @@ fn a_right_on_another_of_olms_kinds_leaves_the_guard_on_a_wildcard() {
             .any(|one| matches!(one, Limit::AdminObjects { olm: true, .. }))
     );
 }
+
+#[test]
+fn keeping_one_kind_of_webhook_lifts_the_guard_and_the_request_finds_the_old_one() {
+    let both_kinds = format!("{WEBHOOKS}, mutatingwebhookconfigurations");
+    let input = operator(&[&rule(ADMISSION, &both_kinds, "create, patch")]);
+    let kept = run(&input, |options| {
+        options.keep_cluster = vec![WEBHOOKS.parse().unwrap()]
+    });
+    assert!(limits(&kept).is_empty());
+    assert_reports(
+        &kept,
+        "-l kube-corral/guard,kube-corral/install=ops --field-selector ''",
+    );
+}
+
+#[test]
+fn a_check_whose_own_conditions_can_fail_before_ours_serves_the_whole_cluster() {
+    let own = "matchConditions: [{name: own, expression: 'true'}]";
+    for (resource, policy, verdict) in [
+        ("nodes", "Fail", Verdict::ServesCluster),
+        ("nodes", "Ignore", Verdict::Confined),
+        ("pods", "Fail", Verdict::Confined),
+    ] {
+        let input = webhook("check")
+            .replace("pods", resource)
+            .replace("Ignore", &format!("{policy}, {own}"));
+        assert_eq!(run(&input, |_| {}).report.verdict(), verdict, "{input}");
+    }
+}

@@ -16,7 +16,7 @@ use self::request::{Name, Request, is_subset};
 use crate::context::{ADMISSION, Context};
 use crate::{Phase, Phases, outcome::Outcome, report::Caution};
 
-const CONDITION: &str = "kube-corral/own-objects";
+pub(super) const CONDITION: &str = "kube-corral/own-objects";
 const CREATE: &[&str] = &["CREATE"];
 const WRITE: &[&str] = &["CREATE", "UPDATE"];
 

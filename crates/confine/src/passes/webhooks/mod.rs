@@ -17,7 +17,9 @@ use serde_json::{Value, json};
 use self::edit::{add, child, select_both};
 use self::policies::{limit_binding, limit_policy};
 pub(super) use self::rules::targets;
-use self::rules::{is_unselectable, matches_admin_objects, shared_kinds};
+use self::rules::{
+    can_refuse_anyway, is_unselectable, matches_admin_objects, namespaced_condition, shared_kinds,
+};
 use crate::context::{ADMISSION, Context};
 use crate::report::{Caution, Effect, Escape, Finding};
 use crate::{Error, admission, outcome::Outcome, rights::resource_of};
@@ -151,18 +153,26 @@ fn limit_webhook(
         }
         return Some(None);
     }
+    // The `bootstrap` pass writes this one again, and only then is it known to be ours.
+    let conditions = webhook
+        .get_mut("matchConditions")
+        .and_then(Value::as_array_mut);
+    conditions
+        .into_iter()
+        .for_each(|all| all.retain(|one| one["name"] != super::bootstrap::CONDITION));
     limit_admin_objects(cx, name, webhook, out)?;
     limit_shared_kinds(cx, name, webhook, out)?;
     for condition in &limits.conditions {
         add(child(webhook, "matchConditions")?, &json!(condition))?;
     }
+    if can_refuse_anyway(cx, webhook, limits) {
+        out.effect(Effect::SharedAdmission, name);
+    }
     let Some(mut twin) = select_both(webhook, limits)? else {
         return Some(None);
     };
     twin["name"] = format!("own-namespace.{}", webhook["name"].as_str()?).into();
-    // No selector stops a cluster-scoped object, and the original webhook gets those already.
-    let namespaced = json!({"name": "kube-corral/namespaced", "expression": "has(request.namespace) && request.namespace != ''"});
-    add(&mut twin["matchConditions"], &namespaced)?;
+    add(&mut twin["matchConditions"], &namespaced_condition())?;
     out.warn(Caution::TwinWebhook, name);
     Some(Some(twin))
 }

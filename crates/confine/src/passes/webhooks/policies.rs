@@ -8,7 +8,7 @@ use corral_manifest::{Object, items};
 use serde_json::json;
 
 use super::edit::{add, child, select_both};
-use super::rules::{matches_admin_objects, shared_kinds};
+use super::rules::{can_refuse_anyway, matches_admin_objects, shared_kinds};
 use crate::context::{ADMISSION, Context};
 use crate::report::{Caution, Effect, Escape};
 use crate::{Error, generate::INSTALL_LABEL, outcome::Outcome};
@@ -86,6 +86,9 @@ fn add_policy_conditions(
         let mut each = conditions.iter().map(|one| json!(one));
         each.try_for_each(|one| add(child(child(value, "spec")?, "matchConditions")?, &one))
     });
+    if can_refuse_anyway(cx, &policy.value()["spec"], limits) {
+        out.effect(Effect::SharedAdmission, &*policy);
+    }
     added.ok_or_else(|| Error::at(policy, "/spec", "its matchConditions are malformed"))
 }
 

@@ -1,8 +1,10 @@
 //! What the rule of a webhook or of a policy can match.
 
-use corral_api::{GroupResource, RBAC};
+use corral_api::{GroupResource, RBAC, WebhookLimits};
+use corral_guard::{admin_objects_condition, own_objects_condition};
+use corral_manifest::items;
 use corral_rbac::{PolicyRule, Reach, Right, Rights};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::context::Context;
 use crate::rights::{admin_resources, namespaces, resource_of};
@@ -45,4 +47,22 @@ pub(super) fn matches_admin_objects(rule: &Value) -> bool {
             })
     };
     targets(rule).is_some_and(|all| all.iter().any(is_admins))
+}
+
+/// Whether a check that is limited by our match conditions can still refuse anybody's request. Its
+/// own conditions share one cost budget with ours, and one that uses it up counts as a failure.
+pub(super) fn can_refuse_anyway(cx: &Context, check: &Value, limits: &WebhookLimits) -> bool {
+    let mut limiting = Vec::from_iter(limits.conditions.iter().map(|one| json!(one)));
+    limiting.push(json!(own_objects_condition(cx.home)));
+    let others = [json!(admin_objects_condition()), namespaced_condition()];
+    let conditions = || items(&check["matchConditions"]);
+    check["failurePolicy"] != "Ignore"
+        && !cx.options.no_cluster_objects
+        && conditions().any(|one| limiting.contains(one))
+        && conditions().any(|one| !limiting.contains(one) && !others.contains(one))
+}
+
+/// The condition of a twin. No selector stops a cluster-scoped object, and the original gets those already.
+pub(super) fn namespaced_condition() -> Value {
+    json!({"name": "kube-corral/namespaced", "expression": "has(request.namespace) && request.namespace != ''"})
 }
