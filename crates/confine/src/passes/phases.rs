@@ -4,10 +4,12 @@
 use corral_api::RBAC;
 use corral_guard::claim;
 use corral_manifest::Object;
+use serde_json::Value;
 
 use super::{guards, names};
 use crate::context::{ADMISSION, API_SERVICES, CRDS, Context};
 use crate::outcome::{Applier, Outcome};
+use crate::prune_marks::ROLES_MARKED;
 use crate::report::{Caution, Finding, ObjectName, Reason, spare_bindings};
 use crate::{Phase, Phases, generate, generate::INSTALL_LABEL, helm};
 
@@ -58,10 +60,17 @@ pub(crate) fn divide(cx: &Context, mut all: Outcome) -> (Phases, Outcome) {
     for phase in Phase::ALL {
         phases[phase].sort_by_cached_key(order);
         // Confined input already holds the tenant's own grants, which the options make again.
-        phases[phase].dedup_by(|a, b| generate::is_generated(a) && a.value() == b.value());
+        phases[phase].dedup_by(|a, b| generate::is_generated(a) && as_marked(a) == as_marked(b));
     }
     spare_bindings(&mut all.findings, phases.installed(), cx.home);
     (phases, all)
+}
+
+/// `object` as the `marks` pass will leave a binding of ours, and as confined input has it already.
+fn as_marked(object: &Object) -> Value {
+    let mut marked = object.clone();
+    marked.annotate(ROLES_MARKED, "marked");
+    marked.value().clone()
 }
 
 /// Whether a second install of the same chart would overwrite an object with one of its own.

@@ -255,9 +255,13 @@ fn only_its_owner_can_read_a_file_that_holds_a_secret() {
 #[test]
 fn optional_roles_stay_in_the_admins_file_while_the_live_install_has_not_marked_them() {
     let mut tenant = Tenant::new();
-    // Like release 0.1.0, this run leaves no trace of marks.
     tenant.confine(&[]).success();
     tenant.install();
+    // Release 0.1.0 left no trace of marks.
+    let home = &tenant.home;
+    let unmark =
+        format!("kubectl -n {home} annotate rolebindings --all kube-corral/optional-roles-");
+    tenant.lab.admin().paste(&unmark, &tenant.out).success();
     let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": tenant.group}});
     tenant.chart += &format!("---\n{role}\n");
     for file in ["admin.yaml", "optional.yaml"] {

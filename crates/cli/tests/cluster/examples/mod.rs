@@ -74,6 +74,9 @@ fn reader_of(document: &Value) -> Option<&'static str> {
         _ if has("transformers") => "krm",
         _ if has("ignore") => "audit install.yaml --ignore example.yaml",
         _ if document["tls"]["certFile"].is_string() => "gateway --config example.yaml",
+        _ if has("recognize") => {
+            "confine install.yaml -n ops --image x --profile example.yaml --out out"
+        }
         _ if has("version") || has("namespaces") => "doctor --config example.yaml",
         _ => return None,
     })

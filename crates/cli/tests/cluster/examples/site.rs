@@ -110,6 +110,7 @@ impl<'a> Site<'a> {
         let kinds: Vec<_> = name.split('.').skip(1).collect();
         match (flag, &kinds[..]) {
             ("--config", _) => self.write(name, config),
+            ("--profile", [_]) => self.write(name, "version: 1\nname: example\n"),
             ("--rules", _) => self.write(name, RULES),
             (_, ["csv", "yaml"]) => self.write(name, CSV),
             (_, ["yaml"]) => self.write(name, manifests),
