@@ -118,8 +118,39 @@ fn a_watch_outlives_a_namespace_that_is_deleted() {
         let seen = site.front.seen(&format!("watch/namespaces/{name}"));
         seen.first().map(drop)
     });
+    // The proxy lists what is left while it still may. Were the binding to go first, the watch would get 410.
+    let bindings = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{name}/rolebindings");
+    let held = admin.get(&bindings).ok();
+    let set_finalizers = |finalizers: &[&str]| {
+        for binding in held["items"].as_array().unwrap() {
+            let path = format!(
+                "{bindings}/{}",
+                binding["metadata"]["name"].as_str().unwrap()
+            );
+            let patch = serde_json::json!({"metadata": {"finalizers": finalizers}});
+            admin.patch(&path, &patch).ok();
+        }
+    };
+    let lists = || {
+        let seen = site.front.seen(&format!("namespaces/{name}/configmaps"));
+        seen.iter()
+            .filter(|one| one.target.contains("Exact"))
+            .count()
+    };
+    let before = lists();
+    set_finalizers(&["example.com/wait"]);
     admin.delete(&path).ok();
     assert_eq!(next(&mut watch), format!("DELETED {}", tenant.key(1, "m")));
+    eventually("the proxy to list what is left", || {
+        (lists() > before).then_some(())
+    });
+    // No event passes while that list is under way.
+    tenant.write(0, "listed");
+    assert_eq!(
+        next(&mut watch),
+        format!("ADDED {}", tenant.key(0, "listed"))
+    );
+    set_finalizers(&[]);
     eventually_eq("the deletion", || admin.get(&path).status, 404);
     let open = || corral_testkit::metric(&site.health, "upstream_watches").unwrap();
     eventually_eq("its upstream watch to close", open, 1.0);
