@@ -1,7 +1,7 @@
 //! What keeps an admission check to the scope. The `webhooks` pass writes it into the input's checks,
 //! the sidecar into those that the install makes as it runs, and a guard requires it of both.
 
-use corral_api::{LabelRequirement, MatchCondition, Operator, WebhookLimits};
+use corral_api::{LabelRequirement, Operator, WebhookLimits};
 
 use crate::{Error, context::Context, options::NAME_LABEL};
 
@@ -28,14 +28,7 @@ pub(crate) fn limits(cx: &Context) -> Result<WebhookLimits, Error> {
             vec![by_label, by_name]
         }
     };
-    // No label selector can express a glob. Like one, this lets cluster-scoped objects through.
-    let by_glob = cx.selection.as_ref().map(|_| MatchCondition {
-        name: "kube-corral/scope".into(),
-        expression: format!(
-            "!has(request.namespace) || request.namespace == '' || {}",
-            cx.policy_scope().admits_name("request.namespace")
-        ),
-    });
+    let by_glob = cx.selection.as_ref().map(|_| cx.policy_scope().condition());
     let conditions = Vec::from_iter(by_glob);
     Ok(WebhookLimits {
         selectors,

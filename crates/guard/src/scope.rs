@@ -1,6 +1,6 @@
 //! An install's scope, as a policy can test it.
 
-use corral_api::{LabelRequirement, Operator};
+use corral_api::{LabelRequirement, MatchCondition, Operator};
 use serde::{Deserialize, Serialize};
 
 use crate::cel::{globs, list, text};
@@ -27,6 +27,18 @@ pub struct Selected {
 }
 
 impl Scope {
+    /// The match condition for the scope's names, since no label selector can express a glob. Like a
+    /// selector, it lets cluster-scoped objects through.
+    pub fn condition(&self) -> MatchCondition {
+        let is_admitted = self.admits_name("request.namespace");
+        MatchCondition {
+            name: "kube-corral/scope".into(),
+            expression: format!(
+                "!has(request.namespace) || request.namespace == '' || {is_admitted}"
+            ),
+        }
+    }
+
     /// CEL for whether the namespace `name` is in the scope, if its labels are right.
     pub fn admits_name(&self, name: &str) -> String {
         match &self.selected {

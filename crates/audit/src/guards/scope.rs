@@ -101,20 +101,19 @@ fn of_webhooks(limits: &WebhookLimits) -> Option<Vec<String>> {
 /// The scope that `condition` keeps a webhook to. The globs are read from its strings, and are
 /// believed only if the very same expression is made from them again.
 fn admitted(condition: &MatchCondition) -> Option<Scope> {
-    let test = (condition.expression)
-        .strip_prefix("!has(request.namespace) || request.namespace == '' || ")?;
     let read = |regex: &str| {
         let all = regex.strip_prefix("^(")?.strip_suffix(")$")?;
         let all = all.replace(".*", "*").replace('.', "?");
         Some(Vec::from_iter(all.split_terminator('|').map(String::from)))
     };
-    let mut strings = test.split('\'').skip(1).step_by(2).map(read);
-    let (names, patterns, skips) = (strings.next()??, strings.next()??, strings.next()??);
+    let mut strings = condition.expression.split('\'').filter_map(read);
+    let (names, patterns, skips) = (strings.next()?, strings.next()?, strings.next()?);
     let labels = Vec::new();
     let selected = Some(Selected {
         patterns,
         skips,
         labels,
     });
-    Some(Scope { names, selected }).filter(|scope| scope.admits_name("request.namespace") == test)
+    Some(Scope { names, selected })
+        .filter(|scope| scope.condition().expression == condition.expression)
 }
