@@ -1,6 +1,7 @@
 //! What a profile may say of custom resources. No built-in kind can be named here.
 
 use corral_api::GroupResource;
+use corral_guard::{OLM_GROUP, is_reserved_domain};
 use corral_manifest::{Object, Subject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -10,16 +11,12 @@ use crate::{
     word::{checked_text, made_of},
 };
 
-/// Its ClusterServiceVersions and OperatorGroups hold RBAC.
-const OLM: &str = "operators.coreos.com";
-
 checked_text!(
     /// The API group of an operator's own kinds.
     CustomGroup,
     |text| {
-        let domain = format!(".{text}");
-        let reserved = [".k8s.io", ".kubernetes.io", ".openshift.io"];
-        if !text.contains('.') || text == OLM || reserved.iter().any(|end| domain.ends_with(end)) {
+        // OLM's ClusterServiceVersions and OperatorGroups hold RBAC.
+        if !text.contains('.') || text == OLM_GROUP || is_reserved_domain(text) {
             return Err(format!("{text:?} is not the API group of an operator's own kinds"));
         }
         made_of(text, "-.")
