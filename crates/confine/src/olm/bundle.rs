@@ -12,7 +12,7 @@ use serde_json::json;
 use super::{fold::fold, modes};
 use crate::context::{ADMISSION, CRDS};
 use crate::generate::{self, INSTALL_LABEL};
-use crate::passes::effects::{clear_default, replaces_api};
+use crate::passes::effects::{clear_default, is_default, replaces_api};
 use crate::report::{
     Caution, Effect, Escape, Finding, Holding, ObjectName, Reason, spare_bindings,
 };
@@ -68,7 +68,8 @@ pub fn confine_bundle(
         .filter(|one| one.kind() == "PriorityClass" && !options.cluster_wide)
     {
         out.warn(Caution::OffersClass, &*class);
-        if class.edit(clear_default) {
+        if is_default(class) {
+            class.edit(clear_default);
             out.warn(Caution::NotDefault, &*class);
         }
     }

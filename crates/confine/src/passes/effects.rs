@@ -128,24 +128,30 @@ fn effects(cx: &Context, object: &mut Object) -> Outcome {
         }
         _ => {}
     }
-    let mut plain = object.value().clone();
-    if is_cluster_scoped && clear_default(&mut plain) {
+    if is_cluster_scoped && is_default(object) {
         let known = cx.resource_of(object);
         let resource = known.map(|known| corral_api::GroupResource::new(&known.group, &known.name));
         if resource.is_some_and(|resource| cx.options.keeps(&resource)) {
             out.effect(Effect::DefaultClass, &*object);
         } else {
-            object.edit(|value| *value = plain);
+            object.edit(clear_default);
             out.warn(Caution::NotDefault, &*object);
         }
     }
     out
 }
 
-/// Takes away what makes a class the cluster's default, and returns whether there was any such thing.
-pub(crate) fn clear_default(class: &mut Value) -> bool {
-    let mut was_default = class["globalDefault"] == true;
-    if was_default {
+/// Whether `class` is the cluster's default.
+pub(crate) fn is_default(class: &Object) -> bool {
+    let annotations = class.value()["metadata"]["annotations"].as_object();
+    let mut annotations = annotations.into_iter().flatten();
+    class.value()["globalDefault"] == true
+        || annotations.any(|(key, value)| marks_default(key, value))
+}
+
+/// Takes away what makes a class the cluster's default.
+pub(crate) fn clear_default(class: &mut Value) {
+    if class["globalDefault"] == true {
         class["globalDefault"] = false.into();
     }
     let annotations = class.pointer_mut("/metadata/annotations");
@@ -154,9 +160,12 @@ pub(crate) fn clear_default(class: &mut Value) -> bool {
         .into_iter()
         .flatten()
     {
-        if key.ends_with("is-default-class") && *value != "false" {
-            (*value, was_default) = ("false".into(), true);
+        if marks_default(key, value) {
+            *value = "false".into();
         }
     }
-    was_default
+}
+
+fn marks_default(annotation: &str, value: &Value) -> bool {
+    annotation.ends_with("is-default-class") && *value != "false"
 }

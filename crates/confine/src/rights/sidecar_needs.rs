@@ -80,12 +80,12 @@ impl SidecarNeeds {
         let (before, modes) = (self.rewrites.len(), self.modes.len());
         let on = |verb, one: &GroupResource| Right::new(verb, &one.group, &one.resource);
         let pattern = |one: &GroupResource| format!("{}/{}", group_word(&one.group), one.resource);
-        let is_own = cx.accounts.contains(&subject[0]);
+        let (is_own, rules) = (cx.accounts.contains(&subject[0]), cx.read_rules(subject));
         for kind in cx.managed.iter().filter(|_| is_own) {
             let is_listed = ["list", "watch"]
                 .iter()
                 .any(|verb| cluster.covers(&on(verb, kind)));
-            if is_listed && cx.read_rules(subject).mode(kind).is_none() {
+            if is_listed && rules.mode(kind).is_none() {
                 self.modes.insert(format!("{}=own", pattern(kind)));
             }
         }
