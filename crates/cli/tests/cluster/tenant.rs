@@ -160,3 +160,12 @@ pub(crate) fn assert_change(event: &serde_json::Value, kind: &str, key: &str) {
     assert_eq!(event["type"], kind, "{event}");
     assert_eq!(corral_testkit::object_key(&event["object"]), key);
 }
+
+/// Applies the `tenant.yaml` in `out`. The server's authorizer hears of new roles a moment after they are stored.
+pub(crate) fn apply_tenant_file(client: &Client, out: &std::path::Path) {
+    corral_testkit::eventually("the tenant's part applies", || {
+        let output = client.paste("kubectl apply -f tenant.yaml", out);
+        eprint!("{}", output.stderr);
+        output.status.success().then_some(())
+    });
+}

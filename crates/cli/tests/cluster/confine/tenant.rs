@@ -101,15 +101,7 @@ impl Tenant {
     /// The admin follows the request, and the tenant applies the rest.
     pub(super) fn install(&self) {
         self.paste("What to apply").success();
-        // The server's authorizer hears of new roles a moment after they are stored.
-        eventually("the tenant's part applies", || {
-            let output = self
-                .user
-                .client
-                .paste("kubectl apply -f tenant.yaml", &self.out);
-            eprint!("{}", output.stderr);
-            output.status.success().then_some(())
-        });
+        crate::tenant::apply_tenant_file(&self.user.client, &self.out);
     }
 
     /// Whether the operator may list `resource` in `namespace`, which is empty for everywhere.

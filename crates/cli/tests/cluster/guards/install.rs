@@ -3,8 +3,8 @@
 use std::{fs, path::PathBuf};
 
 use corral_testkit::{
-    Client, Lab, Node, Output, Program, Proxy, User, eventually, program, run, scratch_dir,
-    scratch_file, shell_blocks,
+    Client, Lab, Node, Output, Program, Proxy, User, program, run, scratch_dir, scratch_file,
+    shell_blocks,
 };
 use serde_json::{Value, json};
 
@@ -115,15 +115,7 @@ impl Install {
     }
 
     pub(super) fn apply_tenants_part(&self) {
-        // The server's authorizer hears of new roles a moment after they are stored.
-        eventually("the tenant's part applies", || {
-            let output = self
-                .tenant
-                .client
-                .paste("kubectl apply -f tenant.yaml", &self.out);
-            eprint!("{}", output.stderr);
-            output.status.success().then_some(())
-        });
+        crate::tenant::apply_tenant_file(&self.tenant.client, &self.out);
     }
 
     /// Confines the chart, and has the admin and the tenant apply their parts.
